@@ -1,0 +1,202 @@
+# Exact projection of any group of terms, by dividing it at its mean with minimum cuts.
+#
+# A term above the mean has an excess, which flows up the edges to terms below the
+# mean. Whatever can still reach a deficit once no more can flow ends below the mean,
+# and the rest at or above it. No flow crosses that cut, so each side keeps its flow
+# as the start of its own division.
+
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t
+
+from problem cimport Problem
+
+
+cdef enum:
+    FAR = 1 << 29  # the label of a term that cannot reach a deficit
+    OUTSIDE = 1 << 30  # the label of every term that is not in the group at hand
+
+
+cdef struct Arc:
+    double capacity  # infinite towards a parent; towards a child, the flow from it
+    int32_t head
+    int32_t twin
+
+
+cdef struct Node:
+    double excess
+    double level  # the mean that `excess` is measured against
+    int32_t first_arc
+    int32_t current_arc
+
+
+cdef struct Network:
+    Node* nodes  # one more than there are terms
+    Arc* arcs
+    int32_t* label  # a lower bound on the distance to a deficit
+    int32_t* queue
+    int32_t* pending  # where the groups still to be divided start
+
+
+cdef inline void connect(Network net, Problem problem) noexcept nogil:
+    """Lay out the arcs of `problem`, with no flow."""
+    cdef Node* nodes = net.nodes
+    cdef int i, edge, up, down, n_arcs = 0
+    for i in range(problem.n_terms + 1):
+        nodes[i] = Node(0, problem.score[i], 0, 0)
+        net.label[i] = OUTSIDE
+    for edge in range(problem.n_edges):
+        nodes[problem.parent[edge]].first_arc += 1
+        nodes[problem.child[edge]].first_arc += 1
+    for i in range(problem.n_terms + 1):
+        n_arcs += nodes[i].first_arc
+        nodes[i].first_arc = n_arcs
+    for edge in reversed(range(problem.n_edges)):
+        nodes[problem.child[edge]].first_arc -= 1
+        nodes[problem.parent[edge]].first_arc -= 1
+        up, down = nodes[problem.child[edge]].first_arc, nodes[problem.parent[edge]].first_arc
+        net.arcs[up] = Arc(INFINITY, problem.parent[edge], down)
+        net.arcs[down] = Arc(0, problem.child[edge], up)
+
+
+cdef inline int measure(Network net, const int32_t* group, int size) noexcept nogil:
+    """Label the group by distance to a deficit; queue and count those that have one."""
+    cdef int32_t* label = net.label
+    cdef int i, k, a, head = 0, tail = 0
+    cdef bint reached
+    for k in range(size):
+        i = group[k]
+        reached = net.nodes[i].excess < 0
+        label[i] = 0 if reached else FAR
+        net.queue[tail] = i
+        tail += reached
+    while head < tail < size:
+        i = net.queue[head]
+        head += 1
+        for a in range(net.nodes[i].first_arc, net.nodes[i + 1].first_arc):
+            k = net.arcs[a].head
+            if label[k] == FAR and net.arcs[net.arcs[a].twin].capacity > 0:
+                label[k] = label[i] + 1
+                net.queue[tail] = k
+                tail += 1
+    return tail
+
+
+cdef inline bint push(Network net, int n_reached) noexcept nogil:
+    """Push and relabel until the labels are stale. False if there was nothing to push."""
+    cdef Node* nodes = net.nodes
+    cdef int32_t* label = net.label
+    cdef int32_t* ring = net.queue + n_reached
+    cdef Arc* arc
+    cdef double amount, there
+    cdef int i, k, a, stop, nearest, head = 0, tail = 0, relabels = n_reached
+    for k in reversed(range(n_reached)):
+        i = net.queue[k]
+        nodes[i].current_arc = nodes[i].first_arc
+        ring[tail] = i
+        tail += nodes[i].excess > 0
+    if not tail:
+        return False
+    while head != tail and relabels > 0:
+        i = ring[head]
+        head = 0 if head == n_reached else head + 1
+        a, stop = nodes[i].current_arc, nodes[i + 1].first_arc
+        while True:
+            if a == stop:
+                relabels -= 1
+                nearest = FAR
+                for a in range(nodes[i].first_arc, stop):
+                    if net.arcs[a].capacity > 0:
+                        nearest = min(nearest, label[net.arcs[a].head])
+                a = nodes[i].first_arc
+                if nearest >= n_reached:
+                    label[i] = FAR
+                    break
+                label[i] = nearest + 1
+            arc = net.arcs + a
+            if label[arc.head] == label[i] - 1 and arc.capacity > 0:
+                there = nodes[arc.head].excess
+                amount = min(nodes[i].excess, arc.capacity)
+                if there < 0:
+                    amount = min(amount, -there)  # the next arc may lead to a deficit too
+                elif there == 0:
+                    ring[tail] = arc.head
+                    tail = 0 if tail == n_reached else tail + 1
+                arc.capacity -= amount
+                net.arcs[arc.twin].capacity += amount
+                nodes[arc.head].excess = there + amount
+                nodes[i].excess -= amount
+                if nodes[i].excess == 0:
+                    break
+            a += 1
+        nodes[i].current_arc = a
+    return True
+
+
+cdef inline int separate(Network net, int32_t* terms, int start, int stop, int n_pending) noexcept nogil:
+    """Reorder terms[start:stop] into the connected parts of each side, all pending."""
+    cdef int32_t* label = net.label
+    cdef int32_t* found = net.queue - start
+    cdef int i, j, k, a, side, head = start, tail = start
+    for k in range(start, stop):
+        label[terms[k]] = label[terms[k]] == FAR
+    for k in range(start, stop):
+        side = label[terms[k]]
+        if side == OUTSIDE:
+            continue
+        net.pending[n_pending] = tail
+        n_pending += 1
+        found[tail] = terms[k]
+        label[terms[k]] = OUTSIDE
+        tail += 1
+        while head < tail:
+            i = found[head]
+            head += 1
+            for a in range(net.nodes[i].first_arc, net.nodes[i + 1].first_arc):
+                j = net.arcs[a].head
+                if label[j] == side:
+                    label[j] = OUTSIDE
+                    found[tail] = j
+                    tail += 1
+    for k in range(start, stop):
+        terms[k] = found[k]
+    return n_pending
+
+
+cdef inline void divide(Network net, Problem problem, int32_t* terms, int stop) noexcept nogil:
+    """Project `terms[:stop]`, respecting the edges among them alone."""
+    cdef int i, k, start, size, n_reached, n_pending = 1
+    cdef double total, mass, least, most, mean
+    net.pending[0] = 0
+    while n_pending:
+        n_pending -= 1
+        start = net.pending[n_pending]
+        size = stop - start
+        total = mass = 0
+        least, most = INFINITY, -INFINITY
+        for k in range(start, stop):
+            i = terms[k]
+            total += problem.weight[i] * problem.score[i]
+            mass += problem.weight[i]
+            least, most = min(least, problem.score[i]), max(most, problem.score[i])
+        if mass == 0:
+            mean = net.nodes[terms[start]].level
+        elif least == most:
+            mean = least
+        else:
+            mean = total / mass
+            for k in range(start, stop):
+                i = terms[k]
+                net.nodes[i].excess += problem.weight[i] * (net.nodes[i].level - mean)
+                net.nodes[i].level = mean
+            n_reached = measure(net, terms + start, size)
+            while push(net, n_reached):
+                n_reached = measure(net, terms + start, size)
+            if 0 < n_reached < size:
+                n_pending = separate(net, terms, start, stop, n_pending)
+                continue
+        for k in range(start, stop):
+            i = terms[k]
+            problem.value[i] = mean
+            problem.block[i] = terms[start]
+            net.label[i] = OUTSIDE
+        stop = start

@@ -1,0 +1,240 @@
+# The driver for dense matrices.
+
+cdef enum:
+    LINE = 64 // sizeof(real)  # scores in a cache line
+    STRIP = 128  # columns that go out together, a whole number of lines
+    AHEAD = 16  # how many columns ahead a column-major matrix is fetched
+
+
+cdef struct Block:
+    # Some consecutive proteins of a matrix. Strides count scores, and one of them is 1.
+    real* first
+    Py_ssize_t protein_stride
+    Py_ssize_t column_stride
+    Py_ssize_t n_proteins
+
+
+cdef inline Block cut(Block block, Py_ssize_t start, Py_ssize_t most) noexcept nogil:
+    block.first += start * block.protein_stride
+    block.n_proteins = max(0, min(block.n_proteins - start, most))
+    return block
+
+
+cdef Block block_of(const real[:, :] matrix):
+    return Block(
+        <real*>&matrix[0, 0],
+        matrix.strides[0] // <Py_ssize_t>sizeof(real),
+        matrix.strides[1] // <Py_ssize_t>sizeof(real) if matrix.shape[1] > 1 else 1,
+        matrix.shape[0],
+    )
+
+
+cdef inline vec excess(vec v, vec low, vec high) noexcept nogil:
+    """Bits, other than the sign, in each lane that is NaN or outside [low, high]."""
+    return bit_xor(v, minimum(maximum(v, low), high))
+
+
+cdef inline void stream_out(real* target, const real* source, Py_ssize_t n) noexcept nogil:
+    """Copy `n` scores, the whole cache lines among them past the caches."""
+    cdef Py_ssize_t head = min(n, <Py_ssize_t>(-<uintptr_t>target % 64 // sizeof(real)))
+    cdef Py_ssize_t tail = n - (n - head) % LINE, k = head
+    if head:
+        memcpy(target, source, head * sizeof(real))
+    while k < tail:
+        stream(target + k, load(source + k))
+        k += LANES
+    if tail < n:
+        memcpy(target + tail, source + tail, (n - tail) * sizeof(real))
+
+
+@cython.final
+cdef class DenseDriver(Driver):
+    """Runs steps on matrices whose columns are those of the plan.
+
+    Scores must lie in [low, high]. With `streaming`, results bypass the caches.
+    `n_tiles` tiles are moved at a time, so that a column-major matrix is read in
+    runs longer than one vector.
+    """
+
+    cdef const int32_t[::1] column_slots
+    cdef const int32_t[:, ::1] merged
+    cdef Py_ssize_t n_columns
+    cdef Py_ssize_t n_tiles
+    cdef vec* tiles
+    cdef real* stage
+    cdef real low, high
+    cdef bint streaming
+    cdef bint refused
+
+    def __init__(self, plan, steps, real low, real high, bint streaming, int tile_bytes):
+        Driver.__init__(self, plan, steps)
+        self.column_slots = plan.column_slots
+        self.merged = plan.merged
+        self.n_columns = self.column_slots.shape[0]
+        self.n_tiles = max(1, min(256 // LINE, tile_bytes // (self.n_columns * sizeof(vec))))
+        self.tiles = <vec*>allocate(self.arena, self.n_tiles * self.n_columns * sizeof(vec))
+        self.stage = <real*>allocate(self.arena, (LINE + STRIP) * sizeof(vec))
+        self.low, self.high = low, high
+        self.streaming = streaming
+
+    def run(self, const real[:, :] scores, real[:, :] out, int64_t first_protein):
+        """Sweep `scores` into `out`, if there is one. False if a score is out of range."""
+        cdef Block source = block_of(scores)
+        cdef Block target = Block(NULL, 0, 1, 0) if out is None else block_of(out)
+        cdef Block done = cut(target, 0, 0), fresh
+        cdef Py_ssize_t start = 0, size = self.n_tiles * LANES, t
+        self.refused = False
+        with nogil:
+            while True:
+                fresh = cut(source, start, size)
+                self.exchange(done, fresh)
+                if self.refused or not fresh.n_proteins:
+                    break
+                for t in range((fresh.n_proteins + LANES - 1) // LANES):
+                    self.tile.scores = self.tiles + t * self.n_columns
+                    self.tile.first_protein = first_protein + start + t * LANES
+                    self.tile.n_proteins = cut(fresh, t * LANES, LANES).n_proteins
+                    self.sweep()
+                done = cut(target, start, size)
+                start += size
+            fence()
+        return not self.refused
+
+    cdef void sweep(self) noexcept nogil:
+        """Run the steps, with the columns that name one term acting as one."""
+        cdef vec* q = self.tile.scores
+        cdef Py_ssize_t k
+        for k in range(self.merged.shape[0]):
+            q[self.merged[k, 0]] = maximum(q[self.merged[k, 0]], q[self.merged[k, 1]])
+        self.run_steps()
+        for k in range(self.merged.shape[0]):
+            q[self.merged[k, 1]] = q[self.merged[k, 0]]
+
+    cdef void exchange(self, Block done, Block fresh) noexcept nogil:
+        """Empty the tiles into `done` and fill them from `fresh`."""
+        cdef Py_ssize_t t
+        if done.column_stride != 1:
+            self.write_columns(done)
+        for t in range(self.n_tiles):
+            self.exchange_rows(
+                self.tiles + t * self.n_columns,
+                cut(done, t * LANES, LANES if done.column_stride == 1 else 0),
+                cut(fresh, t * LANES, LANES if fresh.column_stride == 1 else 0),
+            )
+        if fresh.column_stride != 1:
+            self.read_columns(fresh)
+
+    cdef void exchange_rows(self, vec* q, Block done, Block fresh) noexcept nogil:
+        """Transpose one tile out and the next in, in one pass.
+
+        Reads and writes then overlap as they do in a copy, and each vector of the
+        tile is fetched once for both.
+        """
+        cdef const int32_t* slots = &self.column_slots[0]
+        cdef real* stage = self.stage + LINE
+        cdef const real* rows[LANES]
+        cdef vec[LANES] square
+        cdef vec low = splat(self.low), high = splat(self.high), faults = splat(0)
+        cdef Py_ssize_t n_columns = self.n_columns, strip = 0, column, stop
+        cdef int lane
+        if not done.n_proteins and not fresh.n_proteins:
+            return
+        for lane in range(LANES):
+            # Idle lanes repeat the last protein.
+            rows[lane] = fresh.first + min(lane, fresh.n_proteins - 1) * fresh.protein_stride
+        while strip < n_columns:
+            column, stop = strip, min(strip + STRIP, n_columns)
+            while column + LANES <= stop:
+                if column + 3 * LANES <= n_columns:
+                    for lane in range(LANES):
+                        prefetch(q + slots[column + 2 * LANES + lane])
+                if done.n_proteins:
+                    for lane in range(LANES):
+                        square[lane] = q[slots[column + lane]]
+                    transpose(square)
+                    for lane in range(LANES):
+                        store(stage + lane * (LINE + STRIP) + column - strip, square[lane])
+                if fresh.n_proteins:
+                    for lane in range(LANES):
+                        prefetch(rows[lane] + column + STRIP)
+                        square[lane] = load(rows[lane] + column)
+                        faults = bit_or(faults, excess(square[lane], low, high))
+                    transpose(square)
+                    for lane in range(LANES):
+                        q[slots[column + lane]] = square[lane]
+                column += LANES
+            for column in range(column, stop):
+                for lane in range(done.n_proteins):
+                    stage[lane * (LINE + STRIP) + column - strip] = (<real*>&q[slots[column]])[lane]
+                if fresh.n_proteins:
+                    for lane in range(LANES):
+                        (<real*>&q[slots[column]])[lane] = rows[lane][column]
+                    faults = bit_or(faults, excess(q[slots[column]], low, high))
+            self.write_strip(done, strip, stop)
+            strip = stop
+        self.refuse(faults)
+
+    cdef inline void write_strip(self, Block done, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        """Write the staged columns from `start` to `stop`.
+
+        Streaming pays only for whole cache lines, so each row holds back its last,
+        partial line in front of the next strip.
+        """
+        cdef real* staged
+        cdef real* row
+        cdef Py_ssize_t lane, held, first, last
+        for lane in range(done.n_proteins):
+            staged = self.stage + lane * (LINE + STRIP) + LINE
+            row = done.first + lane * done.protein_stride
+            if not self.streaming:
+                memcpy(row + start, staged, (stop - start) * sizeof(real))
+                continue
+            held = <uintptr_t>row % 64 // sizeof(real)
+            first = start - held if start else 0
+            last = stop - held if stop < self.n_columns else stop
+            stream_out(row + first, staged + first - start, last - first)
+            memcpy(staged - LINE, staged + STRIP - LINE, LINE * sizeof(real))
+
+    cdef void read_columns(self, Block fresh) noexcept nogil:
+        cdef vec low = splat(self.low), high = splat(self.high), faults = splat(0)
+        cdef Py_ssize_t n_whole = fresh.n_proteins // LANES, rest = fresh.n_proteins % LANES
+        cdef Py_ssize_t column, t
+        cdef const real* scores
+        cdef vec* q
+        for column in range(self.n_columns if fresh.n_proteins else 0):
+            scores = fresh.first + column * fresh.column_stride
+            q = self.tiles + self.column_slots[column]
+            for t in range(fresh.n_proteins // LINE + 1):
+                prefetch(scores + AHEAD * fresh.column_stride + t * LINE)
+            for t in range(n_whole):
+                q[0] = load(scores + t * LANES)
+                faults = bit_or(faults, excess(q[0], low, high))
+                q += self.n_columns
+            if rest:
+                q[0] = splat(0)
+                memcpy(q, scores + n_whole * LANES, rest * sizeof(real))
+                faults = bit_or(faults, excess(q[0], low, high))
+        self.refuse(faults)
+
+    cdef void write_columns(self, Block done) noexcept nogil:
+        cdef Py_ssize_t n_whole = done.n_proteins // LANES, rest = done.n_proteins % LANES
+        cdef Py_ssize_t column, t
+        cdef real* scores
+        cdef const vec* q
+        for column in range(self.n_columns if done.n_proteins else 0):
+            scores = done.first + column * done.column_stride
+            q = self.tiles + self.column_slots[column]
+            for t in range(done.n_proteins // LINE + 1):
+                prefetch(scores + AHEAD * done.column_stride + t * LINE)
+            for t in range(n_whole):
+                store(scores + t * LANES, q[0])
+                q += self.n_columns
+            if rest:
+                memcpy(scores + n_whole * LANES, q, rest * sizeof(real))
+
+    cdef inline void refuse(self, vec faults) noexcept nogil:
+        cdef real[LANES] lanes
+        cdef int lane
+        store(lanes, absolute(faults))
+        for lane in range(LANES):
+            self.refused |= lanes[lane] != 0

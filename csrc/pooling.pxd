@@ -1,0 +1,24 @@
+cimport cython
+from libc.stdint cimport int32_t
+
+from adjacent cimport HeapEntry, Pooled
+from cuts cimport Network
+from problem cimport Problem
+
+
+@cython.final
+cdef class Pool:
+    cdef Problem problem
+    cdef list arena
+    cdef Pooled* pooled
+    cdef HeapEntry* heap
+    cdef Network network
+    cdef int32_t* edges
+    cdef int32_t* leader
+    cdef int32_t* sizes
+    cdef int32_t* members
+
+    cdef void approximate(self) noexcept nogil
+    cdef void project(self) noexcept nogil
+    cdef int span(self) noexcept nogil
+    cdef int repair(self, bint everything) noexcept nogil

@@ -1,0 +1,137 @@
+"""Isotonic regression for one protein at a time, in double precision."""
+
+cimport cython
+from libc.math cimport fabs
+from libc.stdint cimport int32_t
+
+from adjacent cimport HeapEntry, Pooled, pool_adjacent
+from arena cimport allocate
+from cuts cimport Arc, Node, connect, divide
+from problem cimport Problem, find
+
+# Two means that differ by less than this, relatively, differ by rounding alone.
+cdef double ROUNDING = 1e-14
+# How many times over the terms may be repaired piecemeal before all are cut at once.
+cdef int PATIENCE = 4
+
+
+@cython.final
+cdef class Pool:
+    """One thread's solver. Fill `problem`, then call `project` or `approximate`."""
+
+    def __init__(self, Py_ssize_t most_terms, Py_ssize_t most_edges):
+        cdef Py_ssize_t n = most_terms + 1, m = most_edges + 1
+        self.arena = arena = []
+        self.problem.score = <double*>allocate(arena, n * sizeof(double))
+        self.problem.weight = <double*>allocate(arena, n * sizeof(double))
+        self.problem.value = <double*>allocate(arena, n * sizeof(double))
+        self.problem.block = <int32_t*>allocate(arena, n * sizeof(int32_t))
+        self.problem.parent = <int32_t*>allocate(arena, m * sizeof(int32_t))
+        self.problem.child = <int32_t*>allocate(arena, m * sizeof(int32_t))
+        self.pooled = <Pooled*>allocate(arena, n * sizeof(Pooled))
+        self.heap = <HeapEntry*>allocate(arena, m * sizeof(HeapEntry))
+        self.network.nodes = <Node*>allocate(arena, n * sizeof(Node))
+        self.network.arcs = <Arc*>allocate(arena, 2 * m * sizeof(Arc))
+        self.network.label = <int32_t*>allocate(arena, n * sizeof(int32_t))
+        self.network.queue = <int32_t*>allocate(arena, 2 * n * sizeof(int32_t))
+        self.network.pending = <int32_t*>allocate(arena, n * sizeof(int32_t))
+        self.edges = <int32_t*>allocate(arena, m * sizeof(int32_t))
+        self.leader = <int32_t*>allocate(arena, n * sizeof(int32_t))
+        self.sizes = <int32_t*>allocate(arena, n * sizeof(int32_t))
+        self.members = <int32_t*>allocate(arena, n * sizeof(int32_t))
+
+    cdef void approximate(self) noexcept nogil:
+        """Generalised pool-adjacent-violators over all edges."""
+        cdef int edge
+        for edge in range(self.problem.n_edges):
+            self.edges[edge] = edge
+        pool_adjacent(self.problem, self.edges, self.problem.n_edges, self.pooled, self.heap)
+
+    cdef void project(self) noexcept nogil:
+        """The exact projection.
+
+        Blocks that are each optimal alone are optimal together if no edge between
+        them is violated. Pooling along a spanning forest gives such blocks cheaply;
+        those that the other edges set against each other are then cut anew.
+        """
+        cdef int n_edges = self.span(), repaired
+        cdef Py_ssize_t budget = PATIENCE * <Py_ssize_t>self.problem.n_terms
+        pool_adjacent(self.problem, self.edges, n_edges, self.pooled, self.heap)
+        if n_edges == self.problem.n_edges:
+            return
+        connect(self.network, self.problem)
+        while budget > 0:
+            repaired = self.repair(False)
+            if not repaired:
+                return
+            budget -= repaired + self.problem.n_terms // 16
+        self.repair(True)
+
+    cdef int span(self) noexcept nogil:
+        """Choose for each term the edge to the parent with the lowest ancestor."""
+        cdef Problem problem = self.problem
+        cdef double* lo = problem.value
+        cdef double least = 0, bound
+        cdef int i, edge, child, previous = -1, n_chosen = 0, chosen = 0
+        cdef bint first, better
+        for i in range(problem.n_terms):
+            lo[i] = problem.score[i]
+        for edge in range(problem.n_edges):
+            child, bound = problem.child[edge], lo[problem.parent[edge]]
+            first = child != previous
+            better = first | (bound <= least)
+            n_chosen += first
+            chosen = edge if better else chosen
+            least = bound if better else least
+            self.edges[n_chosen - 1] = chosen
+            lo[child] = min(lo[child], bound)
+            previous = child
+        return n_chosen
+
+    cdef int repair(self, bint everything) noexcept nogil:
+        """Join the blocks on violated edges, or on all, and project each such group.
+
+        Returns the number of terms in those groups.
+        """
+        cdef Problem problem = self.problem
+        cdef int32_t* leader = self.leader
+        cdef int32_t* sizes = self.sizes
+        cdef int32_t* joined = self.network.queue
+        cdef int i, k, edge, a, b, n_violated = 0, n_joined = 0, start = 0, stop
+        cdef double above
+        for edge in range(problem.n_edges):
+            above = problem.value[problem.child[edge]]
+            self.edges[n_violated] = edge
+            n_violated += everything | (above - problem.value[problem.parent[edge]] > ROUNDING * fabs(above))
+        if not n_violated:
+            return 0
+        for i in range(problem.n_terms):
+            leader[i], sizes[i] = i, -1
+        for k in range(n_violated):
+            a = find(leader, problem.block[problem.parent[self.edges[k]]])
+            b = find(leader, problem.block[problem.child[self.edges[k]]])
+            leader[max(a, b)] = min(a, b)
+            sizes[a] = sizes[b] = 0
+        for i in range(problem.n_terms):
+            joined[n_joined] = i
+            n_joined += sizes[problem.block[i]] == 0
+
+        # A counting sort brings each group's terms together.
+        for k in range(n_joined):
+            i = joined[k]
+            problem.block[i] = find(leader, problem.block[i])
+            sizes[problem.block[i]] += 1
+        for k in range(n_joined):
+            i = joined[k]
+            if problem.block[i] == i:
+                start, sizes[i] = start + sizes[i], start
+        for k in range(n_joined):
+            i = joined[k]
+            self.members[sizes[problem.block[i]]] = i
+            sizes[problem.block[i]] += 1
+        start = 0
+        while start < n_joined:
+            stop = sizes[problem.block[self.members[start]]]
+            divide(self.network, problem, self.members + start, stop - start)
+            start = stop
+        return n_joined

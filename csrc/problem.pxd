@@ -1,0 +1,21 @@
+from libc.stdint cimport int32_t
+
+
+cdef struct Problem:
+    # One protein's projection. Terms are in topological order, edges in order of child.
+    int n_terms
+    int n_edges
+    double* score  # IN
+    double* weight  # IN; 0 for a term that only carries order
+    int32_t* parent  # IN
+    int32_t* child  # IN
+    double* value  # OUT
+    int32_t* block  # OUT: one term stands for all that are pooled with it
+
+
+cdef inline int find(int32_t* leader, int i) noexcept nogil:
+    """The root of `i` in a union-find forest."""
+    while leader[i] != i:
+        leader[i] = leader[leader[i]]
+        i = leader[i]
+    return i

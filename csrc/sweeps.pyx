@@ -1,0 +1,25 @@
+"""Sweeps over tiles of proteins, built once for each instruction set and precision.
+
+A tile holds one vector for each term, whose lanes are proteins. A driver fills the
+tile, runs a method's steps on it and empties it. The steps know nothing of where
+the scores came from.
+"""
+
+cimport cython
+from cpython.ref cimport PyObject
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t, int64_t, uint16_t, uintptr_t
+from libc.string cimport memcpy, memset
+
+from arena cimport allocate
+from hierfast._kernels.pooling cimport Pool
+from problem cimport Problem
+from relation cimport Relation, borrow
+from simd cimport *
+
+include "tile.pxi"
+include "bounds.pxi"
+include "true_path.pxi"
+include "hbayes.pxi"
+include "projection.pxi"
+include "dense.pxi"

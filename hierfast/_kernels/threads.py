@@ -1,0 +1,96 @@
+"""Spreads ranges of proteins over threads made for one call.
+
+Nothing outlives the call, so a fork or a concurrent caller finds no shared state.
+"""
+
+import math
+import os
+import sys
+import threading
+from collections.abc import Callable
+from functools import cache
+from numbers import Integral
+from pathlib import Path
+from typing import TypeVar
+
+from hierfast.errors import InputError
+
+Result = TypeVar("Result")
+
+
+def spread(
+    make_worker: Callable[[], Callable[[int, int], Result]],
+    n_items: int,
+    chunk: int,
+    n_threads: int,
+) -> list[Result]:
+    """Call ``worker(start, stop)`` on each chunk of ``range(n_items)``; results in order.
+
+    Each thread makes its own worker. The calling thread is one of them, so a single
+    chunk runs inline and Ctrl-C gets through between chunks. Of several errors, that
+    of the earliest chunk is raised.
+    """
+    starts = range(0, n_items, chunk)
+    if len(starts) == 1:
+        return [make_worker()(0, n_items)]
+    remaining = iter(starts)
+    results: dict[int, Result] = {}
+    errors: dict[int, BaseException] = {}
+
+    def work() -> None:
+        start = -1
+        try:
+            worker = make_worker()
+            for start in remaining:
+                results[start] = worker(start, min(start + chunk, n_items))
+                if errors:
+                    break
+        except BaseException as error:
+            errors[start if isinstance(error, Exception) else -2] = error
+
+    helpers = [threading.Thread(target=work) for _ in range(min(n_threads, len(starts)) - 1)]
+    for helper in helpers:
+        helper.start()
+    work()
+    for helper in helpers:
+        helper.join()
+    if errors:
+        raise errors[min(errors)]
+    return [results[start] for start in starts]
+
+
+def count_threads(n_jobs: int | None) -> int:
+    """Turn `n_jobs` into a number of threads. As in joblib, -1 means all cores."""
+    if n_jobs is None:
+        if _inside_dask_task():
+            return 1
+        limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+        return min(_cores(), int(limit)) if limit.isdecimal() and int(limit) else _cores()
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise InputError(f"n_jobs is {n_jobs!r}. Give a number of threads, or None for all cores.")
+    return int(n_jobs) if n_jobs > 0 else max(1, _cores() + 1 + int(n_jobs))
+
+
+def _cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return min(cores, _cgroup_quota() or cores)
+
+
+@cache
+def _cgroup_quota(root: Path = Path("/sys/fs/cgroup")) -> int | None:
+    """The cores that a container's quota pays for, under cgroup v2 or v1."""
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        try:
+            quota, period = " ".join((root / name).read_text() for name in names).split()
+        except OSError:
+            continue
+        return math.ceil(int(quota) / int(period)) if quota.isdecimal() else None
+    return None
+
+
+def _inside_dask_task() -> bool:
+    """Every Dask scheduler runs a task through one module, and none leaves another trace."""
+    frame = sys._getframe() if "dask" in sys.modules else None
+    while frame and frame.f_globals.get("__name__") != "dask._task_spec":
+        frame = frame.f_back
+    return frame is not None

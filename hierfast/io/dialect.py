@@ -1,0 +1,76 @@
+"""How the lines of a text table are divided into fields."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+_QUOTED = re.compile(r'"[^"]*"')
+_ID_AFTER_BLANK = re.compile(r"\S\s+\w+:\d")
+_FORMULA = re.compile(r"'*(?![-+]?[\d.]+$)[-+=@]")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """A separator. A space stands for any run of blanks."""
+
+    separator: str
+
+    @classmethod
+    def of(cls, lines: Sequence[str], least: int) -> Dialect:
+        """The dialect of sample `lines`, whose rows have at `least` so many fields."""
+        bare = [_QUOTED.sub("x", line.strip()) for line in lines]
+        if 2 * sum("\t" in line for line in bare) >= max(len(bare), 1):
+            return cls("\t")
+        fitting = [
+            separator
+            for separator in ";,"
+            if 2 * sum(_divides(line, separator, least) for line in bare) > len(bare)
+        ]
+        # A list inside a later field, or a decimal comma, comes after the true separator.
+        last = bare[-1] + ";," if bare else ""
+        return cls(min(fitting, key=last.find, default=" "))
+
+    def split(self, line: str) -> list[str]:
+        """The stripped fields of `line`, without the empty ones that end it."""
+        if self.separator == " ":
+            line = line.strip().replace("\t", " ")
+        if '"' in line:
+            fields = next(csv.reader([line], delimiter=self.separator, skipinitialspace=True))
+        else:
+            fields = line.split(None if self.separator == " " else self.separator)
+        fields = [field.strip() for field in fields]
+        while fields and not fields[-1]:
+            fields.pop()
+        return fields
+
+
+def _divides(line: str, separator: str, least: int) -> bool:
+    fields = line.split(separator)
+    if len(fields) == 2 and len(fields[0].split()) >= least - 1 > 1:
+        return False  # blanks, and a decimal comma
+    return len(fields) >= 2 and not _ID_AFTER_BLANK.search(fields[0])
+
+
+def column_key(name: str) -> str:
+    """A column's name without case, blanks and punctuation."""
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+def is_number(field: str) -> bool:
+    try:
+        float(field.replace(",", "."))
+    except ValueError:
+        return False
+    return True
+
+
+def guard(text: str) -> str:
+    """Keep a spreadsheet from running `text` as a formula. `unguard` undoes it."""
+    return "'" + text if _FORMULA.match(text) else text
+
+
+def unguard(text: str) -> str:
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text

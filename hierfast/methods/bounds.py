@@ -1,0 +1,39 @@
+"""Methods that take minima and maxima along the edges."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from hierfast.methods.method import Job, Method
+
+if TYPE_CHECKING:
+    from hierfast._kernels.protocol import Step
+
+
+@dataclass(frozen=True)
+class HTD(Method):
+    """Hierarchical top-down: no term scores above its parents.
+
+    ``q[i] = min(p[i], q[parents])``. Valentini (2014), equations 4 and 5.
+    """
+
+    name = "htd"
+    any_range = True
+
+    def steps(self, job: Job) -> list[Step]:
+        return [job.kernels.TopDown()]
+
+
+@dataclass(frozen=True)
+class Max(Method):
+    """The maximum over the term and its descendants.
+
+    ``q[i] = max(p[i], q[children])``. Valentini (2014), equation 19.
+    """
+
+    name = "max"
+    any_range = True
+
+    def steps(self, job: Job) -> list[Step]:
+        return [job.kernels.BottomUp()]

@@ -1,0 +1,133 @@
+"""Runs steps over a dense matrix: chunks, threads, conversions and value checks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hierfast._kernels.threads import count_threads, spread
+from hierfast.errors import InputError
+from hierfast.methods.method import Job
+
+if TYPE_CHECKING:
+    from hierfast._kernels.protocol import Step
+
+Matrix = NDArray[Any]
+Progress = Callable[[int], object]
+
+_INLINE_WORK = 1 << 20  # in scores times cost: less than this is not worth a thread
+_CHUNK_WORK = 1 << 25  # the most between two looks at Ctrl-C
+_CONVERTED_SCORES = 1 << 19  # in a chunk that has to be copied first
+_STREAMING_BYTES = 1 << 23  # a smaller result is better off in the caches
+_TILE_BYTES = 1 << 22  # a thread's tiles for a column-major matrix
+_WIDEST_TILE = 16
+
+
+def result_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Floats keep their precision; integers and booleans give float64."""
+    if dtype.kind not in "biuf" or dtype.itemsize > 8:
+        raise InputError(f"Scores must be real numbers of at most 64 bits, not of type {dtype}.")
+    return np.dtype(f"f{dtype.itemsize}" if dtype.kind == "f" else "f8")
+
+
+def working_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The precision in which scores of `dtype` are computed."""
+    return np.promote_types(result_dtype(dtype), np.float32)
+
+
+def bad_score(value: float, protein: object, term: str) -> InputError:
+    """The error for a score that failed the range check."""
+    if np.isnan(value):
+        remedy = "Fill in missing scores, with 0 if that is what they mean."
+    elif abs(value) > 1e300:
+        remedy = "Clip the scores to a finite range."
+    else:
+        remedy = "This method needs scores from 0 to 1: rescale them, or apply a sigmoid to logits."
+    return InputError(f"The score of protein {protein} for term {term} is {value!s}. {remedy}")
+
+
+@dataclass(frozen=True)
+class DenseSweep:
+    """How to go over `scores`, whose rows are `proteins` and whose columns the job's."""
+
+    job: Job
+    scores: Matrix
+    proteins: Sequence[Any] | None = None
+    any_range: bool = True
+    n_jobs: int | None = None
+
+    def run(
+        self,
+        steps: Sequence[Step],
+        out: Matrix | None = None,
+        *,
+        cost: int = 1,
+        progress: Progress | None = None,
+    ) -> None:
+        """Check the scores, run `steps` on them and write the result to `out`, if any."""
+        job, scores = self.job, self.scores
+        n_threads = count_threads(self.n_jobs)
+        if not len(scores):
+            return
+        reads = _is_direct(scores, job.dtype)
+        writes = out is None or _is_direct(out, job.dtype)
+        by_column = any(m is not None and _is_column_major(m) for m in (scores, out))
+        streaming = writes and out is not None and out.nbytes >= _STREAMING_BYTES
+        low, high = self._range()
+
+        def make_worker() -> Callable[[int, int], None]:
+            driver = job.kernels.DenseDriver(
+                job.plan, steps, low, high, streaming, _TILE_BYTES * by_column
+            )
+
+            def work(start: int, stop: int) -> None:
+                source = scores[start:stop]
+                target = None if out is None else out[start:stop]
+                if not reads:
+                    source = source.astype(job.dtype)
+                written = target if writes else np.empty_like(source)
+                if not driver.run(source, written, start):
+                    raise self._first_fault(start, stop)
+                if target is not None and not writes:
+                    target[...] = written
+                if progress:
+                    progress(stop - start)
+
+            return work
+
+        work = min(max(scores.size * cost // (4 * n_threads), _INLINE_WORK), _CHUNK_WORK) // cost
+        if not (reads and writes):
+            work = min(work, _CONVERTED_SCORES)
+        n_tiles = max(1, work // scores.shape[1] // _WIDEST_TILE)
+        spread(make_worker, len(scores), n_tiles * _WIDEST_TILE, n_threads)
+
+    def _range(self) -> tuple[float, float]:
+        if not self.any_range:
+            return 0, 1
+        largest = 1e300 if self.job.dtype.itemsize == 8 else _FLOAT32_MAX  # sums stay finite
+        return -largest, largest
+
+    def _first_fault(self, start: int, stop: int) -> InputError:
+        low, high = self._range()
+        for row in range(start, stop):
+            values = self.scores[row].astype(np.float64)
+            for column in np.flatnonzero(~((low <= values) & (values <= high))):
+                protein = f"in row {row}" if self.proteins is None else self.proteins[row]
+                return bad_score(self.scores[row, column], protein, self.job.plan.columns[column])
+        return InputError("The scores changed while they were being read.")
+
+
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
+
+
+def _is_direct(matrix: Matrix, dtype: np.dtype[Any]) -> bool:
+    """Whether the kernel can take `matrix` as it lies in memory."""
+    return matrix.dtype == dtype and matrix.flags.aligned and dtype.itemsize in matrix.strides
+
+
+def _is_column_major(matrix: Matrix) -> bool:
+    return bool(matrix.strides[1] != matrix.itemsize)

@@ -1,0 +1,68 @@
+"""The true path rule ensembles: positive terms lift those above them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from hierfast.methods.method import Job, Method, PerTerm, require_fraction
+
+if TYPE_CHECKING:
+    from hierfast._kernels.protocol import Step
+
+
+@dataclass(frozen=True, kw_only=True)
+class TPR(Method):
+    """True path rule: each term is averaged with its positive children.
+
+    Bottom-up ``b[i] = (p[i] + sum(b[phi])) / (1 + len(phi))``, then top-down.
+    Valentini (2014), equation 29.
+
+    Parameters
+    ----------
+    threshold : float, per-term values or None
+        ``phi`` holds the children with ``b[j] > threshold``; with None, those with
+        ``b[j] > p[i]``.
+    accuracy : per-term values, optional
+        Weights for the mean over ``phi`` (equations 31 and 32).
+    """
+
+    name = "tpr"
+
+    threshold: PerTerm | None = 0.5
+    accuracy: PerTerm | None = None
+
+    def steps(self, job: Job) -> list[Step]:
+        return self._steps(job, w=None)
+
+    def _steps(self, job: Job, w: float | None) -> list[Step]:
+        threshold = accuracy = None
+        if self.threshold is not None:
+            threshold = job.per_term("threshold", self.threshold, 0, 1).astype(job.dtype)
+            if threshold.min() == threshold.max():
+                threshold = threshold[:1]
+        if self.accuracy is not None:
+            given = job.per_term("accuracy", self.accuracy, 0, 1e300)
+            if given.min() < given.max():
+                accuracy = (given / given.max()).astype(job.dtype)
+        return [job.kernels.TruePath(w, threshold, accuracy), job.kernels.TopDown()]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TPRW(TPR):
+    """Weighted true path rule: a term weighs `w` against its positive children.
+
+    Bottom-up ``b[i] = w * p[i] + (1 - w) * mean(b[phi])``, or ``p[i]`` where ``phi``
+    is empty; then top-down. Valentini (2014), equation 30. The other parameters are
+    those of `TPR`.
+    """
+
+    name = "tpr-w"
+
+    w: float = 0.5
+
+    def __post_init__(self) -> None:
+        require_fraction("w", self.w)
+
+    def steps(self, job: Job) -> list[Step]:
+        return self._steps(job, self.w)

@@ -1,0 +1,255 @@
+"""The hierarchy of terms."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from hierfast._kernels import graph
+from hierfast.errors import CycleError, InputError, UnknownTermError, choices
+from hierfast.ontology.relation import Indices, Relation
+
+MAX_TERMS = 5_000_000
+
+_GO_ASPECTS = {
+    short: aspect
+    for aspect, shorts in {
+        "biological_process": ("BP", "BPO", "P"),
+        "molecular_function": ("MF", "MFO", "F"),
+        "cellular_component": ("CC", "CCO", "C"),
+    }.items()
+    for short in shorts
+}
+
+
+class Ontology:
+    """A read-only directed acyclic graph of terms, with any number of roots.
+
+    Make one with `hierfast.read_ontology` or `Ontology.from_edges`. Wherever a method
+    takes a term, an ``alt_id`` or the id of a replaced term will do.
+
+    Attributes
+    ----------
+    terms : tuple of str
+        The live terms by longest-path depth and then id, so parents come first.
+    names, aspects : tuple of str
+        Each term's name and namespace, or "" where it has none.
+    depths : ndarray of shape (n_terms,)
+        Each term's longest path from a root.
+    parent_csr, child_csr : Relation
+        Each term's parents and children as ``indptr`` and ``indices`` into `terms`.
+    obsolete : frozenset of str
+        The obsolete ids that have no single replacement.
+
+    Examples
+    --------
+    >>> toy = Ontology.from_edges([("a", "b"), ("a", "c"), ("c", "d")])
+    >>> toy.terms
+    ('a', 'b', 'c', 'd')
+    >>> toy.children("a"), toy.ancestors("d")
+    (('b', 'c'), ('a', 'c'))
+    """
+
+    def __init__(
+        self,
+        terms: Sequence[str],
+        parents: ArrayLike,
+        children: ArrayLike,
+        *,
+        relations: Sequence[str] | None = None,
+        names: Sequence[str] | None = None,
+        aspects: Sequence[str] | None = None,
+        aliases: Mapping[str, str] | None = None,
+        obsolete: Iterable[str] = (),
+        slims: Mapping[str, Iterable[str]] | None = None,
+    ) -> None:
+        """Sort distinct `terms`, joined by edges from position `parents` to `children`."""
+        if not 0 < len(terms) <= MAX_TERMS:
+            raise InputError(f"An ontology needs 1 to {MAX_TERMS:,} terms, not {len(terms):,}.")
+        ends = np.array([parents, children], np.int64)
+        if ends.size and not 0 <= ends.min() <= ends.max() < len(terms):
+            raise InputError("An edge points outside the terms. Use Ontology.from_edges for ids.")
+        below = Relation.from_pairs(ends[0], ends[1], len(terms))
+        depths = graph.depths(below)
+        if depths.min() < 0:
+            raise CycleError(_describe_cycle(terms, ends, relations, depths < 0))
+        by_id = np.array(sorted(range(len(terms)), key=terms.__getitem__))
+        order = by_id[np.argsort(depths[by_id], kind="stable")]
+
+        self.terms = _take(terms, order)
+        self.names = _take(names or [""] * len(terms), order)
+        self.aspects = _take(aspects or [""] * len(terms), order)
+        self.depths = depths[order]
+        self.depths.flags.writeable = False
+        self.child_csr = below.take(order)
+        self.parent_csr = self.child_csr.inverse()
+        self._index = dict(zip(self.terms, range(len(terms)), strict=True))
+        if len(self._index) < len(terms):
+            raise InputError("An ontology's terms must be distinct.")
+        self._aliases = {
+            alias: term
+            for alias, term in (aliases or {}).items()
+            if term in self._index and alias not in self._index
+        }
+        self._index.update((alias, self._index[term]) for alias, term in self._aliases.items())
+        self.obsolete = frozenset(term for term in obsolete if term not in self._index)
+        self._slims = {name: tuple(members) for name, members in (slims or {}).items()}
+
+    @classmethod
+    def from_edges(cls, edges: Iterable[Sequence[Any]], *, terms: Iterable[Any] = ()) -> Ontology:
+        """Build an ontology from (parent, child) pairs.
+
+        An edge may carry its relation as a third item. `terms` adds terms that are on
+        no edge. Ids become text.
+        """
+        index = {term: i for i, term in enumerate(dict.fromkeys(map(str, terms)))}
+        parents, children, relations = [], [], []
+        for edge in edges:
+            if isinstance(edge, str) or len(edge) not in (2, 3):
+                raise InputError(f"{edge!r} is not an edge. Give (parent, child) pairs.")
+            parents.append(index.setdefault(str(edge[0]), len(index)))
+            children.append(index.setdefault(str(edge[1]), len(index)))
+            relations.append(str(edge[2]) if len(edge) == 3 else "is_a")
+        return cls(list(index), parents, children, relations=relations)
+
+    def __len__(self) -> int:
+        return len(self.terms)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.terms)
+
+    def __contains__(self, term: object) -> bool:
+        return term in self._index
+
+    def __repr__(self) -> str:
+        return f"<Ontology: {len(self):,} terms, {len(self.parent_csr.indices):,} edges>"
+
+    def index(self, term: str) -> int:
+        """The place of `term` in `terms`."""
+        if term in self._index:
+            return self._index[term]
+        if term in self.obsolete:
+            raise UnknownTermError(f"{term!r} is obsolete and has no single replacement.")
+        raise UnknownTermError(
+            f"{term!r} is not in this ontology, whose ids look like {self.terms[0]!r}."
+        )
+
+    def locate(self, terms: Iterable[str]) -> Indices:
+        """The place of each of `terms`, or -1 for one that is unknown or obsolete."""
+        return np.fromiter(map(self._index.get, terms, repeat(-1)), np.int32)
+
+    def resolve(self, term: str) -> str:
+        """The id of the live term that `term` stands for."""
+        return self.terms[self.index(term)]
+
+    def name(self, term: str) -> str:
+        """The name of `term`."""
+        return self.names[self.index(term)]
+
+    def aspect(self, term: str) -> str:
+        """The namespace of `term`."""
+        return self.aspects[self.index(term)]
+
+    def depth(self, term: str) -> int:
+        """The number of edges on the longest path from a root to `term`."""
+        return int(self.depths[self.index(term)])
+
+    def parents(self, term: str) -> tuple[str, ...]:
+        """The terms one edge above `term`."""
+        return _take(self.terms, self.parent_csr[self.index(term)])
+
+    def children(self, term: str) -> tuple[str, ...]:
+        """The terms one edge below `term`."""
+        return _take(self.terms, self.child_csr[self.index(term)])
+
+    def ancestors(self, term: str) -> tuple[str, ...]:
+        """Every term above `term`, without the term itself."""
+        return _take(self.terms, self.parent_csr.reachable(self.index(term)))
+
+    def descendants(self, term: str) -> tuple[str, ...]:
+        """Every term below `term`, without the term itself."""
+        return _take(self.terms, self.child_csr.reachable(self.index(term)))
+
+    @property
+    def roots(self) -> tuple[str, ...]:
+        """The terms without parents."""
+        return _take(self.terms, np.flatnonzero(self.depths == 0))
+
+    @property
+    def edges(self) -> list[tuple[str, str]]:
+        """Every (parent, child) pair."""
+        ends = (_take(self.terms, end) for end in (self.child_csr.owners, self.child_csr.indices))
+        return list(zip(*ends, strict=True))
+
+    @property
+    def slims(self) -> dict[str, tuple[str, ...]]:
+        """The terms of each subset that the OBO file names, such as ``goslim_generic``."""
+        return {name: tuple(filter(self.__contains__, ids)) for name, ids in self._slims.items()}
+
+    @cached_property
+    def aspect_codes(self) -> tuple[tuple[str, ...], Indices]:
+        """The distinct aspects in alphabetical order, and each term's place among them."""
+        distinct = tuple(sorted(set(self.aspects)))
+        code = {aspect: i for i, aspect in enumerate(distinct)}
+        return distinct, np.fromiter(map(code.__getitem__, self.aspects), np.int32)
+
+    def subset(self, terms: Iterable[str] | None = None, *, aspect: str | None = None) -> Ontology:
+        """The ontology of some `terms`, of one `aspect`, or of those terms in that aspect.
+
+        Two kept terms are joined when a path between them has no kept term inside it.
+        GO's aspects may be shortened to ``BP``, ``MF`` and ``CC``.
+        """
+        kept = np.arange(len(self))
+        if terms is not None:
+            kept = np.unique(np.fromiter(map(self.index, terms), np.intp))
+        if aspect is not None:
+            distinct, codes = self.aspect_codes
+            full = aspect if aspect in distinct else _GO_ASPECTS.get(aspect.upper())
+            if full not in distinct:
+                raise InputError(f"There is no aspect {aspect!r}. {choices(aspect, distinct)}")
+            kept = kept[codes[kept] == distinct.index(full)]
+        above = self.parent_csr.among(kept)
+        return Ontology(
+            _take(self.terms, kept),
+            above.indices,
+            above.owners,
+            names=_take(self.names, kept),
+            aspects=_take(self.aspects, kept),
+            aliases=self._aliases,
+            obsolete=self.obsolete,
+            slims=self._slims,
+        )
+
+
+def _take(texts: Sequence[str], places: ArrayLike) -> tuple[str, ...]:
+    return tuple(map(texts.__getitem__, np.asarray(places).tolist()))
+
+
+def _describe_cycle(
+    terms: Sequence[str],
+    ends: NDArray[np.int64],
+    relations: Sequence[str] | None,
+    stuck: NDArray[np.bool_],
+) -> str:
+    """Every term that is `stuck` has a stuck parent, so walking up must come round."""
+    parents, children = ends.tolist()
+    edge_up = {children[edge]: edge for edge in np.flatnonzero(stuck[ends[0]]).tolist()}
+    walked: dict[int, int] = {}
+    term = next(iter(edge_up))
+    while term not in walked:
+        walked[term] = len(walked)
+        term = parents[edge_up[term]]
+    cycle = [edge_up[member] for member in list(walked)[walked[term] :]]
+    path = "".join(
+        f" {relations[edge] if relations else 'is_a'} {terms[parents[edge]]}" for edge in cycle
+    )
+    parent, child = terms[parents[cycle[0]]], terms[term]
+    return (
+        f"The ontology has a cycle: {child}{path}. Drop one of these edges, for example with "
+        f"read_ontology(..., drop_edges=[({parent!r}, {child!r})]) or --drop-edge {parent} {child}."
+    )

@@ -1,0 +1,99 @@
+"""A relation among numbered terms, as compressed sparse rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from hierfast._kernels import graph
+from hierfast.errors import InputError
+
+Indices = NDArray[np.int32]
+
+MAX_PAIRS = 100_000_000
+"""The most (term, ancestor) pairs that are ever listed. All of GO has 640,000."""
+
+
+@dataclass(frozen=True, eq=False)
+class Relation:
+    """Term ``i`` is related to ``indices[indptr[i]:indptr[i + 1]]``, which ascend.
+
+    Both arrays are read-only.
+    """
+
+    indptr: Indices
+    indices: Indices
+
+    def __post_init__(self) -> None:
+        self.indptr.flags.writeable = self.indices.flags.writeable = False
+
+    def __reduce__(self) -> tuple[type[Relation], tuple[Indices, Indices]]:
+        return Relation, (self.indptr, self.indices)
+
+    @classmethod
+    def from_pairs(cls, terms: ArrayLike, related: ArrayLike, n_terms: int) -> Relation:
+        """Relate ``terms[k]`` to ``related[k]``. A repeated pair counts once."""
+        keys = np.sort(np.asarray(terms, np.int64) * n_terms + np.asarray(related, np.int64))
+        rows, indices = np.divmod(keys[np.diff(keys, prepend=-1) > 0], n_terms)
+        indptr = np.append(0, np.bincount(rows, minlength=n_terms).cumsum())
+        return cls(indptr.astype(np.int32), indices.astype(np.int32))
+
+    def __len__(self) -> int:
+        return len(self.indptr) - 1
+
+    def __getitem__(self, term: int) -> Indices:
+        return self.indices[self.indptr[term] : self.indptr[term + 1]]
+
+    @property
+    def counts(self) -> Indices:
+        """How many terms each term is related to."""
+        return np.diff(self.indptr)
+
+    @property
+    def owners(self) -> Indices:
+        """The term that each entry of `indices` belongs to."""
+        return np.repeat(np.arange(len(self), dtype=np.int32), self.counts)
+
+    def inverse(self) -> Relation:
+        """Children for parents, descendants for ancestors, and the other way round."""
+        return Relation(*graph.inverse(self))
+
+    def take(self, terms: NDArray[np.integer]) -> Relation:
+        """The pairs among `terms`, each renumbered by its place in that array."""
+        place = np.full(len(self), -1)
+        place[terms] = np.arange(len(terms))
+        owners, related = place[self.owners], place[self.indices]
+        kept = (owners >= 0) & (related >= 0)
+        return Relation.from_pairs(owners[kept], related[kept], len(terms))
+
+    def among(self, terms: NDArray[np.integer]) -> Relation:
+        """Like `take` for parents, but paths through the other terms become edges."""
+        kept = np.zeros(len(self), np.uint8)
+        kept[terms] = 1
+        return self._reach(listed=kept, crossed=1 - kept).take(terms)
+
+    def transitive(self) -> Relation:
+        """Ancestors, given parents."""
+        everything = np.ones(len(self), np.uint8)
+        return self._reach(listed=everything, crossed=everything).inverse().inverse()
+
+    def reachable(self, term: int) -> list[int]:
+        """Everything that one or more steps from `term` lead to, ascending."""
+        found: set[int] = set()
+        frontier = [term]
+        while frontier:
+            fresh = set(self[frontier.pop()].tolist()) - found
+            found |= fresh
+            frontier += fresh
+        return sorted(found)
+
+    def _reach(self, listed: NDArray[np.uint8], crossed: NDArray[np.uint8]) -> Relation:
+        arrays = graph.reach(self, listed, crossed, MAX_PAIRS)
+        if arrays is None:
+            raise InputError(
+                f"These terms have more than {MAX_PAIRS:,} (term, ancestor) pairs, which is the "
+                "limit. Use fewer terms, or a method that needs only parents and children."
+            )
+        return Relation(*arrays)
