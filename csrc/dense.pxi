@@ -2,7 +2,7 @@
 
 cdef enum:
     LINE = 64 // sizeof(real)  # scores in a cache line
-    STRIP = 128  # columns that go out together, a whole number of lines
+    STRIP = 64  # columns that go out together, a whole number of lines
     AHEAD = 16  # how many columns ahead a column-major matrix is fetched
 
 
@@ -71,7 +71,7 @@ cdef class DenseDriver(Driver):
         self.column_slots = plan.column_slots
         self.merged = plan.merged
         self.n_columns = self.column_slots.shape[0]
-        self.n_tiles = max(1, min(256 // LINE, tile_bytes // (self.n_columns * sizeof(vec))))
+        self.n_tiles = max(1, min(256 // LINE, tile_bytes // <int>sizeof(vec) // self.n_columns))
         self.tiles = <vec*>allocate(self.arena, self.n_tiles * self.n_columns * sizeof(vec))
         self.stage = <real*>allocate(self.arena, (LINE + STRIP) * sizeof(vec))
         self.low, self.high = low, high
@@ -132,12 +132,15 @@ cdef class DenseDriver(Driver):
         """
         cdef const int32_t* slots = &self.column_slots[0]
         cdef real* stage = self.stage + LINE
-        cdef const real* rows[LANES]
+        cdef real* rows[LANES]
         cdef vec[LANES] square
         cdef vec low = splat(self.low), high = splat(self.high), faults = splat(0)
         cdef Py_ssize_t n_columns = self.n_columns, strip = 0, column, stop
         cdef int lane
         if not done.n_proteins and not fresh.n_proteins:
+            return
+        if done.n_proteins + fresh.n_proteins == 1:
+            self.exchange_one(q, done, fresh)
             return
         for lane in range(LANES):
             # Idle lanes repeat the last protein.
@@ -156,7 +159,7 @@ cdef class DenseDriver(Driver):
                         store(stage + lane * (LINE + STRIP) + column - strip, square[lane])
                 if fresh.n_proteins:
                     for lane in range(LANES):
-                        prefetch(rows[lane] + column + STRIP)
+                        prefetch(rows[lane] + column + 4 * LINE)
                         square[lane] = load(rows[lane] + column)
                         faults = bit_or(faults, excess(square[lane], low, high))
                     transpose(square)
@@ -172,6 +175,18 @@ cdef class DenseDriver(Driver):
                     faults = bit_or(faults, excess(q[slots[column]], low, high))
             self.write_strip(done, strip, stop)
             strip = stop
+        self.refuse(faults)
+
+    cdef void exchange_one(self, vec* q, Block done, Block fresh) noexcept nogil:
+        """Move a lone protein, which needs no transposing."""
+        cdef const int32_t* slots = &self.column_slots[0]
+        cdef vec low = splat(self.low), high = splat(self.high), faults = splat(0)
+        cdef Py_ssize_t column
+        for column in range(self.n_columns * done.n_proteins):
+            done.first[column] = (<real*>&q[slots[column]])[0]
+        for column in range(self.n_columns * fresh.n_proteins):
+            q[slots[column]] = splat(fresh.first[column])
+            faults = bit_or(faults, excess(q[slots[column]], low, high))
         self.refuse(faults)
 
     cdef inline void write_strip(self, Block done, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
@@ -199,13 +214,12 @@ cdef class DenseDriver(Driver):
         cdef vec low = splat(self.low), high = splat(self.high), faults = splat(0)
         cdef Py_ssize_t n_whole = fresh.n_proteins // LANES, rest = fresh.n_proteins % LANES
         cdef Py_ssize_t column, t
-        cdef const real* scores
+        cdef real* scores
         cdef vec* q
         for column in range(self.n_columns if fresh.n_proteins else 0):
             scores = fresh.first + column * fresh.column_stride
             q = self.tiles + self.column_slots[column]
-            for t in range(fresh.n_proteins // LINE + 1):
-                prefetch(scores + AHEAD * fresh.column_stride + t * LINE)
+            self.fetch_column(fresh, column + AHEAD)
             for t in range(n_whole):
                 q[0] = load(scores + t * LANES)
                 faults = bit_or(faults, excess(q[0], low, high))
@@ -224,13 +238,20 @@ cdef class DenseDriver(Driver):
         for column in range(self.n_columns if done.n_proteins else 0):
             scores = done.first + column * done.column_stride
             q = self.tiles + self.column_slots[column]
-            for t in range(done.n_proteins // LINE + 1):
-                prefetch(scores + AHEAD * done.column_stride + t * LINE)
+            self.fetch_column(done, column + AHEAD)
             for t in range(n_whole):
                 store(scores + t * LANES, q[0])
                 q += self.n_columns
             if rest:
                 memcpy(scores + n_whole * LANES, q, rest * sizeof(real))
+
+    cdef inline void fetch_column(self, Block block, Py_ssize_t column) noexcept nogil:
+        cdef Py_ssize_t t
+        if column < self.n_columns:
+            for t in range(block.n_proteins // LINE + 1):
+                prefetch(block.first + column * block.column_stride + t * LINE)
+            for t in range(self.n_tiles):
+                prefetch(self.tiles + t * self.n_columns + self.column_slots[column])
 
     cdef inline void refuse(self, vec faults) noexcept nogil:
         cdef real[LANES] lanes

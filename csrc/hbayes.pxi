@@ -1,47 +1,55 @@
 # The Bayes-optimal labelling for the H-loss.
 
 cdef class HBayes(Step):
-    """Label each term 1 or 0 by the expected loss of its subtree; `TopDown` must follow.
+    """Label each term 1 or 0 by the expected loss of its subtree.
 
-    `cost` is that of a false positive at each term. The loss below a term is the sum
-    of its children's, each times its `child_share`, times the term's `share`. Unless
-    the scores are `conditional` on the parents, they must be consistent already.
+    A row of `costs` holds a term's cost for a false positive, the factor on the sum
+    of its children's losses, and the factor on its own loss as a child.
     """
 
-    cdef const real[::1] cost
-    cdef const real[::1] share
-    cdef const real[::1] child_share
+    cdef const real[:, ::1] costs
     cdef bint conditional
 
-    def __init__(self, cost, share, child_share, bint conditional):
-        self.cost = cost
-        self.share = share
-        self.child_share = child_share
+    def __init__(self, const real[:, ::1] costs, bint conditional):
+        self.costs = costs
         self.conditional = conditional
 
+    cdef void* scratch(self, plan, list arena) except? NULL:
+        return allocate(arena, len(plan.slots) * sizeof(uint16_t))
+
     cdef void run(self, Tile* tile) noexcept nogil:
-        cdef const real* cost = &self.cost[0]
-        cdef const real* share = &self.share[0]
+        cdef const real* costs = &self.costs[0, 0]
+        cdef const real* cost
         cdef const int32_t* slots = tile.slots
         cdef Relation parents = tile.parents, children = tile.children
         cdef bint conditional = self.conditional
+        cdef uint16_t* rejected = <uint16_t*>tile.scratch  # the lanes where a term is 0
         cdef vec* q = tile.scores
         cdef vec zero = splat(0), one = splat(1), two = splat(2)
-        cdef vec p, c, below, yes, no, h
-        cdef int i, k
+        cdef vec p, bound, below, c, yes, no
+        cdef unsigned lanes
+        cdef int i, k, n_inner = tile.n_inner
+        if not conditional:
+            for i in range(n_inner):
+                q[i] = lowest(q, parents, i, q[i])
         for i in reversed(range(tile.n_terms)):
             p = q[i]
+            cost = costs + 3 * slots[i]
             if not conditional:
-                p = maximum(p / lowest(q, parents, i, one), zero)  # 0 / 0 is 0
-            below = zero
-            for k in range(children.start[i], children.start[i + 1]):
-                below = below + absolute(q[children.terms[k]])
-            c = splat(cost[slots[i]])
-            yes = c * (one - p) + p * (below * splat(share[slots[i]]))
-            no = (two - c) * p
-            h = minimum(yes, no) * splat(self.child_share[slots[i]])
-            # The sign carries the local label, which saves a second buffer.
-            q[i] = bit_or(absolute(h), where(above(yes, no), splat(-0.0), zero))
+                bound = lowest(q, parents, i, one)
+                p = maximum(minimum(p, bound) / bound, zero)  # 0 / 0 is 0
+            c = splat(cost[0])
+            yes, no = c * (one - p), (two - c) * p
+            if i < n_inner:
+                below = zero
+                for k in range(children.start[i], children.start[i + 1]):
+                    below = below + q[children.terms[k]]
+                yes = yes + p * (below * splat(cost[1]))
+            q[i] = minimum(yes, no) * splat(cost[2])
+            rejected[i] = lanes_of(above(yes, no))
         for i in range(tile.n_terms):
-            h = where(above(bit_or(bit_xor(q[i], absolute(q[i])), one), zero), one, zero)
-            q[i] = lowest(q, parents, i, h)
+            lanes = rejected[i]
+            for k in range(parents.start[i], parents.start[i + 1]):
+                lanes |= rejected[parents.terms[k]]
+            rejected[i] = lanes
+            q[i] = where(mask_of(lanes), zero, one)

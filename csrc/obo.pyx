@@ -24,7 +24,7 @@ cdef inline const char* trim_blanks(const char* start, const char* stop) noexcep
 cdef str value_of(const char* start, const char* stop, bint is_prose):
     """The text up to its `!` comment. In prose, a comment starts with a word of its own."""
     cdef const char* mark = find(start, stop, c"!")
-    while mark < stop and ((mark - 1)[0] == c"\\" or is_prose and <unsigned char>(mark - 1)[0] > c" "):
+    while mark < stop and is_prose and <unsigned char>(mark - 1)[0] > c" ":
         mark = find(mark + 1, stop, c"!")
     start = skip_blanks(start, mark)
     return PyUnicode_DecodeUTF8(start, trim_blanks(start, mark) - start, NULL)
@@ -48,6 +48,9 @@ def scan(bytes text, list tags):
     cdef Py_ssize_t prose = tags.index("name")
     cdef bint wanted = True
     cdef bytes name
+    cdef bint[256] is_initial
+    for k in range(256):
+        is_initial[k] = any([name[0] == k for name in names])
     stanza = -1
     while start < end:
         line += 1
@@ -68,7 +71,7 @@ def scan(bytes text, list tags):
             if colon == stop:
                 untagged.append(line)
                 length = -1
-            for k in range(len(names)):
+            for k in range(len(names) * is_initial[<unsigned char>start[0]]):
                 name = <bytes>names[k]
                 if len(name) == length and memcmp(start, <const char*>name, length) == 0:
                     (<list>stanzas[k]).append(stanza)

@@ -45,6 +45,19 @@ typedef int64_t lane_bits;
 typedef real vec __attribute__((vector_size(VECTOR_BITS / 8), may_alias));
 typedef lane_bits vec_bits __attribute__((vector_size(VECTOR_BITS / 8)));
 
+#define EACH_2(f, s, i) f(s, i), f(s, i + 1)
+#define EACH_4(f, s, i) EACH_2(f, s, i), EACH_2(f, s, i + 2)
+#define EACH_8(f, s, i) EACH_4(f, s, i), EACH_4(f, s, i + 4)
+#if LANES == 2
+#define EACH_LANE(f, s) EACH_2(f, s, 0)
+#elif LANES == 4
+#define EACH_LANE(f, s) EACH_4(f, s, 0)
+#elif LANES == 8
+#define EACH_LANE(f, s) EACH_8(f, s, 0)
+#else
+#define EACH_LANE(f, s) EACH_8(f, s, 0), EACH_8(f, s, 8)
+#endif
+
 PRIMITIVE vec splat(real x) { return x - (vec){0}; }
 PRIMITIVE vec load(const real *from) { vec v; memcpy(&v, from, sizeof v); return v; }
 PRIMITIVE void store(real *to, vec v) { memcpy(to, &v, sizeof v); }
@@ -52,12 +65,14 @@ PRIMITIVE vec bit_or(vec a, vec b) { return (vec)((vec_bits)a | (vec_bits)b); }
 PRIMITIVE vec bit_xor(vec a, vec b) { return (vec)((vec_bits)a ^ (vec_bits)b); }
 PRIMITIVE vec absolute(vec a) { return (vec)((vec_bits)a & ~(vec_bits)splat(-0.0)); }
 
-/* A mask says yes or no for each lane; `lanes_of` packs it into one bit a lane. */
+/* A mask says yes or no for each lane; `lanes_of` packs it into one bit a lane,
+ * and `mask_of` unpacks it. */
 #if VECTOR_BITS == 512
 typedef __mmask16 mask;
 PRIMITIVE mask above(vec a, vec b) { return TYPED_MASK(_mm512_cmp)(a, b, _CMP_GT_OQ); }
 PRIMITIVE vec where(mask m, vec yes, vec no) { return X86(mask_blend)(m, no, yes); }
 PRIMITIVE unsigned lanes_of(mask m) { return m; }
+PRIMITIVE mask mask_of(unsigned lanes) { return lanes; }
 #else
 typedef vec_bits mask;
 PRIMITIVE mask above(vec a, vec b) { return (mask)(a > b); }
@@ -72,6 +87,10 @@ PRIMITIVE unsigned lanes_of(mask m) {
     UNROLLED for (int i = 0; i < LANES; i++) lanes |= m[i] & (1u << i);
     return lanes;
 #endif
+}
+#define LANE_BIT(one, i) one << (i)
+PRIMITIVE mask mask_of(unsigned lanes) {
+    return ((vec_bits){EACH_LANE(LANE_BIT, 1)} & (lane_bits)lanes) != 0;
 }
 #endif
 
@@ -90,19 +109,6 @@ PRIMITIVE void fence(void) {}
 #endif
 
 PRIMITIVE void prefetch(const void *address) { __builtin_prefetch(address, 0, 3); }
-
-#define EACH_2(f, s, i) f(s, i), f(s, i + 1)
-#define EACH_4(f, s, i) EACH_2(f, s, i), EACH_2(f, s, i + 2)
-#define EACH_8(f, s, i) EACH_4(f, s, i), EACH_4(f, s, i + 4)
-#if LANES == 2
-#define EACH_LANE(f, s) EACH_2(f, s, 0)
-#elif LANES == 4
-#define EACH_LANE(f, s) EACH_4(f, s, 0)
-#elif LANES == 8
-#define EACH_LANE(f, s) EACH_8(f, s, 0)
-#else
-#define EACH_LANE(f, s) EACH_8(f, s, 0), EACH_8(f, s, 8)
-#endif
 
 #ifdef __clang__
 #define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)

@@ -23,5 +23,6 @@ cdef extern from "simd.h" nogil:
     mask above(vec a, vec b)
     vec where(mask condition, vec yes, vec no)
     unsigned lanes_of(mask condition)
+    mask mask_of(unsigned lanes)
 
     void transpose(vec* square)

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import compress, repeat
+
+import numpy as np
 
 from hierfast.errors import InputError
 from hierfast.ontology import Ontology
@@ -13,8 +16,10 @@ class Draft:
 
     names: dict[str, str] = field(default_factory=dict)
     """The name of every live term."""
-    edges: list[tuple[str, str, str]] = field(default_factory=list)
-    """(parent, child, relation)"""
+    parents: list[str] = field(default_factory=list)
+    children: list[str] = field(default_factory=list)
+    relations: list[str] = field(default_factory=list)
+    """Edge ``k`` says that ``children[k] relations[k] parents[k]``."""
     aspects: dict[str, str] = field(default_factory=dict)
     aliases: dict[str, str] = field(default_factory=dict)
     obsolete: set[str] = field(default_factory=set)
@@ -22,33 +27,36 @@ class Draft:
     stated_relations: set[str] = field(default_factory=set)
     """Every relation in the file, followed or not."""
 
-    def __contains__(self, term: str) -> bool:
-        return term in self.names
-
     def add_edge(self, parent: str, child: str, relation: str = "is_a") -> None:
         self.names.setdefault(parent, "")
         self.names.setdefault(child, "")
-        self.edges.append((parent, child, relation))
+        self.parents.append(parent)
+        self.children.append(child)
+        self.relations.append(relation)
+
+    def keep_edges(self, kept: list[bool]) -> None:
+        for column in self.parents, self.children, self.relations:
+            column[:] = compress(column, kept)
 
     def drop_edges(self, pairs: Iterable[tuple[str, str]]) -> None:
         for parent, child in pairs:
-            kept = [edge for edge in self.edges if edge[:2] != (parent, child)]
-            if len(kept) == len(self.edges):
+            kept = [edge != (parent, child) for edge in zip(self.parents, self.children, strict=True)]
+            if all(kept):
                 raise InputError(
                     f"Cannot drop the edge from {parent} to {child}: there is none. "
                     "Name the parent first."
                 )
-            self.edges = kept
+            self.keep_edges(kept)
 
     def build(self) -> Ontology:
         index = dict(zip(self.names, range(len(self.names)), strict=True))
         return Ontology(
             list(self.names),
-            [index[parent] for parent, _, _ in self.edges],
-            [index[child] for _, child, _ in self.edges],
-            relations=[relation for _, _, relation in self.edges],
+            np.fromiter(map(index.__getitem__, self.parents), np.int64),
+            np.fromiter(map(index.__getitem__, self.children), np.int64),
+            relations=self.relations,
             names=list(self.names.values()),
-            aspects=[self.aspects.get(term, "") for term in self.names],
+            aspects=list(map(self.aspects.get, self.names, repeat(""))),
             aliases=self.aliases,
             obsolete=self.obsolete,
             slims=self.slims,

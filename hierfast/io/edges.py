@@ -77,7 +77,7 @@ def _relation(word: str) -> str:
 
 def _refuse_upside_down(draft: Draft, remedy: str) -> None:
     """Hierarchies widen downwards, so many roots over few leaves is a list read backwards."""
-    parents, children = ({edge[end] for edge in draft.edges} for end in (0, 1))
+    parents, children = set(draft.parents), set(draft.children)
     n_roots, n_leaves = len(parents - children), len(children - parents)
     if n_roots >= 10 and n_roots > 2 * n_leaves:
         raise InputError(

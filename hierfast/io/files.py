@@ -60,7 +60,7 @@ class _Unzipped(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         try:
-            return self._source.readinto(buffer)
+            return self._source.readinto(memoryview(buffer)[: 1 << 22])
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise InputError(
                 f"{self._name} is truncated or damaged ({error}). Copy or download it again."
@@ -70,7 +70,7 @@ class _Unzipped(io.RawIOBase):
         return b"".join(iter(lambda: self.read(1 << 24), b""))
 
 
-def decode(data: bytes | bytearray, name: str, first_line: int = 1) -> str:
+def decode(data: bytes, name: str, first_line: int = 1) -> str:
     """`data`, which starts on `first_line` of the file `name`, as text."""
     try:
         return data.decode("utf-8-sig")

@@ -2,12 +2,17 @@
 
 import logging
 import re
+from bisect import bisect_left
+from codecs import BOM_UTF8
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from itertools import compress, repeat
+from operator import eq, not_
 
 from hierfast._kernels.obo import scan
 from hierfast.errors import InputError, counted, examples
 from hierfast.io.draft import Draft
+from hierfast.io.files import decode
 
 logger = logging.getLogger(__name__)
 
@@ -20,62 +25,83 @@ _ESCAPE = re.compile(r"\\(.)")
 _RELATIONS = {"BFO:0000050": "part_of"}
 
 
-def is_obo(text: str) -> bool:
-    return "[Term]" in text or text.lstrip().startswith("format-version:")
+def is_obo(data: bytes) -> bool:
+    return b"[Term]" in data or b"format-version:" in data[:1000]
 
 
-def parse_obo(text: str, name: str, relations: Collection[str]) -> Draft:
+def parse_obo(data: bytes, name: str, relations: Collection[str]) -> Draft:
     """The live terms of an OBO file and its edges of the given `relations`."""
-    stanza_lines, tags, untagged = scan(text.encode(), _TAGS)
-    for line in untagged:
-        if line > text.count("\n"):
-            raise InputError(f"{name}, line {line}: the file is truncated. Download it again.")
-    stanzas, ids = tags["id"]
-    id_of = dict(zip(stanzas, map(_first_word, ids), strict=True))
-    for stanza, times in Counter(stanzas).items() if len(id_of) < len(stanzas) else ():
-        if times > 1 and stanza >= 0:
-            raise InputError(
-                f"{name}, line {stanza_lines[stanza]}: this [Term] has {times} ids. "
-                "Start each term with its own [Term] line."
-            )
-    for stanza, line in enumerate(stanza_lines):
-        if not id_of.get(stanza):
-            raise InputError(
-                f"{name}, line {line}: this [Term] has no id. Add one, or if the file is "
-                "truncated, download it again."
-            )
-    id_of.pop(-1, None)
+    try:
+        stanza_lines, tags, untagged = scan(data.removeprefix(BOM_UTF8), _TAGS)
+    except UnicodeDecodeError:
+        decode(data, name)  # raises an error that names the line
+        raise
+    if untagged and untagged[-1] > data.count(b"\n"):
+        raise InputError(f"{name}, line {untagged[-1]}: the file is truncated. Download it again.")
+    ids = _stanza_ids(*tags["id"], stanza_lines, name)
 
-    def values(tag: str) -> list[tuple[str, str]]:
-        return [(id_of[at], value) for at, value in zip(*tags[tag], strict=True) if at >= 0]
+    def column(tag: str) -> tuple[list[str], list[str]]:
+        """The term and the value on each line with this tag."""
+        stanzas, values = tags[tag]
+        in_header = bisect_left(stanzas, 0)
+        return list(map(ids.__getitem__, stanzas[in_header:])), values[in_header:]
 
-    def words(tag: str) -> list[tuple[str, str]]:
-        return [(term, _first_word(value)) for term, value in values(tag)]
+    def words(tag: str) -> Iterable[tuple[str, str]]:
+        terms, values = column(tag)
+        return zip(terms, _first_words(values), strict=True)
 
-    obsolete = {term for term, value in words("is_obsolete") if value.lower() == "true"}
-    draft = Draft(dict.fromkeys((term for term in id_of.values() if term not in obsolete), ""))
-    draft.names.update((term, _prose(value)) for term, value in values("name") if term in draft)
-    default = next(map(_first_word, tags["default-namespace"][1]), "")
-    draft.aspects = dict.fromkeys(draft.names, default) | dict(words("namespace"))
-    draft.obsolete = obsolete
+    default = next(iter(_first_words(tags["default-namespace"][1])), "")
+    draft = Draft(dict.fromkeys(ids, ""))
+    draft.aspects = dict.fromkeys(draft.names, default)
+    draft.aspects.update(words("namespace"))
+    named, names = column("name")
+    names = [_prose(text) if "}" in text or "\\" in text else text for text in names]
+    draft.names.update(zip(named, names, strict=True))
+    draft.obsolete = {term for term, value in words("is_obsolete") if value.lower() == "true"}
+    for term in draft.obsolete:
+        del draft.names[term], draft.aspects[term]
     for term, slim in words("subset"):
         draft.slims.setdefault(slim, []).append(term)
     _add_aliases(draft, words("alt_id"), words("replaced_by"))
 
-    stated = [(child, "is_a", value) for child, value in values("is_a")]
-    for child, value in values("relationship"):
-        relation, target = [*value.split(None, 1), "", ""][:2]
-        stated.append((child, _RELATIONS.get(relation, relation), target))
-    draft.stated_relations = {relation for _, relation, _ in stated}
-    wanted = [edge for edge in stated if edge[1] in relations and edge[0] not in obsolete]
-    _add_edges(draft, wanted, name, ends_cleanly=text.endswith("\n"))
+    if tags["is_a"][0]:
+        draft.stated_relations.add("is_a")
+    if "is_a" in relations:
+        draft.children, draft.parents = column("is_a")
+        draft.relations = ["is_a"] * len(draft.children)
+    for child, value in zip(*column("relationship"), strict=True):
+        relation, parent = [*value.split(None, 1), "", ""][:2]
+        relation = _RELATIONS.get(relation, relation)
+        draft.stated_relations.add(relation)
+        if relation in relations:
+            draft.parents.append(parent)
+            draft.children.append(child)
+            draft.relations.append(relation)
+    _settle_edges(draft, name, ends_cleanly=data.endswith(b"\n"))
     return draft
 
 
+def _stanza_ids(stanzas: list[int], values: list[str], lines: list[int], name: str) -> list[str]:
+    in_header = bisect_left(stanzas, 0)
+    stanzas, ids = stanzas[in_header:], _first_words(values[in_header:])
+    if stanzas != list(range(len(lines))) or not all(ids):
+        times = Counter(compress(stanzas, ids))
+        stanza = next((at for at in range(len(lines)) if times[at] != 1), stanzas[-1] if ids else 0)
+        raise InputError(
+            f"{name}, line {lines[stanza]}: this [Term] has {times[stanza]} ids. Give each term "
+            "a [Term] line and one id or, if the file is truncated, download it again."
+        )
+    return ids
+
+
+def _first_words(values: list[str]) -> list[str]:
+    """The values without their modifiers, which most files do not have."""
+    joined = "".join(values)
+    return list(map(_first_word, values)) if any(c in joined for c in " \t{") else values
+
+
 def _first_word(value: str) -> str:
-    if " " in value or "{" in value or "\t" in value:
-        return next(iter(value.partition("{")[0].split()), "")
-    return value
+    return next(iter(value.partition("{")[0].split()), "")
 
 
 def _prose(value: str) -> str:
@@ -87,7 +113,7 @@ def _prose(value: str) -> str:
 
 
 def _add_aliases(
-    draft: Draft, alt_ids: list[tuple[str, str]], replaced_by: list[tuple[str, str]]
+    draft: Draft, alt_ids: Iterable[tuple[str, str]], replaced_by: Iterable[tuple[str, str]]
 ) -> None:
     """Follow each ``alt_id`` and each chain of single replacements to a live term."""
     replacements = defaultdict(set)
@@ -98,34 +124,33 @@ def _add_aliases(
     ends: dict[str, str] = {}
     for term in successor:
         chain = set()
-        while term not in draft and term in successor and term not in ends and term not in chain:
+        while term in successor and not (term in draft.names or term in ends or term in chain):
             chain.add(term)
             term = successor[term]
         ends.update(dict.fromkeys(chain, ends.get(term, term)))
-    draft.aliases = {alias: term for alias, term in ends.items() if term in draft}
+    draft.aliases = {alias: term for alias, term in ends.items() if term in draft.names}
     draft.obsolete |= ends.keys()
 
 
-def _add_edges(
-    draft: Draft, stated: list[tuple[str, str, str]], name: str, ends_cleanly: bool
-) -> None:
+def _settle_edges(draft: Draft, name: str, ends_cleanly: bool) -> None:
+    """Look closely at each edge that is not plainly between two terms of one namespace."""
     unknown, crossing, conditional = [], [], []
-    live, aspects = draft.names, draft.aspects
-    for child, relation, value in stated:
-        parent = value
-        if parent not in live:
-            parent = _first_word(value)
-            parent = draft.aliases.get(parent, parent)
-            if "gci_" in value:
-                conditional.append(f"{child} {relation} {parent}")
-                continue
-            if parent not in live:
-                unknown.append(f"{child} {relation} {parent}")
-                continue
-        if aspects[parent] == aspects[child] or not (aspects[parent] and aspects[child]):
-            draft.edges.append((parent, child, relation))
+    aspects, stated = draft.aspects, draft.parents
+    kept = list(map(eq, map(aspects.get, stated, repeat(0)), map(aspects.get, draft.children)))
+    for k in compress(range(len(kept)), map(not_, kept)):
+        child, parent = draft.children[k], _first_word(stated[k])
+        edge = f"{child} {draft.relations[k]} {parent}"
+        parent = draft.aliases.get(parent, parent)
+        if child in draft.obsolete:
+            continue
+        if "gci_" in stated[k]:
+            conditional.append(edge)
+        elif parent not in aspects:
+            unknown.append(edge)
+        elif aspects[parent] and aspects[child] and aspects[parent] != aspects[child]:
+            crossing.append(edge)
         else:
-            crossing.append(f"{child} {relation} {parent}")
+            stated[k], kept[k] = parent, True
     # A file may lack its last newline, or some parents, but hardly both at once.
     cut_short = not ends_cleanly and len(unknown) > max(20, len(stated) // 100)
     if cut_short or 2 * len(unknown) > max(len(stated), 4):
@@ -141,3 +166,4 @@ def _add_edges(
         if dropped:
             count = counted(len(dropped), "edge")
             logger.warning("%s: dropped %s %s: %s", name, count, why, examples(dropped))
+    draft.keep_edges(kept)

@@ -57,17 +57,15 @@ def read_ontology(
 
 def _parse(path: FilePath, relations: Collection[str]) -> Draft:
     name = label(path)
-    data = bytearray()
     with open_input(path) as stream:
-        while len(data) <= MAX_BYTES and (piece := stream.read(1 << 20)):
-            data += piece
+        data = stream.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise InputError(f"{name} is over 1 GiB, the limit for an ontology. Is it the right file?")
+    if b"\n" not in data:
+        data = data.replace(b"\r", b"\n")
+    if is_obo(data):
+        return parse_obo(data, name, relations)
     text = decode(data, name)
-    if "\n" not in text:
-        text = text.replace("\r", "\n")
-    if is_obo(text):
-        return parse_obo(text, name, relations)
     if text.lstrip().startswith(("<", "{")):
         raise InputError(f"{name} looks like OWL, JSON or a web page. Use the .obo file.")
     numbered = enumerate(map(str.strip, text.splitlines()), 1)

@@ -23,7 +23,7 @@ _INLINE_WORK = 1 << 20  # in scores times cost: less than this is not worth a th
 _CHUNK_WORK = 1 << 25  # the most between two looks at Ctrl-C
 _CONVERTED_SCORES = 1 << 19  # in a chunk that has to be copied first
 _STREAMING_BYTES = 1 << 23  # a smaller result is better off in the caches
-_TILE_BYTES = 1 << 22  # a thread's tiles for a column-major matrix
+_TILE_BYTES = 6 << 20  # a thread's tiles for a column-major matrix
 _WIDEST_TILE = 16
 
 

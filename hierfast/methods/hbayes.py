@@ -52,10 +52,5 @@ class HBayes(Method):
             child_share = 1 / np.maximum(job.plan.parents.counts, 1)
         else:
             share = 1 / np.maximum(job.plan.children.counts, 1)
-        decide = job.kernels.HBayes(
-            cost.astype(job.dtype),
-            share.astype(job.dtype),
-            child_share.astype(job.dtype),
-            self.conditional,
-        )
-        return [decide] if self.conditional else [job.kernels.TopDown(), decide]
+        costs = np.column_stack([cost, share, child_share]).astype(job.dtype)
+        return [job.kernels.HBayes(costs, self.conditional)]

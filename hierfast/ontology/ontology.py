@@ -227,7 +227,7 @@ class Ontology:
 
 
 def _take(texts: Sequence[str], places: ArrayLike) -> tuple[str, ...]:
-    return tuple(map(texts.__getitem__, np.asarray(places).tolist()))
+    return tuple([texts[place] for place in np.asarray(places).tolist()])
 
 
 def _describe_cycle(
