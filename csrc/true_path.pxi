@@ -1,12 +1,5 @@
 # The bottom-up step of the true path rule ensembles.
 
-cdef struct Positives:
-    # What the positive terms below a term add up to, lane by lane.
-    vec count
-    vec weight
-    vec total
-
-
 cdef class TruePath(Step):
     """Average each term with the positive terms below it.
 
@@ -27,8 +20,8 @@ cdef class TruePath(Step):
         self.accuracy = accuracy
 
     cdef void run(self, Tile* tile) noexcept nogil:
-        cdef const real* threshold = NULL if self.threshold is None else &self.threshold[0]
-        cdef const real* accuracy = NULL if self.accuracy is None else &self.accuracy[0]
+        cdef const real* threshold = NULL if self.threshold is None else <real*>&self.threshold[0]
+        cdef const real* accuracy = NULL if self.accuracy is None else <real*>&self.accuracy[0]
         cdef bint per_term = threshold != NULL and self.threshold.shape[0] > 1
         cdef bint has_w = self.has_w
         cdef const int32_t* slots = tile.slots

@@ -1,4 +1,51 @@
+"""Consistent protein function scores over GO and other hierarchies, at memory speed."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from hierfast import methods
+from hierfast._kernels import instruction_set
 from hierfast.api.reconcile import reconcile
-from hierfast.io.ontologies import read_ontology
+from hierfast.api.violations import violations
+from hierfast.errors import CycleError, InputError
+from hierfast.labelled import Annotations, Scores
 from hierfast.ontology import Ontology
+
+if TYPE_CHECKING:
+    from hierfast.io.ontologies import read_ontology
+    from hierfast.io.sinks import write_scores
+    from hierfast.io.sources import read_scores
+
 __version__ = "0.1.0"
+
+__all__ = [
+    "Annotations",
+    "CycleError",
+    "InputError",
+    "Ontology",
+    "Scores",
+    "instruction_set",
+    "methods",
+    "read_ontology",
+    "read_scores",
+    "reconcile",
+    "violations",
+    "write_scores",
+]
+
+# These are imported on first use, which keeps `import hierfast` as quick as NumPy's.
+_DEFERRED = {
+    "read_ontology": "io.ontologies",
+    "read_scores": "io.sources",
+    "write_scores": "io.sinks",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _DEFERRED:
+        raise AttributeError(f"module 'hierfast' has no attribute {name!r}")
+    return getattr(import_module(f"hierfast.{_DEFERRED[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,11 +1,140 @@
-"""Matrices that know their proteins and terms."""
+"""Matrices that know their proteins and terms, and so align by id."""
 
-from dataclasses import dataclass
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import repeat
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hierfast.errors import InputError
+from hierfast.ontology.plan import as_ids
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
-@dataclass(frozen=True, eq=False)
-class Scores:
+@dataclass(frozen=True, eq=False, repr=False)
+class Labelled:
+    """A NumPy array or SciPy sparse array with an id for each row and column."""
+
     values: Any
-    proteins: tuple[str, ...]
-    terms: tuple[str, ...]
+    proteins: Sequence[str]
+    terms: Sequence[str]
+
+    def __post_init__(self) -> None:
+        for axis in ("proteins", "terms"):
+            ids = getattr(self, axis)
+            if not (isinstance(ids, tuple) and ids and type(ids[0]) is str):
+                object.__setattr__(self, axis, as_ids(ids))
+        values = self.values
+        values = values.tocsr() if hasattr(values, "tocsr") else np.asarray(values)
+        object.__setattr__(self, "values", values)
+        if values.shape != (len(self.proteins), len(self.terms)):
+            raise InputError(
+                f"The matrix has shape {values.shape}, but there are {len(self.proteins):,} "
+                f"protein ids and {len(self.terms):,} term ids. Give one a row and one a column."
+            )
+
+    def __repr__(self) -> str:
+        stored = f", {self.values.nnz:,} pairs" if self.is_sparse else ""
+        shape = f"{len(self.proteins):,} proteins x {len(self.terms):,} terms"
+        return f"<{type(self).__name__}: {shape}{stored}>"
+
+    @property
+    def is_sparse(self) -> bool:
+        return not isinstance(self.values, np.ndarray)
+
+    def align(
+        self, proteins: Iterable[str] | None = None, terms: Iterable[str] | None = None
+    ) -> Self:
+        """The same data on these `proteins` and `terms`; those it lacks are left empty."""
+        proteins = self.proteins if proteins is None else as_ids(proteins)
+        terms = self.terms if terms is None else as_ids(terms)
+        rows = None if proteins == self.proteins else places_of(proteins, self.proteins)
+        columns = None if terms == self.terms else places_of(terms, self.terms)
+        return replace(self, proteins=proteins, terms=terms, **self._taken(rows, columns))
+
+    def _taken(self, rows: Places | None, columns: Places | None) -> dict[str, Any]:
+        return {"values": take(self.values, rows, columns)}
+
+    def _pairs(self) -> tuple[pl.DataFrame, NDArray[Any]]:
+        import polars as pl
+        from scipy.sparse import coo_array
+
+        pairs = coo_array(self.values)
+        ids = {
+            "protein": pl.Series(self.proteins, dtype=pl.String).gather(pairs.row),
+            "term": pl.Series(self.terms, dtype=pl.String).gather(pairs.col),
+        }
+        return pl.DataFrame(ids), pairs.data
+
+
+class Scores(Labelled):
+    """Scores of `proteins` (rows) for `terms` (columns).
+
+    Sparse `values` stand for a long table: a pair that is not stored has no score.
+
+    Examples
+    --------
+    >>> scores = Scores([[0.2, 0.9], [0.5, 0.1]], proteins=["P1", "P2"], terms=["a", "b"])
+    >>> scores.align(proteins=["P2", "P3"]).values
+    array([[0.5, 0.1],
+           [0. , 0. ]])
+    """
+
+    def to_frame(self) -> pl.DataFrame:
+        """A Polars table of ``protein``, ``term`` and ``score``, without dense zeros."""
+        import polars as pl
+
+        ids, scores = self._pairs()
+        return ids.with_columns(pl.Series("score", scores))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Annotations(Labelled):
+    """Which `proteins` have which `terms`, as a sparse boolean matrix.
+
+    `negatives` has the same shape and holds the ``NOT`` annotations, if there are any.
+    """
+
+    negatives: Any = None
+
+    def to_frame(self) -> pl.DataFrame:
+        """A Polars table of ``protein`` and ``term``."""
+        ids, present = self._pairs()
+        return ids.filter(present != 0)
+
+    def _taken(self, rows: Places | None, columns: Places | None) -> dict[str, Any]:
+        negatives = None if self.negatives is None else take(self.negatives, rows, columns)
+        return {**super()._taken(rows, columns), "negatives": negatives}
+
+
+Places = NDArray[np.intp]
+
+
+def places_of(wanted: Iterable[str], ids: Sequence[str]) -> Places:
+    """Where each of `wanted` is among `ids`, or -1."""
+    index = dict(zip(ids, range(len(ids)), strict=True))
+    if len(index) < len(ids):
+        repeated = next(name for place, name in enumerate(ids) if index[name] != place)
+        raise InputError(f"{repeated!r} names more than one row or column. Keep one for each id.")
+    return np.fromiter(map(index.get, wanted, repeat(-1)), np.intp)
+
+
+def take(matrix: Any, rows: Places | None, columns: Places | None = None) -> Any:
+    """These rows and columns of a dense or CSR `matrix`, where -1 gives an empty one."""
+    for axis, places in enumerate([rows, columns]):
+        if places is None:
+            continue
+        if isinstance(matrix, np.ndarray):
+            matrix = np.pad(matrix, [(0, 1 - axis), (0, axis)]).take(places, axis)
+        else:
+            indptr = np.append(matrix.indptr, matrix.indptr[-1:][: axis == 0])
+            shape = (len(indptr) - 1, matrix.shape[1] + axis)
+            padded = type(matrix)((matrix.data, matrix.indices, indptr), shape=shape)
+            matrix = padded[:, places] if axis else padded[places]
+    return matrix

@@ -1,0 +1,1 @@
+"""The public functions. They choose the driver for what the user gave."""

@@ -1,12 +1,15 @@
 """Make scores consistent."""
 
 from collections.abc import Iterable
+from dataclasses import replace
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
 from hierfast.api.arrays import is_instance, unwrap
 from hierfast.errors import InputError
+from hierfast.labelled import Scores
 from hierfast.methods import Method, get_method
 from hierfast.methods.dense import DenseSweep, Matrix, result_dtype, working_dtype
 from hierfast.methods.method import Job
@@ -23,16 +26,80 @@ def reconcile(
     n_jobs: int | None = None,
     **parameters: Any,
 ) -> Any:
-    """Make `scores` obey the hierarchy: no term ends above any of its ancestors."""
+    """Make `scores` obey the hierarchy: no term ends above any of its ancestors.
+
+    Parameters
+    ----------
+    scores : array-like of shape (n_proteins, n_terms) or (n_terms,)
+        A NumPy array in any memory order, a data frame, a CPU tensor or `Scores`.
+    ontology : Ontology
+    method : str or Method
+        A name from `hierfast.methods.METHODS`, or a method object.
+    terms : sequence of str, optional
+        The id of each column: any of the ontology's terms, in any order. Data frames
+        name their own columns; otherwise the default is ``ontology.terms``.
+    out : array, optional
+        Where to put the result; it may be `scores` itself.
+    n_jobs : int, optional
+        Threads to use; by default, the cores that this process may use.
+    **parameters
+        The method's parameters, such as ``w=0.7`` for ``"tpr-w"``.
+
+    Returns
+    -------
+    The same kind of thing as `scores`, in the same order. Floats keep their dtype;
+    integers and booleans give float64.
+
+    Examples
+    --------
+    >>> toy = Ontology.from_edges([("a", "b"), ("a", "c")])
+    >>> reconcile([0.4, 0.8, 0.1], toy)
+    array([0.6, 0.6, 0.1])
+    >>> reconcile([[0.8, 0.4]], toy, "htd", terms=["b", "a"])
+    array([[0.4, 0.4]])
+    """
     method = get_method(method, **parameters)
     given = unwrap(scores)
     values = given.values
     job = Job(ontology, given.plan(ontology, terms), working_dtype(values.dtype))
-    steps = job.steps_of(method)
     sweep = DenseSweep(job, values, given.proteins, method.any_range, n_jobs)
-    if out is None:
+    if out is None or is_instance(out, "pandas", "DataFrame", "Series"):
         result = np.empty_like(values, result_dtype(values.dtype))
-        sweep.run(steps, result, cost=method.cost)
-        return given.wrap(result)
-    sweep.run(steps, out, cost=method.cost)
+        sweep.run(job.steps_of(method), result, cost=method.cost)
+        return given.wrap(result) if out is None else _assign(out, given.wrap(result))
+    _sweep_into(_writable(out, values), sweep, method)
     return out
+
+
+def _assign(frame: Any, result: Any) -> Any:
+    """pandas does not let anyone write to its arrays, so it has to do so itself."""
+    if not all(a.equals(b) for a, b in zip_longest(frame.axes, getattr(result, "axes", ()))):
+        raise InputError("out must have the same index and columns as the scores.")
+    frame.iloc[:] = result
+    return frame
+
+
+def _writable(out: Any, scores: Matrix) -> Matrix:
+    dtype = result_dtype(scores.dtype)
+    is_tensor = is_instance(out, "torch", "Tensor") and str(out.dtype) == f"torch.{dtype}"
+    target = unwrap(out).values if is_tensor or isinstance(out, np.ndarray | Scores) else None
+    if not isinstance(target, np.ndarray) or (target.shape, target.dtype) != (scores.shape, dtype):
+        raise InputError(f"out must be an array of shape {scores.shape} and dtype {dtype}.")
+    if not target.flags.writeable:
+        raise InputError("out is read-only. Give a writable array, or leave out out=.")
+    return target
+
+
+def _sweep_into(out: Matrix, sweep: DenseSweep, method: Method) -> None:
+    steps, scores = sweep.job.steps_of(method), sweep.scores
+    if not np.may_share_memory(out, scores):
+        sweep.run(steps, out, cost=method.cost)
+        return
+    if (out.ctypes.data, out.strides) != (scores.ctypes.data, scores.strides):
+        sweep = replace(sweep, scores=scores.copy())
+    sweep.run([])  # only checks, so that bad input changes nothing
+    try:
+        sweep.run(steps, out, cost=method.cost)
+    except KeyboardInterrupt as interrupt:
+        interrupt.add_note("Reconciling in place is partly done: only some rows were changed.")
+        raise

@@ -1,0 +1,53 @@
+"""The ``hierfast`` command. Each subcommand parses, calls the library and prints."""
+
+import logging
+from importlib import import_module
+from typing import Any
+
+import click
+
+from hierfast import __version__, instruction_set
+from hierfast.errors import InputError
+
+_COMMANDS = ["reconcile", "demo"]
+
+
+class Refusal(click.ClickException):
+    exit_code = 2
+
+
+class _Commands(click.Group):
+    """Imports only the command that is run, and turns bad input into a plain message."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return _COMMANDS
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        known = cmd_name in _COMMANDS
+        return import_module(f"{__name__}.{cmd_name}").command if known else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            raise Refusal(str(error)) from None
+        except BrokenPipeError:
+            raise  # click ends quietly, as `| head` expects
+        except OSError as error:
+            place = f"{error.filename}: " if error.filename else ""
+            raise Refusal(f"{place}{error.strerror or error}.") from None
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        click.echo(record.getMessage(), err=True)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, message=f"hierfast %(version)s ({instruction_set})")
+@click.pass_context
+def main(context: click.Context) -> None:
+    """Make protein function scores obey their ontology."""
+    logger, handler = logging.getLogger("hierfast"), _Notes()
+    logger.addHandler(handler)
+    context.call_on_close(lambda: logger.removeHandler(handler))

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from hierfast._kernels.protocol import Step
 
 Matrix = NDArray[Any]
-Progress = Callable[[int], object]
 
 _INLINE_WORK = 1 << 20  # in scores times cost: less than this is not worth a thread
 _CHUNK_WORK = 1 << 25  # the most between two looks at Ctrl-C
@@ -25,6 +24,7 @@ _CONVERTED_SCORES = 1 << 19  # in a chunk that has to be copied first
 _STREAMING_BYTES = 1 << 23  # a smaller result is better off in the caches
 _TILE_BYTES = 6 << 20  # a thread's tiles for a column-major matrix
 _WIDEST_TILE = 16
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 def result_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -66,7 +66,6 @@ class DenseSweep:
         out: Matrix | None = None,
         *,
         cost: int = 1,
-        progress: Progress | None = None,
     ) -> None:
         """Check the scores, run `steps` on them and write the result to `out`, if any."""
         job, scores = self.job, self.scores
@@ -94,8 +93,6 @@ class DenseSweep:
                     raise self._first_fault(start, stop)
                 if target is not None and not writes:
                     target[...] = written
-                if progress:
-                    progress(stop - start)
 
             return work
 
@@ -104,6 +101,13 @@ class DenseSweep:
             work = min(work, _CONVERTED_SCORES)
         n_tiles = max(1, work // scores.shape[1] // _WIDEST_TILE)
         spread(make_worker, len(scores), n_tiles * _WIDEST_TILE, n_threads)
+
+    def by_slot(self, row: int) -> Matrix:
+        """One protein's scores as the steps see them."""
+        plan = self.job.plan
+        scores: Matrix = self.scores[row, plan.slot_columns].astype(self.job.dtype)
+        np.maximum.at(scores, plan.merged[:, 0], scores[plan.merged[:, 1]])
+        return scores
 
     def _range(self) -> tuple[float, float]:
         if not self.any_range:
@@ -119,9 +123,6 @@ class DenseSweep:
                 protein = f"in row {row}" if self.proteins is None else self.proteins[row]
                 return bad_score(self.scores[row, column], protein, self.job.plan.columns[column])
         return InputError("The scores changed while they were being read.")
-
-
-_FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 def _is_direct(matrix: Matrix, dtype: np.dtype[Any]) -> bool:

@@ -1,0 +1,63 @@
+"""Arguments that several commands share."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import click
+
+from hierfast.io.ontologies import RELATIONS, read_ontology
+
+Command = Callable[..., Any]
+
+INPUT = click.Path(exists=True, allow_dash=True)
+
+
+def combine(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+def ontology_argument(command: Command) -> Command:
+    """Add ONTOLOGY and the options for reading it; `command` gets the `Ontology`."""
+
+    @click.argument("ontology", type=INPUT)
+    @click.option(
+        "--relations",
+        default=",".join(RELATIONS),
+        show_default=True,
+        help="The relations that make a term a parent.",
+    )
+    @click.option(
+        "--drop-edge",
+        nargs=2,
+        multiple=True,
+        metavar="PARENT CHILD",
+        help="Leave this edge out, for example to break a cycle.",
+    )
+    @wraps(command)
+    def read(ontology: str, relations: str, drop_edge: list[tuple[str, str]], **rest: Any) -> Any:
+        followed = relations.replace(",", " ").split()
+        return command(read_ontology(ontology, relations=followed, drop_edges=drop_edge), **rest)
+
+    return read
+
+
+id_options = combine(
+    click.option("--terms", type=INPUT, help="For .npy scores: a file of one id a column."),
+    click.option("--proteins", type=INPUT, help="For .npy scores: a file of one id a row."),
+)
+
+output_option = click.option(
+    "-o",
+    "--output",
+    required=True,
+    type=click.Path(allow_dash=True),
+    help="The file to write, or - for standard output. Its extension chooses the format.",
+)
+
+jobs_option = click.option("-j", "--jobs", "n_jobs", type=int, help="Threads.  [default: all cores]")

@@ -1,0 +1,151 @@
+"""NumPy's own files: ``.npy`` with lists of ids beside it, and ``.npz``."""
+
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from io import BytesIO
+from typing import IO, Any
+
+import numpy as np
+from numpy.lib import format as npy_format
+
+from hierfast.errors import InputError
+from hierfast.io.dialect import column_key
+from hierfast.io.files import FilePath, read_lines
+from hierfast.labelled import Scores
+
+BATCH_BYTES = 1 << 26
+_ID_HEADERS = {"term", "terms", "termid", "go", "goid", "goterm", "protein", "proteins", "entryid"}
+
+
+def read_ids(path: FilePath, expected: int | None = None) -> tuple[str, ...]:
+    """The first word of each line of a text file, or the items of a ``.npy`` file."""
+    if str(path).endswith(".npy"):
+        with _readable(str(path)):
+            return _as_text(np.load(path))
+    lines = [line.replace(",", " ").replace(";", " ").split() for line in read_lines(path)]
+    words = lines[0] if len(lines) == 1 and len(lines[0]) == expected else [w[0] for w in lines if w]
+    ids = tuple(word.strip('"') for word in words)
+    has_header = ids and len(ids) != expected and column_key(ids[0]) in {*_ID_HEADERS, "id", "x"}
+    return ids[1:] if has_header else ids
+
+
+@contextmanager
+def _readable(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error, NotImplementedError) as error:
+        if "Object arrays" in str(error):
+            raise InputError(
+                f"{name} holds Python objects, and loading those can run code. "
+                "Save ids as text, with np.array(ids, dtype=str)."
+            ) from None
+        raise InputError(f"{name} is truncated or damaged ({error}). Save it again.") from None
+
+
+def _as_text(ids: np.ndarray) -> tuple[str, ...]:
+    return tuple(np.char.strip(ids.ravel().astype(str)).tolist())
+
+
+def _numbers(start: int, stop: int) -> tuple[str, ...]:
+    return tuple(map(str, range(start, stop)))
+
+
+def _as_matrix(shape: tuple[int, ...], name: str) -> tuple[int, int]:
+    if len(shape) not in (1, 2):
+        raise InputError(f"{name} has shape {shape}. Save a matrix of proteins by terms.")
+    return (shape[0] if len(shape) == 2 else 1), shape[-1]
+
+
+def _require_ids(ids: Sequence[str], expected: int, name: str, axis: str) -> None:
+    if len(ids) != expected:
+        raise InputError(
+            f"{name} has {expected:,} {'rows' if axis == 'proteins' else 'columns'}, but "
+            f"{len(ids):,} {axis} are named. Give a file of one id for each, with --{axis}."
+        )
+
+
+def read_npz(stream: IO[bytes], name: str, terms: FilePath | None, proteins: FilePath | None) -> Scores:
+    """The arrays ``scores``, ``terms`` and ``proteins``; files may supply the ids instead."""
+    with _readable(name), np.load(stream if stream.seekable() else BytesIO(stream.read())) as file:
+        arrays = {key: file[key] for key in ("scores", "terms", "proteins") if key in file}
+        held = ", ".join(file)
+    if "scores" not in arrays or not ("terms" in arrays or terms):
+        raise InputError(
+            f"{name} holds the arrays {held}. It needs 'scores', 'terms' and, to name the rows, "
+            "'proteins'."
+        )
+    shape = _as_matrix(arrays["scores"].shape, name)
+    ids = []
+    for axis, path, size in zip(("proteins", "terms"), (proteins, terms), shape, strict=True):
+        if axis in arrays:
+            ids.append(_as_text(arrays[axis]))
+            if path and read_ids(path, size) != ids[-1]:
+                raise InputError(f"{name} names its own {axis}, and {path} differs. Omit it.")
+        else:
+            ids.append(read_ids(path, size) if path else _numbers(0, size))
+        _require_ids(ids[-1], size, name, axis)
+    return Scores(arrays["scores"].reshape(shape), *ids)
+
+
+def write_npz(stream: IO[bytes], scores: Scores) -> None:
+    proteins, terms = np.array(scores.proteins, str), np.array(scores.terms, str)
+    np.savez(stream, scores=scores.values, proteins=proteins, terms=terms)
+
+
+class NpyReader:
+    """A ``.npy`` file, read in batches of rows so that memory stays flat."""
+
+    def __init__(
+        self,
+        stream: IO[bytes],
+        name: str,
+        terms: FilePath | Sequence[str],
+        proteins: FilePath | None,
+    ) -> None:
+        self._stream, self._name = stream, name
+        with _readable(name):
+            old = npy_format.read_magic(stream) == (1, 0)
+            read = npy_format.read_array_header_1_0 if old else npy_format.read_array_header_2_0
+            shape, self._by_column, self._dtype = read(stream)
+        if self._dtype.kind not in "biuf":
+            raise InputError(f"{name} holds {self._dtype}, not numbers. Save a matrix of scores.")
+        self.n_proteins, n_terms = _as_matrix(shape, name)
+        self._terms = terms if isinstance(terms, tuple) else read_ids(str(terms), n_terms)
+        self._proteins = read_ids(proteins, self.n_proteins) if proteins else None
+        _require_ids(self._terms, n_terms, name, "terms")
+        if self._proteins is not None:
+            _require_ids(self._proteins, self.n_proteins, name, "proteins")
+
+    def __iter__(self) -> Iterator[Scores]:
+        n_terms, size = len(self._terms), self._dtype.itemsize
+        step = max(1, BATCH_BYTES // max(1, n_terms * size))
+        if self._by_column and not self._stream.seekable():
+            step = max(1, self.n_proteins)
+        origin = self._stream.tell() if self._stream.seekable() else 0
+        for start in range(0, max(1, self.n_proteins), step):
+            stop = min(start + step, self.n_proteins)
+            values = np.empty((stop - start, n_terms), self._dtype, "F" if self._by_column else "C")
+            if self._by_column and step < self.n_proteins:
+                for column in range(n_terms):
+                    self._stream.seek(origin + (column * self.n_proteins + start) * size)
+                    self._fill(values[:, column])
+            else:
+                self._fill(values.ravel("K"))
+            proteins = self._proteins[start:stop] if self._proteins else _numbers(start, stop)
+            yield Scores(values, proteins, self._terms)
+
+    def _fill(self, values: np.ndarray) -> None:
+        stream: Any = self._stream
+        if stream.readinto(values.view(np.uint8)) < values.nbytes:
+            raise InputError(f"{self._name} is truncated: scores are missing. Copy it again.")
+
+
+def npy_header(dtype: np.dtype[Any], n_proteins: int, n_terms: int) -> bytes:
+    """NumPy pads it so that its length does not depend on the number of rows."""
+    header = BytesIO()
+    descr = npy_format.dtype_to_descr(dtype)
+    fields = {"descr": descr, "fortran_order": False, "shape": (n_proteins, n_terms)}
+    npy_format.write_array_header_1_0(header, fields)
+    return header.getvalue()

@@ -1,0 +1,107 @@
+"""Turns the blocks of a long text table into columns, with a line number for each row."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+import polars as pl
+
+from hierfast.io.dialect import column_key
+from hierfast.io.files import decode
+from hierfast.io.table import CAFA_KEYWORDS, Block, Table
+
+_ROLES = {
+    "term": re.compile(r"(go|hpo?|ec|funcat)?(terms?|class|label|function|annotation)(ids?)?|go(ids?)?"),
+    "score": re.compile(r".*(score|prob|conf).*|pred(iction)?s?|value|p"),
+    "protein": re.compile(r"(protein|entry|target|gene|query|seq|uniprot|acc).*|id"),
+}
+_NOT_A_ROW = rf'^(?:[#!]|[\s,;"]*$|(?:{"|".join(CAFA_KEYWORDS)})(?:[\s,]|$))'
+
+
+def named_columns(header: list[str], roles: list[str]) -> list[int] | None:
+    """Where a `header` puts each of `roles`, or None if it does not name them.
+
+    One role may go by any name, and then takes the first column that is left.
+    """
+    found: dict[str, int] = {}
+    keys = list(map(column_key, header))
+    for role, pattern in _ROLES.items():
+        places = [k for k, key in enumerate(keys) if pattern.fullmatch(key)]
+        if role in roles and (free := [k for k in places if k not in found.values()]):
+            found[role] = free[0]
+    left = [k for k, key in enumerate(keys) if key and k not in found.values()]
+    if "term" not in found or len(found) + min(len(left), 1) < len(roles):
+        return None
+    return [found[role] if role in found else left[0] for role in roles]
+
+
+def read_rows(table: Table, columns: Mapping[str, int], score: str | None = None) -> Iterator[pl.DataFrame]:
+    """Frames with the text of `columns` and ``line``. A missing field is null.
+
+    The column `score` is read as numbers, unless one of them is not: then it is text.
+    Fields may still have blanks around them.
+    """
+    for block in table.blocks():
+        frame = _parse_clean(table, block, columns, score)
+        yield _parse_by_line(table, block, columns) if frame is None else frame
+
+
+def _parse_clean(
+    table: Table, block: Block, columns: Mapping[str, int], score: str | None
+) -> pl.DataFrame | None:
+    """The fast way, or None if anything in the block needs a closer look."""
+    separator, data = table.dialect.separator, block.data
+    if b"#" in data or b'"' in data or data.startswith(b"!") or (b"!" in data and b"\n!" in data):
+        return None
+    if b"\t" in data if separator == " " else score is not None and separator == ";":
+        return None
+    names = {place: name for name, place in columns.items()}
+    schema = {names.get(k, str(k)): pl.String for k in range(max(names) + 1)}
+    try:
+        frame = pl.read_csv(
+            data,
+            has_header=False,
+            separator=separator,
+            quote_char=None,
+            schema=schema | ({score: pl.Float64} if score else {}),
+            truncate_ragged_lines=True,
+            extra_columns="ignore",
+        )
+    except pl.exceptions.PolarsError:
+        return None
+    checked = frame if separator == " " else frame.select(list(columns))
+    if len(frame) != block.n_lines or any(column.has_nulls() for column in checked):
+        return None
+    return frame.select(list(columns)).with_row_index("line", block.first_line)
+
+
+def _parse_by_line(table: Table, block: Block, columns: Mapping[str, int]) -> pl.DataFrame:
+    separator = table.dialect.separator
+    text = pl.Series("text", [decode(block.data, table.name, block.first_line)]).str.split("\n")
+    lines = text.explode().to_frame().with_row_index("line", block.first_line)
+    line = pl.col("text").str.strip_chars_end().str.strip_chars_start(" \ufeff")
+    words = line.str.extract_all(r'"[^"]*"|\S+')
+    if separator == " ":
+        fields = words
+    elif b'"' in block.data:
+        field = rf' *"(?:[^"]|"")*" *{separator}|[^{separator}]*{separator}'
+        fields = (line + separator).str.extract_all(field)
+    else:
+        fields = line.str.split(separator)
+    if separator == "\t":
+        # People who type a table mix tabs with spaces.
+        fields = pl.when(fields.list.len() > max(columns.values())).then(fields).otherwise(words)
+
+    def text_of(place: int) -> pl.Expr:
+        field = pl.col("text").list.get(place, null_on_oob=True).str.strip_chars(" \t" + separator)
+        if b'"' in block.data:
+            unquoted = field.str.slice(1).str.strip_suffix('"').str.replace_all('""', '"')
+            field = pl.when(field.str.contains('^".*"$')).then(unquoted).otherwise(field)
+        return field.replace("", None)
+
+    return (
+        lines.lazy()
+        .filter(~line.str.contains(_NOT_A_ROW))
+        .with_columns(fields)
+        .select("line", **{name: text_of(place) for name, place in columns.items()})
+        .collect()
+    )

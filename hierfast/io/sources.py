@@ -1,0 +1,110 @@
+"""Opens a file of scores, whichever format it is in."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from hierfast.errors import InputError
+from hierfast.io.dialect import is_number
+from hierfast.io.files import FilePath, label, open_input
+from hierfast.io.npy import NpyReader, read_npz
+from hierfast.io.table import Table
+from hierfast.labelled import Scores
+from hierfast.ontology import Ontology
+
+Layout = Literal["wide", "long"]
+
+
+@dataclass(frozen=True)
+class Source:
+    """Scores in one or more batches, each with all the scores of its proteins."""
+
+    batches: Iterable[Scores]
+    layout: Layout = "wide"
+    n_proteins: int | None = None
+    """None where the file does not say."""
+
+
+def read_scores(
+    path: FilePath,
+    ontology: Ontology | None = None,
+    *,
+    terms: FilePath | None = None,
+    proteins: FilePath | None = None,
+) -> Scores:
+    """Read a long or wide table, Parquet, ``.npz`` or ``.npy`` file of scores.
+
+    A long table gives sparse `Scores`, and the others dense ones. The content decides
+    the format. A file may be gzipped, and ``"-"`` is standard input.
+
+    Parameters
+    ----------
+    path : path
+    ontology : Ontology, optional
+        With it, a long table's columns are ``ontology.terms``: old ids are remapped,
+        and rows with unknown ids are dropped and reported.
+    terms, proteins : path, optional
+        Files of ids for the columns and rows of a ``.npy`` file. For ``x.npy`` they
+        default to ``x.terms.txt`` and ``x.proteins.txt``, where those exist.
+    """
+    with open_scores(path, ontology, terms=terms, proteins=proteins) as source:
+        return stack(list(source.batches))
+
+
+def stack(batches: list[Scores]) -> Scores:
+    """Batches over the same terms as one."""
+    if len(batches) == 1:
+        return batches[0]
+    parts = [batch.values for batch in batches]
+    if batches[0].is_sparse:
+        from scipy.sparse import vstack
+
+        values = vstack(parts, format="csr")
+    else:
+        values = np.concatenate(parts)
+    return Scores(values, tuple(p for batch in batches for p in batch.proteins), batches[0].terms)
+
+
+def id_file(path: FilePath, axis: str) -> Path:
+    """Where the ids of the `axis`, "terms" or "proteins", of a ``.npy`` file are kept."""
+    return Path(str(path).removesuffix(".gz")).with_suffix(f".{axis}.txt")
+
+
+@contextmanager
+def open_scores(
+    path: FilePath,
+    ontology: Ontology | None = None,
+    *,
+    terms: FilePath | None = None,
+    proteins: FilePath | None = None,
+) -> Iterator[Source]:
+    """Like `read_scores`, but a batch of proteins at a time."""
+    name = label(path)
+    with open_input(path) as stream:
+        magic = stream.peek(6)[:6]
+        if magic == b"\x93NUMPY":
+            terms, proteins = (
+                given or (id_file(path, axis) if id_file(path, axis).is_file() else None)
+                for axis, given in [("terms", terms), ("proteins", proteins)]
+            )
+            reader = NpyReader(stream, name, terms or (ontology.terms if ontology else ()), proteins)
+            yield Source(reader, n_proteins=reader.n_proteins)
+        elif magic.startswith(b"PK\x03\x04"):
+            scores = read_npz(stream, name, terms, proteins)
+            yield Source([scores], n_proteins=len(scores.proteins))
+        elif terms or proteins:
+            raise InputError(f"{name} is no .npy file. Leave out --terms and --proteins.")
+        else:
+            yield _open_text(Table(stream, name, least=3), ontology)
+
+
+def _open_text(table: Table, ontology: Ontology | None) -> Source:
+    from hierfast.io.wide import read_wide
+
+    if not table.head:
+        raise InputError(f"{table.name} holds no scores. Check that it was written in full.")
+    return Source(read_wide(table, ontology))
