@@ -44,6 +44,42 @@ cdef class BottomUp(Step):
         bottom_up(tile, tile.scores, tile.scores)
 
 
+cdef class Blend(Step):
+    """w * (the bottom-up maximum) + (1 - w) * (the top-down minimum)."""
+
+    cdef real w
+
+    def __init__(self, real w):
+        self.n_spare = 1
+        self.w = w
+
+    cdef void run(self, Tile* tile) noexcept nogil:
+        cdef Relation parents = tile.parents
+        cdef vec* hi = tile.scores
+        cdef vec* inner_lo = tile.spare
+        cdef vec w = splat(self.w), rest = splat(1) - w, lo
+        cdef int i, n_inner = tile.n_inner
+        for i in range(n_inner):
+            inner_lo[i] = lowest(inner_lo, parents, i, hi[i])
+        bottom_up(tile, hi, hi)
+        for i in range(tile.n_terms):
+            lo = inner_lo[i] if i < n_inner else lowest(inner_lo, parents, i, hi[i])
+            # Clamping undoes the rounding where the two bounds agree.
+            hi[i] = minimum(maximum(w * hi[i] + rest * lo, lo), hi[i])
+
+
+cdef class MostSpecific(Step):
+    """Zero each term that has a descendant above zero."""
+
+    cdef void run(self, Tile* tile) noexcept nogil:
+        cdef vec* q = tile.scores
+        cdef vec zero = splat(0)
+        cdef int i
+        bottom_up(tile, q, q)
+        for i in range(tile.n_inner):
+            q[i] = where(above(highest(q, tile.children, i, zero), zero), zero, q[i])
+
+
 cdef class CountViolations(Step):
     """Write, for each protein, the number of edges whose child outscores its parent."""
 

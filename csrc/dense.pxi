@@ -98,6 +98,7 @@ cdef class DenseDriver(Driver):
                 done = cut(target, start, size)
                 start += size
             fence()
+        self.raise_failure()
         return not self.refused
 
     cdef void sweep(self) noexcept nogil:

@@ -11,19 +11,35 @@ cdef struct OpenEdges:
     PyObject* pool
 
 
+cdef inline double logit(double p) noexcept nogil:
+    p = min(max(p, 1e-7), 1 - 1e-7)
+    return log(p / (1 - p))
+
+
+cdef void label(vec* scores, int n) noexcept nogil:
+    cdef int i
+    for i in range(n):
+        scores[i] = where(above(scores[i], splat(0.5)), splat(1), splat(0))
+
+
 cdef class Project(Step):
     """Replace the scores by the nearest consistent ones under `weights`.
 
     The answer lies between the top-down minimum `lo` and the bottom-up maximum `hi`,
     so an edge with lo[parent] >= hi[child] never binds. Few edges of real scores are
     left after that.
+
+    Unless `exact`, GPAV solves what is left. With `logits`, those are what is
+    projected, and with `labels` too, only their sign is wanted.
     """
 
     cdef const double[::1] weights
+    cdef bint exact, logits, labels
 
-    def __init__(self, const double[::1] weights):
+    def __init__(self, const double[::1] weights, bint exact, bint logits, bint labels):
         self.n_spare = 2
         self.weights = weights
+        self.exact, self.logits, self.labels = exact, logits, labels
 
     cdef void* scratch(self, plan, list arena) except? NULL:
         cdef Py_ssize_t n_terms = len(plan.slots) + 1, n_edges = len(plan.parents.indices) + 1
@@ -46,8 +62,11 @@ cdef class Project(Step):
         cdef vec* hi = tile.spare + tile.n_terms
         cdef unsigned lanes, open_lanes = 0
         cdef int child, parent, k, lane, n_edges = 0
-        top_down(tile, tile.scores, lo)
         bottom_up(tile, tile.scores, hi)
+        set_absent(tile, INFINITY)
+        top_down(tile, tile.scores, lo)
+        if self.labels:
+            label(tile.spare, 2 * tile.n_terms)
         memset(edges.term_lanes, 0, tile.n_terms * sizeof(uint16_t))
         for child in range(tile.n_terms):
             for k in range(parents.start[child], parents.start[child + 1]):
@@ -63,6 +82,8 @@ cdef class Project(Step):
         for lane in range(tile.n_proteins):
             if open_lanes >> lane & 1:
                 self.solve(tile, <Pool>edges.pool, n_edges, lane)
+        if self.labels:
+            label(tile.scores, tile.n_terms)
         # Means that should tie can differ in their last bit.
         top_down(tile, tile.scores, tile.scores)
 
@@ -70,6 +91,9 @@ cdef class Project(Step):
         cdef OpenEdges edges = (<OpenEdges*>tile.scratch)[0]
         cdef Problem* problem = &pool.problem
         cdef real* scores = <real*>tile.scores + lane
+        cdef real* lo = <real*>tile.spare + lane
+        cdef real* hi = lo + tile.n_terms * LANES
+        cdef double value
         cdef int i, k, n = 0, m = 0
         for i in range(tile.n_terms):
             edges.members[n] = i
@@ -77,8 +101,11 @@ cdef class Project(Step):
         for k in range(n):
             i = edges.members[k]
             edges.places[i] = k
-            problem.score[k] = scores[i * LANES]
-            problem.weight[k] = self.weights[tile.slots[i]]
+            if tile.stored and not tile.stored[i] >> lane & 1:
+                value, problem.weight[k] = hi[i * LANES], 0
+            else:
+                value, problem.weight[k] = scores[i * LANES], self.weights[tile.slots[i]]
+            problem.score[k] = logit(value) if self.logits else value
         for k in range(n_edges):
             problem.child[m] = k
             m += edges.lanes[k] >> lane & 1
@@ -86,6 +113,13 @@ cdef class Project(Step):
             problem.parent[k] = edges.places[edges.parents[problem.child[k]]]
             problem.child[k] = edges.places[edges.children[problem.child[k]]]
         problem.n_terms, problem.n_edges = n, m
-        pool.project()
+        if self.exact:
+            pool.project()
+        else:
+            pool.approximate()
         for k in range(n):
-            scores[edges.members[k] * LANES] = <real>problem.value[k]
+            i, value = edges.members[k] * LANES, problem.value[k]
+            if value != problem.score[k] and problem.weight[k] > 0:
+                if self.logits:
+                    value = <double>(value > 0) if self.labels else 1 / (1 + exp(-value))
+                scores[i] = min(max(<real>value, lo[i]), hi[i])

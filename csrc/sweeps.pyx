@@ -7,19 +7,24 @@ the scores came from.
 
 cimport cython
 from cpython.ref cimport PyObject
-from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, int64_t, uint16_t, uintptr_t
+from libc.math cimport INFINITY, exp, log
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t, uintptr_t
+from libc.stdlib cimport abs
 from libc.string cimport memcpy, memset
 
-from arena cimport allocate
+from arena cimport allocate, allocate_zeros
 from hierfast._kernels.pooling cimport Pool
 from problem cimport Problem
-from relation cimport Relation, borrow
+from relation cimport Relation, borrow, invert
 from simd cimport *
 
 include "tile.pxi"
 include "bounds.pxi"
+include "absent.pxi"
+include "products.pxi"
 include "true_path.pxi"
 include "hbayes.pxi"
 include "projection.pxi"
+include "rule.pxi"
 include "dense.pxi"
+include "sparse.pxi"

@@ -1,11 +1,18 @@
 # The bottom-up step of the true path rule ensembles.
 
+cdef inline void add_if_above(vec score, vec bar, vec* total, vec* count) noexcept nogil:
+    cdef mask positive = above(score, bar)
+    total[0] = total[0] + where(positive, score, splat(0))
+    count[0] = count[0] + where(positive, splat(1), splat(0))
+
+
 cdef class TruePath(Step):
     """Average each term with the positive terms below it.
 
     With `w` the term weighs `w` against their mean; without, as much as any one of
     them. A term is positive above its `threshold` or, without one, above the term
-    it would lift. `accuracy` weights the mean.
+    it would lift. `accuracy` weights the mean. The terms below are the children, or
+    all `descendants`.
     """
 
     cdef bint has_w
@@ -13,7 +20,8 @@ cdef class TruePath(Step):
     cdef const real[::1] threshold
     cdef const real[::1] accuracy
 
-    def __init__(self, w, const real[::1] threshold, const real[::1] accuracy):
+    def __init__(self, w, const real[::1] threshold, const real[::1] accuracy, bint descendants):
+        self.needs_descendants = descendants
         self.has_w = w is not None
         self.w = w or 0
         self.threshold = threshold
@@ -25,7 +33,7 @@ cdef class TruePath(Step):
         cdef bint per_term = threshold != NULL and self.threshold.shape[0] > 1
         cdef bint has_w = self.has_w
         cdef const int32_t* slots = tile.slots
-        cdef Relation below = tile.children
+        cdef Relation below = tile.descendants if self.needs_descendants else tile.children
         cdef vec* b = tile.scores
         cdef vec zero = splat(0), one = splat(1), w = splat(self.w)
         cdef vec p, bar, count, weight, total, share, lifted
@@ -45,10 +53,7 @@ cdef class TruePath(Step):
                     total = total + share * b[j]
             else:
                 for k in range(below.start[i], below.start[i + 1]):
-                    j = below.terms[k]
-                    positive = above(b[j], bar)
-                    count = count + where(positive, one, zero)
-                    total = total + where(positive, b[j], zero)
+                    add_if_above(b[below.terms[k]], bar, &total, &count)
                 weight = count
             if has_w:
                 lifted = w * p + (one - w) * (total / weight)
@@ -56,4 +61,36 @@ cdef class TruePath(Step):
                 lifted = minimum((p + total * (count / weight)) / (one + count), one)
             else:
                 lifted = (p + total) / (one + count)
-            b[i] = where(above(weight, zero), lifted, p)
+            b[i] = or_highest_child(tile, i, where(above(weight, zero), lifted, p))
+
+
+cdef class TruePathTau(Step):
+    """Mix the threshold-free rule over the children, by `tau`, with that over the rest below."""
+
+    cdef real tau
+
+    def __init__(self, real tau):
+        self.needs_descendants = True
+        self.tau = tau
+
+    cdef void run(self, Tile* tile) noexcept nogil:
+        cdef Relation children = tile.children, below = tile.descendants
+        cdef vec* b = tile.scores
+        cdef vec tau = splat(self.tau), p, near, far, n_near, n_far, mixed
+        cdef int i, k, child, at
+        for i in reversed(range(tile.n_inner)):
+            p = near = far = b[i]
+            n_near = n_far = splat(1)
+            at = below.start[i]
+            for k in range(children.start[i], children.start[i + 1]):
+                child = children.terms[k]
+                add_if_above(b[child], p, &near, &n_near)
+                while below.terms[at] != child:
+                    add_if_above(b[below.terms[at]], p, &far, &n_far)
+                    at += 1
+                at += 1
+            for k in range(at, below.start[i + 1]):
+                add_if_above(b[below.terms[k]], p, &far, &n_far)
+            near, far = near / n_near, far / n_far
+            mixed = minimum(far + tau * (near - far), splat(1))
+            b[i] = or_highest_child(tile, i, mixed)

@@ -9,9 +9,15 @@ from hierfast.api.reconcile import reconcile
 from hierfast.api.violations import violations
 from hierfast.errors import CycleError, InputError
 from hierfast.labelled import Annotations, Scores
+from hierfast.methods import Rule
 from hierfast.ontology import Ontology
 
 if TYPE_CHECKING:
+    from hierfast.api.combine import average, normalise
+    from hierfast.api.propagate import propagate, to_slim
+    from hierfast.api.select import forbid, select
+    from hierfast.api.submission import write_cafa
+    from hierfast.io.annotations import read_annotations, write_annotations
     from hierfast.io.ontologies import read_ontology
     from hierfast.io.sinks import write_scores
     from hierfast.io.sources import read_scores
@@ -23,18 +29,37 @@ __all__ = [
     "CycleError",
     "InputError",
     "Ontology",
+    "Rule",
     "Scores",
+    "average",
+    "forbid",
     "instruction_set",
     "methods",
+    "normalise",
+    "propagate",
+    "read_annotations",
     "read_ontology",
     "read_scores",
     "reconcile",
+    "select",
+    "to_slim",
     "violations",
+    "write_annotations",
+    "write_cafa",
     "write_scores",
 ]
 
 # These are imported on first use, which keeps `import hierfast` as quick as NumPy's.
 _DEFERRED = {
+    "average": "api.combine",
+    "normalise": "api.combine",
+    "forbid": "api.select",
+    "select": "api.select",
+    "propagate": "api.propagate",
+    "to_slim": "api.propagate",
+    "write_cafa": "api.submission",
+    "read_annotations": "io.annotations",
+    "write_annotations": "io.annotations",
     "read_ontology": "io.ontologies",
     "read_scores": "io.sources",
     "write_scores": "io.sinks",

@@ -39,3 +39,14 @@ def choices(given: object, known: Iterable[str]) -> str:
     names = list(known)
     close = get_close_matches(str(given).lower(), names, n=1)
     return (f"Did you mean {close[0]!r}? " if close else "") + f"Choose from: {', '.join(names)}."
+
+
+def bad_score(value: float, protein: object, term: str) -> InputError:
+    """The error for a score that failed the range check."""
+    if value != value:
+        remedy = "Fill in missing scores, with 0 if that is what they mean."
+    elif abs(float(value)) > 1e300:
+        remedy = "Clip the scores to a finite range."
+    else:
+        remedy = "This method needs scores from 0 to 1: rescale them, or apply a sigmoid to logits."
+    return InputError(f"The score of protein {protein} for term {term} is {value!s}. {remedy}")

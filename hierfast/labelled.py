@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import repeat
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hierfast._kernels.pairs import group
 from hierfast.errors import InputError
+from hierfast.ontology import Ontology
+from hierfast.ontology.matching import report_matches
 from hierfast.ontology.plan import as_ids
 
 if TYPE_CHECKING:
@@ -56,10 +59,16 @@ class Labelled:
         terms = self.terms if terms is None else as_ids(terms)
         rows = None if proteins == self.proteins else places_of(proteins, self.proteins)
         columns = None if terms == self.terms else places_of(terms, self.terms)
-        return replace(self, proteins=proteins, terms=terms, **self._taken(rows, columns))
+        return replace(
+            self,
+            proteins=proteins,
+            terms=terms,
+            **self._changed(lambda matrix: take(matrix, rows, columns)),
+        )
 
-    def _taken(self, rows: Places | None, columns: Places | None) -> dict[str, Any]:
-        return {"values": take(self.values, rows, columns)}
+    def _changed(self, change: Callable[[Any], Any]) -> dict[str, Any]:
+        """Each of the matrices by name, after `change`."""
+        return {"values": change(self.values)}
 
     def _pairs(self) -> tuple[pl.DataFrame, NDArray[Any]]:
         import polars as pl
@@ -108,11 +117,12 @@ class Annotations(Labelled):
         ids, present = self._pairs()
         return ids.filter(present != 0)
 
-    def _taken(self, rows: Places | None, columns: Places | None) -> dict[str, Any]:
-        negatives = None if self.negatives is None else take(self.negatives, rows, columns)
-        return {**super()._taken(rows, columns), "negatives": negatives}
+    def _changed(self, change: Callable[[Any], Any]) -> dict[str, Any]:
+        negatives = None if self.negatives is None else change(self.negatives)
+        return {**super()._changed(change), "negatives": negatives}
 
 
+Kind = TypeVar("Kind", bound=Labelled)
 Places = NDArray[np.intp]
 
 
@@ -138,3 +148,22 @@ def take(matrix: Any, rows: Places | None, columns: Places | None = None) -> Any
             padded = type(matrix)((matrix.data, matrix.indices, indptr), shape=shape)
             matrix = padded[:, places] if axis else padded[places]
     return matrix
+
+
+def on_whole_ontology(data: Kind, ontology: Ontology) -> Kind:
+    """Sparse `data` with ``ontology.terms`` as its columns, as a long table would be read."""
+    if data.terms is ontology.terms or data.terms == ontology.terms:
+        return data
+    places = ontology.locate(data.terms)
+    uses = np.bincount(data.values.indices, minlength=len(places))
+    report_matches(ontology, data.terms, places, uses, unit="pair", fate="dropped")
+
+    def moved(matrix: Any) -> Any:
+        from scipy.sparse import csr_array
+
+        pairs, shape = matrix.tocoo(), (matrix.shape[0], len(ontology))
+        scores = pairs.data.astype(np.promote_types(pairs.dtype, np.float32))
+        values, *structure = group(pairs.row.astype(np.int32), places[pairs.col], scores, *shape)
+        return csr_array((values.astype(pairs.dtype), *structure), shape)
+
+    return replace(data, terms=ontology.terms, **data._changed(moved))

@@ -7,15 +7,21 @@ objects, the library is loaded already.
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hierfast.errors import InputError, examples
-from hierfast.labelled import Scores
-from hierfast.methods.dense import Matrix
+from hierfast.labelled import Labelled, on_whole_ontology
+from hierfast.methods.dense import DenseSweep, Matrix, working_dtype
+from hierfast.methods.method import Job, require_choice
 from hierfast.ontology import Ontology
 from hierfast.ontology.plan import Plan, as_ids, plan_for
+
+if TYPE_CHECKING:
+    from hierfast.methods.sparse import SparseSweep
+
+SCORE_ROLES = ("protein", "term", "score")
 
 
 def is_instance(value: object, module: str, *names: str) -> bool:
@@ -28,10 +34,32 @@ def is_instance(value: object, module: str, *names: str) -> bool:
 class Unwrapped:
     """A two-dimensional array with its labels, and the way back to what it came in."""
 
-    values: Matrix
+    values: Any
     terms: Any = None
     proteins: Sequence[Any] | None = None
-    wrap: Callable[[Matrix], Any] = np.asarray
+    wrap: Callable[[Any], Any] = np.asarray
+
+    @property
+    def is_sparse(self) -> bool:
+        return not isinstance(self.values, np.ndarray)
+
+    def sweep(
+        self,
+        ontology: Ontology,
+        terms: Iterable[str] | None,
+        *,
+        any_range: bool = True,
+        absent: str = "unscored",
+        n_jobs: int | None = None,
+    ) -> "DenseSweep | SparseSweep":
+        """The driver for this kind of matrix."""
+        require_choice("absent", absent, "unscored", "zero")
+        job = Job(ontology, self.plan(ontology, terms), working_dtype(self.values.dtype))
+        if not self.is_sparse:
+            return DenseSweep(job, self.values, self.proteins, any_range, n_jobs)
+        from hierfast.methods.sparse import SparseSweep
+
+        return SparseSweep(job, self.values, self.proteins, absent == "unscored", n_jobs)
 
     def plan(self, ontology: Ontology, terms: Iterable[str] | None) -> Plan:
         """The plan for these columns, which `terms` names unless they name themselves."""
@@ -53,14 +81,24 @@ class Unwrapped:
         return plan
 
 
-def unwrap(scores: Any) -> Unwrapped:
-    """The matrix inside an array, a data frame, a tensor or `Scores`, copied only if need be."""
+def unwrap(scores: Any, ontology: Ontology, roles: Sequence[str] = SCORE_ROLES) -> Unwrapped:
+    """The dense or CSR matrix inside `scores`, copied only if need be.
+
+    A data frame whose columns play `roles` is a long table.
+    """
     if type(scores) is np.ndarray and scores.ndim == 2:
         return Unwrapped(scores)
-    if isinstance(scores, Scores):
+    if isinstance(scores, Labelled):
+        if scores.is_sparse:
+            scores = on_whole_ontology(scores, ontology)
         return Unwrapped(
             scores.values, scores.terms, scores.proteins, lambda q: replace(scores, values=q)
         )
+    if is_instance(scores, "scipy.sparse", "sparray", "spmatrix"):
+        return _unwrap_sparse(scores)
+    if is_instance(scores, "pandas", "DataFrame") or is_instance(scores, "polars", "DataFrame"):
+        if long := _has_text(scores) and _unwrap_long(scores, ontology, list(roles)):
+            return long
     if is_instance(scores, "pandas", "DataFrame"):
         return _unwrap_pandas(scores)
     if is_instance(scores, "pandas", "Series"):
@@ -70,6 +108,10 @@ def unwrap(scores: Any) -> Unwrapped:
         return _unwrap_polars(scores)
     if is_instance(scores, "torch", "Tensor"):
         return _unwrap_tensor(scores)
+    return _unwrap_array(scores)
+
+
+def _unwrap_array(scores: Any) -> Unwrapped:
     if is_instance(scores, "numpy.ma", "MaskedArray") and np.any(scores.mask):
         raise InputError("Some scores are masked. Fill them in first, as with scores.filled(0).")
     try:
@@ -84,6 +126,37 @@ def unwrap(scores: Any) -> Unwrapped:
             f"{type(scores).__name__} has shape {values.shape}."
         )
     return Unwrapped(values)
+
+
+def _unwrap_sparse(matrix: Any) -> Unwrapped:
+    from scipy.sparse import csr_array
+
+    values = csr_array(matrix.reshape(1, -1) if matrix.ndim == 1 else matrix)
+    if not values.has_canonical_format:
+        values = values.copy()
+        values.sum_duplicates()  # what SciPy takes repeated entries to mean
+
+    def wrap(result: Any) -> Any:
+        return type(matrix)(result.reshape(matrix.shape) if matrix.ndim == 1 else result)
+
+    return Unwrapped(values, wrap=wrap)
+
+
+def _has_text(frame: Any) -> bool:
+    """Only a frame with two columns of ids can be long, and most need no closer look."""
+    return frame.shape[1] < 100 and any(getattr(d, "kind", "O") not in "biuf" for d in frame.dtypes)
+
+
+def _unwrap_long(frame: Any, ontology: Ontology, roles: list[str]) -> Unwrapped | None:
+    from hierfast.api.long_frames import from_long_frame
+
+    found = from_long_frame(frame, ontology, roles)
+    if found is None:
+        return None
+    scores, back = found
+    return Unwrapped(
+        scores.values, scores.terms, scores.proteins, lambda q: back(replace(scores, values=q))
+    )
 
 
 def _unwrap_pandas(frame: Any) -> Unwrapped:
@@ -124,7 +197,7 @@ def _unwrap_tensor(tensor: Any) -> Unwrapped:
     if tensor.device.type != "cpu":
         raise InputError(f"The tensor is on {tensor.device}. Move it first, with .cpu().")
     if tensor.dtype == torch.bfloat16:  # NumPy has no such type
-        inner = unwrap(tensor.detach().float().numpy())
+        inner = _unwrap_array(tensor.detach().float().numpy())
         return replace(inner, wrap=lambda q: torch.from_numpy(inner.wrap(q)).to(tensor.dtype))
-    plain = unwrap(tensor.detach().numpy())
+    plain = _unwrap_array(tensor.detach().numpy())
     return replace(plain, wrap=lambda q: torch.from_numpy(plain.wrap(q)))

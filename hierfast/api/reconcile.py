@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import zip_longest
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -11,8 +11,7 @@ from hierfast.api.arrays import is_instance, unwrap
 from hierfast.errors import InputError
 from hierfast.labelled import Scores
 from hierfast.methods import Method, get_method
-from hierfast.methods.dense import DenseSweep, Matrix, result_dtype, working_dtype
-from hierfast.methods.method import Job
+from hierfast.methods.dense import DenseSweep, Matrix, result_dtype
 from hierfast.ontology import Ontology
 
 
@@ -24,6 +23,7 @@ def reconcile(
     terms: Iterable[str] | None = None,
     out: Any = None,
     n_jobs: int | None = None,
+    absent: Literal["unscored", "zero"] = "unscored",
     **parameters: Any,
 ) -> Any:
     """Make `scores` obey the hierarchy: no term ends above any of its ancestors.
@@ -31,7 +31,8 @@ def reconcile(
     Parameters
     ----------
     scores : array-like of shape (n_proteins, n_terms) or (n_terms,)
-        A NumPy array in any memory order, a data frame, a CPU tensor or `Scores`.
+        A NumPy array in any memory order, a data frame, a CPU tensor, a SciPy sparse
+        array, `Scores`, or a data frame of ``protein``, ``term`` and ``score``.
     ontology : Ontology
     method : str or Method
         A name from `hierfast.methods.METHODS`, or a method object.
@@ -42,13 +43,17 @@ def reconcile(
         Where to put the result; it may be `scores` itself.
     n_jobs : int, optional
         Threads to use; by default, the cores that this process may use.
+    absent : {"unscored", "zero"}
+        What an ancestor means that sparse scores lack. "unscored" carries order but
+        no evidence, and comes out as its highest child; "zero" gives the dense result.
     **parameters
         The method's parameters, such as ``w=0.7`` for ``"tpr-w"``.
 
     Returns
     -------
     The same kind of thing as `scores`, in the same order. Floats keep their dtype;
-    integers and booleans give float64.
+    integers and booleans give float64. Sparse results leave out zeros. A long table
+    may gain any term of the ontology, and lists each protein's terms best first.
 
     Examples
     --------
@@ -59,15 +64,18 @@ def reconcile(
     array([[0.4, 0.4]])
     """
     method = get_method(method, **parameters)
-    given = unwrap(scores)
-    values = given.values
-    job = Job(ontology, given.plan(ontology, terms), working_dtype(values.dtype))
-    sweep = DenseSweep(job, values, given.proteins, method.any_range, n_jobs)
+    given = unwrap(scores, ontology)
+    sweep = given.sweep(ontology, terms, any_range=method.any_range, absent=absent, n_jobs=n_jobs)
+    values, job = given.values, sweep.job
+    if not isinstance(sweep, DenseSweep):
+        if out is not None:
+            raise InputError("Sparse scores gain their ancestors, so they cannot take out=.")
+        return given.wrap(sweep.run(job.steps_of(method)))
     if out is None or is_instance(out, "pandas", "DataFrame", "Series"):
         result = np.empty_like(values, result_dtype(values.dtype))
         sweep.run(job.steps_of(method), result, cost=method.cost)
         return given.wrap(result) if out is None else _assign(out, given.wrap(result))
-    _sweep_into(_writable(out, values), sweep, method)
+    _sweep_into(_writable(out, values, ontology), sweep, method)
     return out
 
 
@@ -79,10 +87,12 @@ def _assign(frame: Any, result: Any) -> Any:
     return frame
 
 
-def _writable(out: Any, scores: Matrix) -> Matrix:
+def _writable(out: Any, scores: Matrix, ontology: Ontology) -> Matrix:
     dtype = result_dtype(scores.dtype)
     is_tensor = is_instance(out, "torch", "Tensor") and str(out.dtype) == f"torch.{dtype}"
-    target = unwrap(out).values if is_tensor or isinstance(out, np.ndarray | Scores) else None
+    target = (
+        unwrap(out, ontology).values if is_tensor or isinstance(out, np.ndarray | Scores) else None
+    )
     if not isinstance(target, np.ndarray) or (target.shape, target.dtype) != (scores.shape, dtype):
         raise InputError(f"out must be an array of shape {scores.shape} and dtype {dtype}.")
     if not target.flags.writeable:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,15 +23,25 @@ class Tally:
     """What reconciling one batch after another has done so far."""
 
     n_proteins: int = 0
-    n_terms: int = 0
     violations_before: int = 0
     violations_after: int = 0
+    columns: set[int] = field(default_factory=set)
 
-    def reconcile(self, batch: Scores, ontology: Ontology, method: Method, **options: Any) -> Scores:
+    @property
+    def n_terms(self) -> int:
+        return len(self.columns)
+
+    def reconcile(
+        self, batch: Scores, ontology: Ontology, method: Method, **options: Any
+    ) -> Scores:
         counts = np.zeros((2, len(batch.proteins)), np.int64)
         result: Scores = reconcile(batch, ontology, _Counted(method, counts), **options)
         self.n_proteins += len(batch.proteins)
-        self.n_terms = len(batch.terms)
+        used = np.ones(len(result.terms), bool)
+        if result.is_sparse:
+            used[:] = False
+            used[result.values.indices] = True
+        self.columns.update(np.flatnonzero(used).tolist())
         self.violations_before += int(counts[0].sum())
         self.violations_after += int(counts[1].sum())
         return result

@@ -1,14 +1,16 @@
 """Find where scores break the hierarchy."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
 from hierfast.api.arrays import unwrap
-from hierfast.methods.dense import DenseSweep, working_dtype
-from hierfast.methods.method import Job
 from hierfast.ontology import Ontology
+
+if TYPE_CHECKING:
+    from hierfast.methods.dense import DenseSweep
+    from hierfast.methods.sparse import SparseSweep
 
 
 class Violation(NamedTuple):
@@ -33,7 +35,7 @@ class Violations:
         The edges among the scored terms, counting those through unscored ones.
     """
 
-    def __init__(self, sweep: DenseSweep) -> None:
+    def __init__(self, sweep: "DenseSweep | SparseSweep") -> None:
         self._sweep = sweep
         self.n_edges = len(sweep.job.plan.parents.indices)
         self.per_protein = np.zeros(sweep.scores.shape[0], np.int64)
@@ -66,6 +68,7 @@ def violations(
     *,
     terms: Iterable[str] | None = None,
     n_jobs: int | None = None,
+    absent: Literal["unscored", "zero"] = "unscored",
 ) -> Violations:
     """Count and list the edges on which a child outscores its parent.
 
@@ -78,6 +81,4 @@ def violations(
     >>> len(found), list(found)
     (1, [Violation(protein=0, parent='a', child='b', parent_score=0.4, child_score=0.8)])
     """
-    given = unwrap(scores)
-    job = Job(ontology, given.plan(ontology, terms), working_dtype(given.values.dtype))
-    return Violations(DenseSweep(job, given.values, given.proteins, n_jobs=n_jobs))
+    return Violations(unwrap(scores, ontology).sweep(ontology, terms, absent=absent, n_jobs=n_jobs))

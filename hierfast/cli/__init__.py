@@ -9,7 +9,7 @@ import click
 from hierfast import __version__, instruction_set
 from hierfast.errors import InputError
 
-_COMMANDS = ["reconcile", "demo"]
+_COMMANDS = ["reconcile", "check", "propagate", "demo"]
 
 
 class Refusal(click.ClickException):

@@ -18,6 +18,9 @@ _HELP = {
     "alpha": "The cost of a false negative over a false positive's: a number or a file.",
     "conditional": "The scores are probabilities given the parents.",
     "costs": "The H-loss costs: normalised or uniform.",
+    "tau": "The weight of the children against deeper descendants, from 0 to 1.",
+    "positive": "Where positive terms are taken from: children or descendants.",
+    "top_down": "The second step: htd, gpav or isotonic.",
     "weights": "A file of 'term value' rows; heavier terms move less.",
 }
 

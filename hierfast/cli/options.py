@@ -2,11 +2,15 @@
 
 from collections.abc import Callable
 from functools import wraps
+from pathlib import Path
 from typing import Any
 
 import click
 
+from hierfast.io.files import suffix
+from hierfast.io.npy import read_ids
 from hierfast.io.ontologies import RELATIONS, read_ontology
+from hierfast.ontology import Ontology
 
 Command = Callable[..., Any]
 
@@ -60,4 +64,25 @@ output_option = click.option(
     help="The file to write, or - for standard output. Its extension chooses the format.",
 )
 
-jobs_option = click.option("-j", "--jobs", "n_jobs", type=int, help="Threads.  [default: all cores]")
+jobs_option = click.option(
+    "-j", "--jobs", "n_jobs", type=int, help="Threads.  [default: all cores]"
+)
+
+names_option = click.option("--names", is_flag=True, help="Add each term's name and aspect.")
+
+slim_option = click.option(
+    "--slim",
+    metavar="FILE|NAME",
+    help="Keep only a slim's terms: an OBO file, a list of ids, or a subset that ONTOLOGY names.",
+)
+
+
+def read_slim(ontology: Ontology, slim: str | None) -> tuple[str, ...] | None:
+    """The terms in the file or the subset `slim`."""
+    if slim is None:
+        return None
+    from hierfast.api.propagate import slim_terms
+
+    if slim in ontology.slims or not Path(slim).exists():
+        return slim_terms(ontology, slim)
+    return slim_terms(ontology, read_ontology(slim) if suffix(slim) == ".obo" else read_ids(slim))

@@ -40,7 +40,9 @@ class Draft:
 
     def drop_edges(self, pairs: Iterable[tuple[str, str]]) -> None:
         for parent, child in pairs:
-            kept = [edge != (parent, child) for edge in zip(self.parents, self.children, strict=True)]
+            kept = [
+                edge != (parent, child) for edge in zip(self.parents, self.children, strict=True)
+            ]
             if all(kept):
                 raise InputError(
                     f"Cannot drop the edge from {parent} to {child}: there is none. "

@@ -25,7 +25,9 @@ def read_ids(path: FilePath, expected: int | None = None) -> tuple[str, ...]:
         with _readable(str(path)):
             return _as_text(np.load(path))
     lines = [line.replace(",", " ").replace(";", " ").split() for line in read_lines(path)]
-    words = lines[0] if len(lines) == 1 and len(lines[0]) == expected else [w[0] for w in lines if w]
+    words = (
+        lines[0] if len(lines) == 1 and len(lines[0]) == expected else [w[0] for w in lines if w]
+    )
     ids = tuple(word.strip('"') for word in words)
     has_header = ids and len(ids) != expected and column_key(ids[0]) in {*_ID_HEADERS, "id", "x"}
     return ids[1:] if has_header else ids
@@ -66,7 +68,9 @@ def _require_ids(ids: Sequence[str], expected: int, name: str, axis: str) -> Non
         )
 
 
-def read_npz(stream: IO[bytes], name: str, terms: FilePath | None, proteins: FilePath | None) -> Scores:
+def read_npz(
+    stream: IO[bytes], name: str, terms: FilePath | None, proteins: FilePath | None
+) -> Scores:
     """The arrays ``scores``, ``terms`` and ``proteins``; files may supply the ids instead."""
     with _readable(name), np.load(stream if stream.seekable() else BytesIO(stream.read())) as file:
         arrays = {key: file[key] for key in ("scores", "terms", "proteins") if key in file}

@@ -9,10 +9,13 @@ from hierfast.io.dialect import column_key
 from hierfast.io.files import decode
 from hierfast.io.table import CAFA_KEYWORDS, Block, Table
 
+PROTEIN_HEADER = re.compile(r"(protein|entry|target|gene|query|seq|uniprot|acc).*|id")
 _ROLES = {
-    "term": re.compile(r"(go|hpo?|ec|funcat)?(terms?|class|label|function|annotation)(ids?)?|go(ids?)?"),
+    "term": re.compile(
+        r"(go|hpo?|ec|funcat)?(terms?|class|label|function|annotation)(ids?)?|go(ids?)?"
+    ),
     "score": re.compile(r".*(score|prob|conf).*|pred(iction)?s?|value|p"),
-    "protein": re.compile(r"(protein|entry|target|gene|query|seq|uniprot|acc).*|id"),
+    "protein": PROTEIN_HEADER,
 }
 _NOT_A_ROW = rf'^(?:[#!]|[\s,;"]*$|(?:{"|".join(CAFA_KEYWORDS)})(?:[\s,]|$))'
 
@@ -34,28 +37,31 @@ def named_columns(header: list[str], roles: list[str]) -> list[int] | None:
     return [found[role] if role in found else left[0] for role in roles]
 
 
-def read_rows(table: Table, columns: Mapping[str, int], score: str | None = None) -> Iterator[pl.DataFrame]:
-    """Frames with the text of `columns` and ``line``. A missing field is null.
+def read_rows(
+    table: Table, columns: Mapping[str, int], *, score: str | None = None, rest: str | None = None
+) -> Iterator[pl.DataFrame]:
+    """Frames with ``line`` and the text of `columns`. A missing field is null.
 
-    The column `score` is read as numbers, unless one of them is not: then it is text.
-    Fields may still have blanks around them.
+    The column `score` holds numbers, or text if its block needed a closer look. The
+    column `rest` takes in all further fields, joined by semicolons. Fields may still
+    have blanks around them.
     """
     for block in table.blocks():
-        frame = _parse_clean(table, block, columns, score)
-        yield _parse_by_line(table, block, columns) if frame is None else frame
+        frame = _parse_clean(table, block, columns, score, rest)
+        yield _parse_by_line(table, block, columns, rest) if frame is None else frame
 
 
 def _parse_clean(
-    table: Table, block: Block, columns: Mapping[str, int], score: str | None
+    table: Table, block: Block, columns: Mapping[str, int], score: str | None, rest: str | None
 ) -> pl.DataFrame | None:
     """The fast way, or None if anything in the block needs a closer look."""
     separator, data = table.dialect.separator, block.data
     if b"#" in data or b'"' in data or data.startswith(b"!") or (b"!" in data and b"\n!" in data):
         return None
-    if b"\t" in data if separator == " " else score is not None and separator == ";":
+    if separator == " " and b"\t" in data:
         return None
     names = {place: name for name, place in columns.items()}
-    schema = {names.get(k, str(k)): pl.String for k in range(max(names) + 1)}
+    schema = {names.get(k, str(k)): pl.Categorical() for k in range(max(names) + 1)}
     try:
         frame = pl.read_csv(
             data,
@@ -63,8 +69,8 @@ def _parse_clean(
             separator=separator,
             quote_char=None,
             schema=schema | ({score: pl.Float64} if score else {}),
-            truncate_ragged_lines=True,
-            extra_columns="ignore",
+            truncate_ragged_lines=not rest,
+            extra_columns="raise" if rest else "ignore",
         )
     except pl.exceptions.PolarsError:
         return None
@@ -74,7 +80,9 @@ def _parse_clean(
     return frame.select(list(columns)).with_row_index("line", block.first_line)
 
 
-def _parse_by_line(table: Table, block: Block, columns: Mapping[str, int]) -> pl.DataFrame:
+def _parse_by_line(
+    table: Table, block: Block, columns: Mapping[str, int], rest: str | None
+) -> pl.DataFrame:
     separator = table.dialect.separator
     text = pl.Series("text", [decode(block.data, table.name, block.first_line)]).str.split("\n")
     lines = text.explode().to_frame().with_row_index("line", block.first_line)
@@ -89,10 +97,14 @@ def _parse_by_line(table: Table, block: Block, columns: Mapping[str, int]) -> pl
         fields = line.str.split(separator)
     if separator == "\t":
         # People who type a table mix tabs with spaces.
-        fields = pl.when(fields.list.len() > max(columns.values())).then(fields).otherwise(words)
+        is_short = fields.list.len() < min(len(columns), len(table.head[0]))
+        fields = pl.when(is_short & line.str.contains(" ")).then(words).otherwise(fields)
 
     def text_of(place: int) -> pl.Expr:
-        field = pl.col("text").list.get(place, null_on_oob=True).str.strip_chars(" \t" + separator)
+        field = pl.col("text").list.get(place, null_on_oob=True)
+        if rest and place == columns[rest]:
+            field = pl.col("text").list.slice(place).list.join(";")
+        field = field.str.strip_chars(" \t" + separator)
         if b'"' in block.data:
             unquoted = field.str.slice(1).str.strip_suffix('"').str.replace_all('""', '"')
             field = pl.when(field.str.contains('^".*"$')).then(unquoted).otherwise(field)

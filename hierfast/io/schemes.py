@@ -6,7 +6,9 @@ from hierfast.errors import InputError
 from hierfast.io.draft import Draft
 
 # A number after the id would be a second id, and the file an edge list.
-_NAME = r"""(?:[\s,;]+(?![\s,;"]|[\d.-]+"?(?:[\s,;]|$)|EC[: ]\d)(.*)|[\s,;]+"([^\d].*|.*[a-z].*)")?"""
+_NAME = (
+    r"""(?:[\s,;]+(?![\s,;"]|[\d.-]+"?(?:[\s,;]|$)|EC[: ]\d)(.*)|[\s,;]+"([^\d].*|.*[a-z].*)")?"""
+)
 _FUNCAT = re.compile(r'"?(\d\d(?:\.\d\d)*)"?' + _NAME)
 _EC = re.compile(r'"?(?:EC[: ])?(\d+(?:\. *(?:n?\d+|-)){3})"?' + _NAME)
 

@@ -4,17 +4,19 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import IO, TYPE_CHECKING, Literal
 
 import numpy as np
 
 from hierfast.errors import InputError
-from hierfast.io.dialect import is_number
-from hierfast.io.files import FilePath, label, open_input
+from hierfast.io.files import FilePath, is_pipe, label, open_input
 from hierfast.io.npy import NpyReader, read_npz
 from hierfast.io.table import Table
 from hierfast.labelled import Scores
 from hierfast.ontology import Ontology
+
+if TYPE_CHECKING:
+    from hierfast.io.pairs import Pairs
 
 Layout = Literal["wide", "long"]
 
@@ -27,6 +29,12 @@ class Source:
     layout: Layout = "wide"
     n_proteins: int | None = None
     """None where the file does not say."""
+    pairs: "Pairs | None" = None
+    """A long table's rows, with the counts of those left out."""
+
+    @classmethod
+    def of(cls, scores: Scores) -> "Source":
+        return cls([scores], "long" if scores.is_sparse else "wide", len(scores.proteins))
 
 
 def read_scores(
@@ -91,7 +99,9 @@ def open_scores(
                 given or (id_file(path, axis) if id_file(path, axis).is_file() else None)
                 for axis, given in [("terms", terms), ("proteins", proteins)]
             )
-            reader = NpyReader(stream, name, terms or (ontology.terms if ontology else ()), proteins)
+            reader = NpyReader(
+                stream, name, terms or (ontology.terms if ontology else ()), proteins
+            )
             yield Source(reader, n_proteins=reader.n_proteins)
         elif magic.startswith(b"PK\x03\x04"):
             scores = read_npz(stream, name, terms, proteins)
@@ -99,12 +109,34 @@ def open_scores(
         elif terms or proteins:
             raise InputError(f"{name} is no .npy file. Leave out --terms and --proteins.")
         else:
-            yield _open_text(Table(stream, name, least=3), ontology)
+            with _open_table(
+                stream, path, ontology, is_parquet=magic.startswith(b"PAR1")
+            ) as source:
+                yield source
 
 
-def _open_text(table: Table, ontology: Ontology | None) -> Source:
-    from hierfast.io.wide import read_wide
+@contextmanager
+def _open_table(
+    stream: IO[bytes], path: FilePath, ontology: Ontology | None, is_parquet: bool
+) -> Iterator[Source]:
+    """The formats that need Polars, which the others should not wait for."""
+    from hierfast.io import long, pairs, parquet, wide
 
-    if not table.head:
-        raise InputError(f"{table.name} holds no scores. Check that it was written in full.")
-    return Source(read_wide(table, ontology))
+    name = label(path)
+    with pairs.Pairs(name, ontology) as rows:
+        if is_parquet:
+            is_plain = stream.seekable() and not is_pipe(path)
+            reader = parquet.ParquetReader(Path(path) if is_plain else stream.read(), name)
+            if not reader.read_long(rows, long.ROLES):
+                yield Source(reader.read_wide(), n_proteins=reader.n_rows)
+                return
+        else:
+            table = Table(stream, name, least=3)
+            if not table.head:
+                raise InputError(f"{name} holds no scores. Check that it was written in full.")
+            if not long.is_long(table, ontology):
+                yield Source(wide.read_wide(table, ontology))
+                return
+            long.read_long(table, rows)
+        yield Source(rows.batches(), "long", rows.n_proteins, rows)
+        rows.report_repeats()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from hierfast.methods.method import Job, Method
+from hierfast.methods.method import Job, Method, require_fraction
 
 if TYPE_CHECKING:
     from hierfast._kernels.protocol import Step
@@ -37,3 +37,22 @@ class Max(Method):
 
     def steps(self, job: Job) -> list[Step]:
         return [job.kernels.BottomUp()]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Blend(Method):
+    """A mix of `Max` and `HTD`: ``w * max + (1 - w) * htd``.
+
+    The consistent form of what leading CAFA entries use.
+    """
+
+    name = "blend"
+    any_range = True
+
+    w: float = 0.5
+
+    def __post_init__(self) -> None:
+        require_fraction("w", self.w)
+
+    def steps(self, job: Job) -> list[Step]:
+        return [job.kernels.Blend(self.w)]

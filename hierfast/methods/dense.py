@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hierfast._kernels.threads import count_threads, spread
-from hierfast.errors import InputError
+from hierfast.errors import InputError, bad_score
 from hierfast.methods.method import Job
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ _CHUNK_WORK = 1 << 25  # the most between two looks at Ctrl-C
 _CONVERTED_SCORES = 1 << 19  # in a chunk that has to be copied first
 _STREAMING_BYTES = 1 << 23  # a smaller result is better off in the caches
 _TILE_BYTES = 6 << 20  # a thread's tiles for a column-major matrix
-_WIDEST_TILE = 16
+WIDEST_TILE = 16
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
@@ -37,17 +37,6 @@ def result_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
 def working_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """The precision in which scores of `dtype` are computed."""
     return np.promote_types(result_dtype(dtype), np.float32)
-
-
-def bad_score(value: float, protein: object, term: str) -> InputError:
-    """The error for a score that failed the range check."""
-    if np.isnan(value):
-        remedy = "Fill in missing scores, with 0 if that is what they mean."
-    elif abs(value) > 1e300:
-        remedy = "Clip the scores to a finite range."
-    else:
-        remedy = "This method needs scores from 0 to 1: rescale them, or apply a sigmoid to logits."
-    return InputError(f"The score of protein {protein} for term {term} is {value!s}. {remedy}")
 
 
 @dataclass(frozen=True)
@@ -99,8 +88,8 @@ class DenseSweep:
         work = min(max(scores.size * cost // (4 * n_threads), _INLINE_WORK), _CHUNK_WORK) // cost
         if not (reads and writes):
             work = min(work, _CONVERTED_SCORES)
-        n_tiles = max(1, work // scores.shape[1] // _WIDEST_TILE)
-        spread(make_worker, len(scores), n_tiles * _WIDEST_TILE, n_threads)
+        n_tiles = max(1, work // scores.shape[1] // WIDEST_TILE)
+        spread(make_worker, len(scores), n_tiles * WIDEST_TILE, n_threads)
 
     def by_slot(self, row: int) -> Matrix:
         """One protein's scores as the steps see them."""

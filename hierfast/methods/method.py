@@ -106,7 +106,7 @@ class Job:
                 ids = [plan.columns[column] for column in plan.slot_columns[missing]]
                 raise InputError(f"{name} has no value for {examples(ids)}. Give one a term.")
         elif values.shape == (len(plan.columns),):
-            slots = plan.term_slots[self.ontology.locate(plan.columns)]
+            slots = plan.column_terms
         elif values.ndim == 0:
             slots, values = plan.slots, np.full(len(plan.slots), values)
         else:

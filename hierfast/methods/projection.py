@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from hierfast.methods.method import Job, Method, PerTerm
 
@@ -26,6 +26,9 @@ class Isotonic(Method):
 
     name = "isotonic"
     any_range = True
+    _exact: ClassVar[bool] = True
+    _logits: ClassVar[bool] = False
+    _labels: ClassVar[bool] = False
 
     weights: PerTerm | None = None
 
@@ -35,4 +38,43 @@ class Isotonic(Method):
 
     def steps(self, job: Job) -> list[Step]:
         weights = job.per_term("weights", 1 if self.weights is None else self.weights, 1e-30, 1e30)
-        return [job.kernels.Project(weights / weights.max())]
+        return [
+            job.kernels.Project(weights / weights.max(), self._exact, self._logits, self._labels)
+        ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class GPAV(Isotonic):
+    """Generalised pool-adjacent-violators: quicker than `Isotonic`, and exact on trees.
+
+    From the leaves up, a term's block absorbs its highest child block while that is
+    higher. Edges that the exact projection cannot use are left out, and results stay
+    between `HTD`'s and `Max`'s. Burdakov et al. (2006).
+    """
+
+    name = "gpav"
+    _exact = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class KL(Isotonic):
+    """The consistent scores with the least Bernoulli divergence ``KL(q, p)``.
+
+    ``sigmoid(isotonic(logit(p)))``, where terms that are not pooled stay as they came.
+    Valentini (2014), equation 25, completed with its ``1 - p`` part.
+    """
+
+    name = "kl"
+    any_range = False
+    _logits = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class MAP(KL):
+    """The most probable consistent 0/1 labelling, if terms are independent.
+
+    ``isotonic(logit(p)) > 0``, which is exact where FALCON searches.
+    """
+
+    name = "map"
+    _labels = True

@@ -3,16 +3,40 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
-from hierfast.methods.method import Job, Method, PerTerm, require_fraction
+from hierfast.methods.method import (
+    Job,
+    Method,
+    PerTerm,
+    get_method,
+    require_choice,
+    require_fraction,
+)
 
 if TYPE_CHECKING:
     from hierfast._kernels.protocol import Step
 
 
 @dataclass(frozen=True, kw_only=True)
-class TPR(Method):
+class _TwoPass(Method):
+    """A bottom-up step, then the method that `top_down` names."""
+
+    top_down: Literal["htd", "gpav", "isotonic"] = "htd"
+
+    def __post_init__(self) -> None:
+        require_choice("top_down", self.top_down, "htd", "gpav", "isotonic")
+
+    @property
+    def cost(self) -> int:
+        return get_method(self.top_down).cost
+
+    def _then_top_down(self, bottom_up: Step, job: Job) -> list[Step]:
+        return [bottom_up, *job.steps_of(get_method(self.top_down))]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TPR(_TwoPass):
     """True path rule: each term is averaged with its positive children.
 
     Bottom-up ``b[i] = (p[i] + sum(b[phi])) / (1 + len(phi))``, then top-down.
@@ -25,12 +49,21 @@ class TPR(Method):
         ``b[j] > p[i]``.
     accuracy : per-term values, optional
         Weights for the mean over ``phi`` (equations 31 and 32).
+    positive : {"children", "descendants"}
+        Where ``phi`` is taken from; "descendants" gives DESCENS.
+    top_down : {"htd", "gpav", "isotonic"}
+        The second step; "isotonic" gives ISO-TPR.
     """
 
     name = "tpr"
 
     threshold: PerTerm | None = 0.5
     accuracy: PerTerm | None = None
+    positive: Literal["children", "descendants"] = "children"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_choice("positive", self.positive, "children", "descendants")
 
     def steps(self, job: Job) -> list[Step]:
         return self._steps(job, w=None)
@@ -45,7 +78,8 @@ class TPR(Method):
             given = job.per_term("accuracy", self.accuracy, 0, 1e300)
             if given.min() < given.max():
                 accuracy = (given / given.max()).astype(job.dtype)
-        return [job.kernels.TruePath(w, threshold, accuracy), job.kernels.TopDown()]
+        bottom_up = job.kernels.TruePath(w, threshold, accuracy, self.positive == "descendants")
+        return self._then_top_down(bottom_up, job)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,7 +96,28 @@ class TPRW(TPR):
     w: float = 0.5
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require_fraction("w", self.w)
 
     def steps(self, job: Job) -> list[Step]:
         return self._steps(job, self.w)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TPRTau(_TwoPass):
+    """True path rule that weighs the children by `tau` against the deeper descendants.
+
+    ``tau * tpr(children) + (1 - tau) * tpr(other descendants)`` at each term, both
+    threshold-free; then top-down, as in `TPR`.
+    """
+
+    name = "tpr-tau"
+
+    tau: float = 0.5
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_fraction("tau", self.tau)
+
+    def steps(self, job: Job) -> list[Step]:
+        return self._then_top_down(job.kernels.TruePathTau(self.tau), job)

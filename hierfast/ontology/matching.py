@@ -21,6 +21,7 @@ def report_matches(
     *,
     unit: str,
     fate: str,
+    source: str = "The scores",
 ) -> None:
     """Log the `ids` that were remapped or not found, and refuse if most were not found.
 
@@ -31,7 +32,7 @@ def report_matches(
     n_lost = int(uses[lost].sum())
     if 2 * n_lost > uses.sum():
         raise InputError(
-            f"{n_lost:,} of {counted(int(uses.sum()), unit)} name no term of the ontology "
+            f"{source}: {n_lost:,} of {counted(int(uses.sum()), unit)} name no term of the ontology "
             f"({examples([repr(ids[i]) for i in lost])}), whose ids look like "
             f"{ontology.terms[0]!r}. Check that this is the right ontology, and that the data "
             "names its terms by id."
@@ -39,13 +40,15 @@ def report_matches(
     moved = [i for i, at in enumerate(places.tolist()) if at >= 0 and ontology.terms[at] != ids[i]]
     if moved:
         logger.warning(
-            "Remapped %s from an alternative or replaced id: %s",
+            "%s: remapped %s from an alternative or replaced id: %s",
+            source,
             counted(int(uses[moved].sum()), unit),
             examples([f"{ids[i]} -> {ontology.terms[places[i]]}" for i in moved]),
         )
     if n_lost:
         logger.warning(
-            "%s %s with an obsolete or unknown id: %s",
+            "%s: %s %s with an obsolete or unknown id: %s",
+            source,
             fate,
             counted(n_lost, unit),
             examples([ids[i] for i in lost]),

@@ -37,7 +37,10 @@ class Plan:
         Among slots. A path through unscored terms is an edge.
     n_inner : int
         The slots from here on have no children.
-    column_slots : ndarray of shape (n_columns,)
+    column_slots, slot_columns : ndarray of shape (n_columns,)
+        A permutation and its inverse.
+    column_terms : ndarray of shape (n_columns,)
+        The slot of the term that each column names, or -1.
     merged : ndarray of shape (n_repeats, 2)
         A term's slot and the slot of a further column that names it.
     """
@@ -53,7 +56,7 @@ class Plan:
             raise InputError("The scores have no columns. Give one column for each term.")
         places = ontology.locate(columns)
         report_matches(
-            ontology, columns, places, np.ones_like(places), unit="column", fate="Passed through"
+            ontology, columns, places, np.ones_like(places), unit="column", fate="passed through"
         )
         known = np.flatnonzero(places >= 0)
         scored, first = np.unique(places[known], return_index=True)
@@ -71,7 +74,8 @@ class Plan:
         self.term_slots[self.term_indices] = self.slots
         main = known[first][order]
         others = np.setdiff1d(np.arange(len(columns)), main)
-        self.slot_columns = np.append(main, others)
+        self.slot_columns = np.append(main, others).astype(np.int32)
+        self.column_terms = self.term_slots[places]
         self.column_slots = np.argsort(self.slot_columns).astype(np.int32)
         repeats = others[places[others] >= 0]
         self.merged = np.column_stack(
@@ -121,6 +125,8 @@ def plan_for(ontology: Ontology, terms: Iterable[Any] | None = None) -> Plan:
         )
     if isinstance(terms, str | bytes | set | frozenset):
         raise InputError("terms must list the id of each column, in the order of the columns.")
+    if terms is ontology.terms:
+        terms = None
     key: Any = terms
     if terms is not None and not isinstance(terms, list | tuple):
         if isinstance(terms, np.ndarray) and terms.dtype.kind in "SU":

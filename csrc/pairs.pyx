@@ -1,0 +1,121 @@
+"""Groups and ranks (protein, term, score) pairs."""
+
+from cython cimport floating
+from libc.stdint cimport int32_t, int64_t, uint8_t
+
+import numpy as np
+
+
+def group(const int32_t[::1] proteins, const int32_t[::1] terms, const floating[::1] scores, int n_proteins, int n_terms):
+    """The data, indices and index pointer of a CSR matrix of the pairs.
+
+    A repeated pair keeps its largest score, and a pair whose term is -1 is left out.
+    Within a protein, pairs keep their order.
+    """
+    cdef Py_ssize_t n = proteins.shape[0], k, at, first = 0, size = 0
+    cdef int64_t[::1] indptr = np.zeros(n_proteins + 2, np.int64)
+    cdef int32_t[::1] indices = np.empty(n, np.int32)
+    cdef floating[::1] data = np.empty_like(scores)
+    cdef int64_t[::1] seen_at = np.full(n_terms, -1, np.int64)
+    cdef int protein, term
+    with nogil:
+        for k in range(n):
+            indptr[proteins[k] + 2] += 1
+        for protein in range(n_proteins):
+            indptr[protein + 2] += indptr[protein + 1]
+        for k in range(n):
+            at = indptr[proteins[k] + 1]
+            indptr[proteins[k] + 1] = at + 1
+            indices[at], data[at] = terms[k], scores[k]
+        for protein in range(n_proteins):
+            for k in range(first, indptr[protein + 1]):
+                term = indices[k]
+                if term < 0:
+                    continue
+                at = seen_at[term]
+                if at >= indptr[protein]:
+                    data[at] = max(data[at], data[k])
+                else:
+                    indices[size], data[size], seen_at[term] = term, data[k], size
+                    size += 1
+            first, indptr[protein + 1] = indptr[protein + 1], size
+    return np.asarray(data)[:size], np.asarray(indices)[:size], np.asarray(indptr)[:n_proteins + 1]
+
+
+cdef struct Pair:
+    double score
+    int32_t precedence
+    int32_t term
+
+
+cdef inline bint precedes(const Pair* a, const Pair* b) noexcept nogil:
+    return (a.score > b.score) | ((a.score == b.score) & (a.precedence < b.precedence))
+
+
+cdef Pair* merge_sort(Pair* pairs, Pair* spare, Py_ssize_t n) noexcept nogil:
+    """Sort `pairs` into one of the two buffers, and return that one."""
+    cdef Py_ssize_t half = n // 2, k
+    cdef Pair* left
+    cdef Pair* right
+    cdef Pair* left_end
+    cdef Pair* right_end
+    cdef Pair* merged
+    cdef bint turn
+    if n < 2:
+        return pairs
+    left, right = merge_sort(pairs, spare, half), merge_sort(pairs + half, spare + half, n - half)
+    merged = spare if left == pairs else pairs
+    if right == merged + half:
+        for k in range(n - half):
+            left[half + k] = right[k]
+        right = left + half
+    left_end, right_end = right - 1, left + n - 1
+    # Merging from both ends needs no bounds checks, and hides each step's latency.
+    for k in range(half):
+        turn = precedes(right, left)
+        merged[k] = (left + turn * (right - left))[0]
+        right += turn
+        left += not turn
+        turn = precedes(right_end, left_end)
+        merged[n - 1 - k] = (right_end + turn * (left_end - right_end))[0]
+        left_end -= turn
+        right_end -= not turn
+    if n % 2:
+        merged[half] = left[0] if left <= left_end else right[0]
+    return merged
+
+
+def rank(
+    const int64_t[::1] indptr,
+    int32_t[::1] indices,  # IN, OUT
+    floating[::1] scores,  # IN, OUT
+    const int32_t[::1] precedence,
+):
+    """Sort each protein's pairs: best first, and ties by their terms' `precedence`."""
+    cdef Py_ssize_t protein, k, first, n, most = np.diff(indptr).max(initial=0)
+    cdef uint8_t[::1] memory = np.empty((2 * most + 1) * sizeof(Pair), np.uint8)
+    cdef Pair* pairs = <Pair*>&memory[0]
+    cdef Pair* ranked
+    with nogil:
+        for protein in range(indptr.shape[0] - 1):
+            first, n = indptr[protein], indptr[protein + 1] - indptr[protein]
+            for k in range(n):
+                pairs[k] = Pair(scores[first + k], precedence[indices[first + k]], indices[first + k])
+            ranked = merge_sort(pairs, pairs + most, n)
+            for k in range(n):
+                scores[first + k], indices[first + k] = <floating>ranked[k].score, ranked[k].term
+
+
+def first_of_each(const int64_t[::1] indptr, const int32_t[::1] indices, const int32_t[::1] groups, int64_t most):
+    """Which pairs are among the first `most` of their protein in their term's group."""
+    cdef int64_t[::1] taken = np.zeros(np.max(groups) + 1, np.int64)
+    cdef uint8_t[::1] kept = np.empty(indices.shape[0], np.uint8)
+    cdef Py_ssize_t protein, k
+    with nogil:
+        for protein in range(indptr.shape[0] - 1):
+            for k in range(indptr[protein], indptr[protein + 1]):
+                kept[k] = taken[groups[indices[k]]] < most
+                taken[groups[indices[k]]] += 1
+            for k in range(indptr[protein], indptr[protein + 1]):
+                taken[groups[indices[k]]] = 0
+    return np.asarray(kept).view(bool)

@@ -1,0 +1,199 @@
+# The driver for sparse matrices.
+#
+# A tile holds only the terms that its proteins store, and their ancestors, in the
+# plan's order. So the steps are those of the dense driver, and add in the same order.
+
+cdef extern from *:
+    int lowest_bit "__builtin_ctz" (unsigned word) noexcept nogil
+    int leading_zeros "__builtin_clzll" (uint64_t word) noexcept nogil
+
+
+cdef inline int highest_bit(uint64_t word) noexcept nogil:
+    return 63 - leading_zeros(word)
+
+
+cdef Relation new_relation(list arena, Py_ssize_t n_terms, Py_ssize_t n_pairs) except *:
+    cdef int32_t* start = <int32_t*>allocate(arena, (n_terms + 2 + n_pairs) * sizeof(int32_t))
+    return Relation(start, start + n_terms + 2)
+
+
+@cython.final
+cdef class SparseDriver(Driver):
+    """Runs steps on CSR matrices whose columns are those of the plan.
+
+    With `unscored`, an ancestor that is not stored carries order but no evidence;
+    without, it scores 0.
+    """
+
+    cdef Tile whole  # the graph of the plan
+    cdef const int32_t[::1] column_terms
+    cdef const int32_t[::1] slot_columns
+    cdef uint64_t* marks  # a bit for each slot that is still to be visited
+    cdef uint64_t* marked_words  # a bit for each word of `marks` that is not empty
+    cdef uint16_t* slot_lanes
+    cdef int32_t* slots
+    cdef int32_t* places
+    cdef uint16_t* stored
+    cdef uint16_t* reached
+    cdef bint unscored
+
+    def __init__(self, plan, steps, bint unscored):
+        Driver.__init__(self, plan, steps)
+        cdef Py_ssize_t n = self.tile.n_terms
+        cdef list arena = self.arena
+        self.whole = self.tile
+        self.column_terms = plan.column_terms
+        self.slot_columns = plan.slot_columns
+        self.unscored = unscored
+        self.marks = <uint64_t*>allocate_zeros(arena, n // 8 + 8)
+        self.marked_words = <uint64_t*>allocate_zeros(arena, n // 512 + 8)
+        self.slot_lanes = <uint16_t*>allocate_zeros(arena, n * sizeof(uint16_t))
+        self.slots = <int32_t*>allocate(arena, n * sizeof(int32_t))
+        self.tile.places = self.places = <int32_t*>allocate(arena, n * sizeof(int32_t))
+        memset(self.places, -1, n * sizeof(int32_t))
+        self.stored = <uint16_t*>allocate(arena, n * sizeof(uint16_t))
+        self.reached = <uint16_t*>allocate(arena, n * sizeof(uint16_t))
+        self.tile.scores = <vec*>allocate(arena, n * sizeof(vec))
+        self.tile.stored = self.stored if unscored else NULL
+        self.tile.parents = new_relation(arena, n, self.whole.parents.start[n])
+        self.tile.children = new_relation(arena, n, self.whole.parents.start[n])
+        if self.whole.ancestors.start:
+            self.tile.ancestors = new_relation(arena, n, self.whole.ancestors.start[n])
+        if self.whole.descendants.start:
+            self.tile.descendants = new_relation(arena, n, self.whole.ancestors.start[n])
+
+    def run(
+        self,
+        const int64_t[::1] indptr,  # IN: of the proteins to do
+        const int32_t[::1] indices,  # IN
+        const real[::1] scores,  # IN; without any, only the closed pattern is found
+        int64_t first_protein,
+        int64_t[::1] counts,  # OUT: how many results each protein has
+        int32_t[::1] out_indices,  # OUT
+        real[::1] out_scores,  # OUT
+    ):
+        """Write the results that are not 0, while there is surely room for a tile's.
+
+        Returns the numbers of proteins and of results written.
+        """
+        cdef Py_ssize_t start = 0, size = 0, n_proteins = indptr.shape[0] - 1
+        cdef real* values = NULL if scores is None else <real*>&scores[0]
+        cdef real* results = NULL if scores is None else &out_scores[0]
+        with nogil:
+            while start < n_proteins and size + LANES * self.whole.n_terms <= out_indices.shape[0]:
+                self.tile.first_protein = first_protein + start
+                self.tile.n_proteins = min(LANES, n_proteins - start)
+                self.discover(&indptr[start], &indices[0])
+                if values:
+                    self.sweep(&indptr[start], &indices[0], values)
+                size = self.emit(size, &counts[start], &out_indices[0], results)
+                start += self.tile.n_proteins
+        self.raise_failure()
+        return start, size
+
+    cdef inline void mark(self, int slot, unsigned lanes) noexcept nogil:
+        self.slot_lanes[slot] |= lanes
+        self.marks[slot >> 6] |= <uint64_t>1 << (slot & 63)
+        self.marked_words[slot >> 12] |= <uint64_t>1 << (slot >> 6 & 63)
+
+    cdef void discover(self, const int64_t* indptr, const int32_t* indices) noexcept nogil:
+        """List the stored terms and their ancestors, and the lanes that reach each."""
+        cdef Relation parents = self.whole.parents
+        cdef int first = self.whole.n_terms, lane, slot, word, group, k
+        cdef unsigned lanes
+        cdef int64_t pair
+        for lane in range(self.tile.n_proteins):
+            for pair in range(indptr[lane], indptr[lane + 1]):
+                slot = self.column_terms[indices[pair]]
+                if slot >= 0:
+                    self.mark(slot, 1 << lane)
+        # Parents have lower slots, so taking the highest mark visits children first.
+        for group in reversed(range((self.whole.n_terms >> 12) + 1)):
+            while self.marked_words[group]:
+                word = (group << 6) + highest_bit(self.marked_words[group])
+                while self.marks[word]:
+                    slot = (word << 6) + highest_bit(self.marks[word])
+                    self.marks[word] ^= <uint64_t>1 << (slot & 63)
+                    lanes, self.slot_lanes[slot] = self.slot_lanes[slot], 0
+                    first -= 1
+                    self.slots[first], self.reached[first] = slot, lanes
+                    for k in range(parents.start[slot], parents.start[slot + 1]):
+                        self.mark(parents.terms[k], lanes)
+                self.marked_words[group] ^= <uint64_t>1 << (word & 63)
+        self.tile.n_terms = self.whole.n_terms - first
+        self.tile.slots = self.slots + first
+        self.tile.reached = self.reached + first
+
+    cdef void sweep(
+        self, const int64_t* indptr, const int32_t* indices, const real* scores
+    ) noexcept nogil:
+        cdef Tile* tile = &self.tile
+        cdef uint16_t* nonzero = tile.reached
+        cdef real* score
+        cdef int i, lane, slot
+        cdef int64_t pair
+        tile.n_inner = 0
+        for i in range(tile.n_terms):
+            self.places[tile.slots[i]] = i
+            tile.n_inner += tile.slots[i] < self.whole.n_inner
+            tile.scores[i] = splat(0)
+            self.stored[i] = 0
+        self.restrict(self.whole.parents, tile.parents, tile.children)
+        if tile.ancestors.start:
+            self.restrict(self.whole.ancestors, tile.ancestors, tile.descendants)
+        for lane in range(tile.n_proteins):
+            for pair in range(indptr[lane], indptr[lane + 1]):
+                slot = self.column_terms[indices[pair]]
+                if slot >= 0:
+                    score = <real*>&tile.scores[self.places[slot]] + lane
+                    score[0] = max(score[0], scores[pair])
+                    self.stored[self.places[slot]] |= 1 << lane
+        fill_absent(tile)
+        self.run_steps()
+        fill_absent(tile)
+        for i in range(tile.n_terms):
+            nonzero[i] &= lanes_of(above(tile.scores[i], splat(0)))
+            self.places[tile.slots[i]] = -1
+
+    cdef void restrict(self, Relation whole, Relation upward, Relation downward) noexcept nogil:
+        """Fill `upward` with the tile's part of `whole`, and `downward` with its inverse."""
+        cdef const int32_t* slots = self.tile.slots
+        cdef const int32_t* places = self.places
+        cdef int i, k, size = 0
+        upward.start[0] = 0
+        for i in range(self.tile.n_terms):
+            for k in range(whole.start[slots[i]], whole.start[slots[i] + 1]):
+                upward.terms[size] = places[whole.terms[k]]
+                size += 1
+            upward.start[i + 1] = size
+        if downward.start:
+            invert(upward, self.tile.n_terms, downward)
+
+    cdef Py_ssize_t emit(
+        self, Py_ssize_t size, int64_t* counts, int32_t* indices, real* scores
+    ) noexcept nogil:
+        """Append the tile's results to the `size` that there are, and return the new size."""
+        cdef const uint16_t* nonzero = self.tile.reached
+        cdef const int32_t* slots = self.tile.slots
+        cdef vec tally = splat(0)
+        cdef real[LANES] lane_counts
+        cdef Py_ssize_t[LANES] cursor
+        cdef unsigned lanes
+        cdef int i, lane, column
+        for i in range(self.tile.n_terms):
+            tally = tally + where(mask_of(nonzero[i]), splat(1), splat(0))
+        store(lane_counts, tally)
+        for lane in range(self.tile.n_proteins):
+            counts[lane] = <int64_t>lane_counts[lane]
+            cursor[lane] = size
+            size += counts[lane]
+        for i in range(self.tile.n_terms):
+            lanes, column = nonzero[i], self.slot_columns[slots[i]]
+            while lanes:
+                lane = lowest_bit(lanes)
+                lanes &= lanes - 1
+                indices[cursor[lane]] = column
+                if scores:
+                    scores[cursor[lane]] = (<real*>&self.tile.scores[i])[lane]
+                cursor[lane] += 1
+        return size

@@ -1,0 +1,3 @@
+def scan(
+    text: bytes, tags: list[str]
+) -> tuple[list[int], dict[str, tuple[list[int], list[str]]], list[int]]: ...

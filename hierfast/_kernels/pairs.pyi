@@ -1,0 +1,16 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hierfast.ontology.relation import Indices
+
+def group(
+    proteins: Indices, terms: Indices, scores: NDArray[Any], n_proteins: int, n_terms: int
+) -> tuple[NDArray[Any], Indices, NDArray[np.int64]]: ...
+def rank(
+    indptr: NDArray[np.int64], indices: Indices, scores: NDArray[Any], precedence: Indices
+) -> None: ...
+def first_of_each(
+    indptr: NDArray[np.int64], indices: Indices, groups: Indices, most: int
+) -> NDArray[np.bool_]: ...

@@ -1,0 +1,89 @@
+"""Follow the hierarchy upwards: closure and slims."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from hierfast.api.arrays import unwrap
+from hierfast.api.labelled import as_scores
+from hierfast.api.reconcile import reconcile
+from hierfast.errors import InputError, choices
+from hierfast.labelled import Annotations, Kind, Scores, on_whole_ontology
+from hierfast.methods.dense import DenseSweep
+from hierfast.ontology import Ontology
+from hierfast.ontology.matching import report_matches
+from hierfast.ontology.plan import as_ids
+from hierfast.ranking import as_labels, at_least, filter_pairs
+
+
+def propagate(
+    annotations: Any,
+    ontology: Ontology,
+    *,
+    terms: Iterable[str] | None = None,
+    n_jobs: int | None = None,
+) -> Any:
+    """Close annotations upwards: a protein with a term has all its ancestors too.
+
+    Takes `Annotations`, a data frame of proteins and terms, or a matrix of labels, and
+    returns the same kind. Matrices keep their dtype, and scores rise as under ``"max"``.
+
+    Examples
+    --------
+    >>> toy = Ontology.from_edges([("a", "b"), ("a", "c")])
+    >>> propagate([False, True, False], toy)
+    array([ True,  True, False])
+    """
+    given = unwrap(annotations, ontology, ("protein", "term"))
+    values = given.values
+    sweep = given.sweep(ontology, terms, absent="zero", n_jobs=n_jobs)
+    if not isinstance(sweep, DenseSweep) and values.dtype == bool:
+        if not values.data.all():
+            sweep = replace(sweep, scores=filter_pairs(values, values.data))
+        return given.wrap(sweep.close())
+    closed = reconcile(values, ontology, "max", terms=sweep.job.plan.columns, n_jobs=n_jobs)
+    return given.wrap(closed.astype(values.dtype, copy=False))
+
+
+def closed_upwards(data: Kind, ontology: Ontology, n_jobs: int | None = None) -> Kind:
+    """Dense or sparse `data` as a long table with every ancestor."""
+    if not data.is_sparse:
+        values = at_least(Scores(data.values, data.proteins, data.terms)).values
+        data = replace(data, values=as_labels(values) if data.values.dtype == bool else values)
+    closed: Kind = propagate(on_whole_ontology(data, ontology), ontology, n_jobs=n_jobs)
+    return closed
+
+
+def to_slim(
+    data: Any,
+    ontology: Ontology,
+    slim: str | Ontology | Iterable[str],
+    *,
+    terms: Iterable[str] | None = None,
+    n_jobs: int | None = None,
+) -> Any:
+    """Give each term of a slim the best score at or below it, and drop the other terms.
+
+    `slim` is a list of ids, an `Ontology`, or the name of a subset in the OBO file.
+    The result is `Annotations` for annotations and otherwise `Scores`, dense if `data` was.
+    """
+    labelled = data if isinstance(data, Annotations) else as_scores(data, ontology, terms).scores
+    result = closed_upwards(labelled, ontology, n_jobs).align(terms=slim_terms(ontology, slim))
+    return result if labelled.is_sparse else replace(result, values=result.values.toarray())
+
+
+def slim_terms(ontology: Ontology, slim: str | Ontology | Iterable[str]) -> tuple[str, ...]:
+    """The live terms of `slim`, in the ontology's order."""
+    if isinstance(slim, str):
+        if slim not in ontology.slims:
+            known = choices(slim, ontology.slims) if ontology.slims else "Give a list of term ids."
+            raise InputError(f"The ontology names no slim {slim!r}. {known}")
+        slim = ontology.slims[slim]
+    ids = as_ids(slim)
+    places = ontology.locate(ids)
+    report_matches(
+        ontology, ids, places, np.ones_like(places), unit="term", fate="dropped", source="The slim"
+    )
+    return tuple(ontology.terms[place] for place in np.unique(places[places >= 0]))

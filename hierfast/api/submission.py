@@ -1,0 +1,75 @@
+"""Write and check CAFA submissions."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from hierfast.api.labelled import as_scores
+from hierfast.api.propagate import closed_upwards
+from hierfast.api.violations import Violation, violations
+from hierfast.errors import InputError
+from hierfast.io.cafa import count_breaches, write_submission
+from hierfast.io.files import FilePath
+from hierfast.io.sources import Source
+from hierfast.ontology import Ontology
+
+
+def write_cafa(
+    scores: Any, path: FilePath, ontology: Ontology, *, n_jobs: int | None = None
+) -> None:
+    """Write a valid and consistent CAFA submission.
+
+    Scores are closed upwards, as the evaluators do, and rounded to three significant
+    figures. Each protein then keeps its best 500 terms in each aspect.
+    """
+    if not isinstance(scores, Source):
+        given = as_scores(scores, ontology)
+        if not given.named:
+            raise InputError(
+                "A submission needs protein ids. Use hierfast.Scores(values, proteins, terms)."
+            )
+        scores = Source([given.scores])
+    closed = (closed_upwards(batch, ontology, n_jobs) for batch in scores.batches)
+    write_submission(closed, path, ontology, n_jobs)
+
+
+@dataclass
+class Findings:
+    """What `check` found."""
+
+    n_proteins: int
+    n_violations: int
+    examples: list[Violation]
+    breaches: Counter[str]
+    """How often a long table breaks each of CAFA's rules."""
+
+
+def check(
+    source: Source, ontology: Ontology, n_examples: int, n_jobs: int | None = None
+) -> Findings:
+    """Look for violations and, in a long table, for breaches of the submission rules."""
+    findings = Findings(0, 0, [], Counter())
+    for batch in source.batches:
+        if batch.is_sparse:
+            findings.breaches += count_breaches(batch)
+            pairs = batch.values  # those out of range are counted above
+            clipped = csr_array(
+                (np.clip(pairs.data, 0, 1), pairs.indices, pairs.indptr), pairs.shape
+            )
+            batch = replace(batch, values=clipped)
+        found = violations(batch, ontology, n_jobs=n_jobs)
+        findings.n_proteins += len(batch.proteins)
+        findings.n_violations += len(found)
+        findings.examples += islice(found, n_examples - len(findings.examples))
+    if source.pairs:
+        findings.breaches += Counter(
+            {
+                "rows with an obsolete or unknown term": source.pairs.n_unknown,
+                "rows that repeat a pair": source.pairs.n_repeated,
+            }
+        )
+    return findings

@@ -1,0 +1,68 @@
+"""The rules for a CAFA submission, and its numbers."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from hierfast.errors import InputError
+from hierfast.io.files import FilePath, open_output, suffix
+from hierfast.io.long import long_frames
+from hierfast.labelled import Scores
+from hierfast.ontology import Ontology
+from hierfast.ranking import at_least, best
+
+TERMS_AN_ASPECT = 500
+TERMS_A_PROTEIN = 1500
+_SMALLEST = 1e-20  # powers of ten are exact only up to 1e22
+
+
+def three_figures(scores: NDArray[np.floating]) -> NDArray[np.float64]:
+    """Positive `scores` rounded to three significant figures, which keeps their order."""
+    exact = np.maximum(scores.astype(np.float64), _SMALLEST)
+    scale = (10.0 ** np.arange(23))[2 - np.floor(np.log10(exact)).clip(max=2).astype(int)]
+    rounded: NDArray[np.float64] = np.rint(exact * scale) / scale
+    return rounded
+
+
+def write_submission(
+    batches: Iterable[Scores], path: FilePath, ontology: Ontology, n_jobs: int | None
+) -> None:
+    """Round and cap `batches`, which are sparse, within [0, 1] and closed upwards."""
+    if suffix(path) in (".csv", ".npy", ".npz", ".parquet"):
+        raise InputError(f"A CAFA submission is tab-separated text, not {suffix(path)}. Use .tsv.")
+
+    def capped(batch: Scores) -> Scores:
+        pairs = at_least(batch).values
+        rounded = csr_array((three_figures(pairs.data), pairs.indices, pairs.indptr), pairs.shape)
+        return best(
+            replace(batch, values=rounded),
+            ontology,
+            TERMS_AN_ASPECT,
+            per_aspect=True,
+            n_jobs=n_jobs,
+        )
+
+    with open_output(path) as stream:
+        for frame in long_frames(map(capped, batches), ontology, names=False, for_text=True):
+            frame.write_csv(stream, separator="\t", include_header=False, float_scientific=False)
+
+
+def count_breaches(batch: Scores) -> Counter[str]:
+    """How often the sparse `batch` breaks each rule."""
+    scores = batch.values.data
+    valid = scores[(scores > 0) & (scores <= 1)]
+    return Counter(
+        {
+            "scores outside (0, 1]": len(scores) - len(valid),
+            "scores with more than three significant figures": np.count_nonzero(
+                three_figures(valid).astype(valid.dtype) != valid
+            ),
+            f"proteins with more than {TERMS_A_PROTEIN:,} terms": np.count_nonzero(
+                np.diff(batch.values.indptr) > TERMS_A_PROTEIN
+            ),
+        }
+    )

@@ -1,0 +1,113 @@
+"""Long tables of scores: ``protein term score`` on each line."""
+
+import logging
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+import numpy as np
+import polars as pl
+
+from hierfast.errors import counted
+from hierfast.io.dialect import guard, is_number
+from hierfast.io.pairs import Pairs
+from hierfast.io.rows import named_columns, read_rows
+from hierfast.io.table import Table
+from hierfast.labelled import Scores
+from hierfast.ontology import Ontology
+
+logger = logging.getLogger(__name__)
+
+ROLES = ["protein", "term", "score"]
+
+
+def is_long(table: Table, ontology: Ontology | None) -> bool:
+    """Whether the table is long, rather than wide with terms in its header."""
+    first, second = table.head[0], table.head[min(1, len(table.head) - 1)]
+    if named_columns(first, ROLES):
+        return True
+    if ontology is not None:
+        if any(field in ontology for field in first[2:]) and first[1] in ontology:
+            return False
+        if any(len(row) > 2 and row[1] in ontology for row in table.head):
+            return True
+    if len(table.head) == 1:
+        return len(first) > 2 and is_number(first[2])
+    return len(second) > 1 and not (is_number(second[1]) or second[1] in ("", "NA"))
+
+
+def read_long(table: Table, pairs: Pairs) -> None:
+    """Add the table's rows to `pairs`."""
+    first = table.head[0]
+    places = named_columns(first, ROLES)
+    if places or (len(first) > 2 and not any(char.isdigit() for char in first[1] + first[2])):
+        is_data = not places and first[2].lower() in ("na", "nan", "inf")
+        if not is_data:
+            table.skip_header()
+    places = places or [0, 1, 2]
+    # In "P1,GO:1,0,5" the score has a decimal comma, and would be read as 0.
+    if table.dialect.separator == "," and len(first) == 4 and "".join(first[2:]).isdecimal():
+        raise table.error(
+            len(table.preamble) + 1,
+            "commas may both separate the fields and mark decimals. Use tabs, or add a header.",
+        )
+    n_text = 0
+    for frame in read_rows(table, dict(zip(ROLES, places, strict=True)), score="score"):
+        if frame["score"].dtype == pl.String:
+            is_text = frame["term"].eq_missing("Text")
+            n_text += int(is_text.sum())
+            frame = _with_numbers(table, frame.filter(~is_text))
+        elif (is_text := frame["term"] == "Text").any():
+            n_text += int(is_text.sum())
+            frame = frame.filter(~is_text)
+        scores = frame["score"].to_numpy()
+        for row in np.flatnonzero(~np.isfinite(scores))[:1].tolist():
+            line, protein, term, score = frame.row(row)
+            raise table.error(line, _not_a_score(protein, term, score))
+        pairs.add(frame["protein"], frame["term"], scores)
+    if n_text:
+        logger.warning("%s: skipped %s of free text", table.name, counted(n_text, "row"))
+
+
+def _with_numbers(table: Table, frame: pl.DataFrame) -> pl.DataFrame:
+    scores = frame["score"].str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    faulty = frame.filter(scores.is_null() | frame["protein"].is_null() | frame["term"].is_null())
+    for line, protein, term, score in faulty.head(1).rows():
+        if None in (protein, term, score):
+            raise table.error(
+                line,
+                "expected a protein, a term and a score. Complete the row or, if the file is "
+                "truncated, copy it again.",
+            )
+        raise table.error(line, _not_a_score(protein, term, score))
+    return frame.with_columns(scores)
+
+
+def _not_a_score(protein: str, term: str, score: object) -> str:
+    return f"the score of protein {protein} for term {term} is {score!r}. Give a number, or remove the row."
+
+
+def long_frames(
+    batches: Iterable[Scores], ontology: Ontology | None, names: bool, for_text: bool
+) -> Iterator[pl.DataFrame]:
+    """Each of the sparse `batches` as rows in the order in which they are stored."""
+    terms, labels = None, pl.DataFrame()
+    for batch in batches:
+        if batch.terms is not terms:
+            terms = batch.terms
+            texts = {"term": terms}
+            if names and ontology is not None:
+                places = ontology.locate(terms)
+                for title, column in [("name", ontology.names), ("aspect", ontology.aspects)]:
+                    texts[title] = [column[place] if place >= 0 else "" for place in places]
+            labels = _texts(texts, for_text)
+        pairs = batch.values.tocoo(copy=False)
+        frame = labels[pairs.col].insert_column(1, pl.Series("score", pairs.data))
+        proteins = _texts({"protein": batch.proteins}, for_text).to_series()
+        yield frame.insert_column(0, proteins.gather(pairs.row))
+
+
+def _texts(columns: Mapping[str, Sequence[str]], guarded: bool) -> pl.DataFrame:
+    frame = pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String))
+    for column in frame if guarded else ():
+        if column.str.contains("^[-+=@']").any():
+            frame = frame.with_columns(pl.Series(column.name, list(map(guard, column))))
+    return frame

@@ -1,0 +1,93 @@
+"""Parquet files, long or wide."""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import polars as pl
+
+from hierfast.errors import InputError
+from hierfast.io.dialect import column_key
+from hierfast.io.frames import add_frame, long_columns, text_columns
+from hierfast.io.npy import BATCH_BYTES
+from hierfast.io.pairs import BATCH_ROWS, Pairs
+from hierfast.io.rows import PROTEIN_HEADER
+from hierfast.labelled import Scores
+
+
+class ParquetReader:
+    """A Parquet file, or its bytes, read a slice of rows at a time."""
+
+    def __init__(self, source: Path | bytes, name: str) -> None:
+        self._name = name
+        with self._readable():
+            self._table = pl.scan_parquet(source, glob=False, hive_partitioning=False)
+            self._schema = self._table.collect_schema()
+            self.n_rows: int = self._table.select(pl.len()).collect().item()
+
+    def read_long(self, pairs: Pairs, roles: list[str]) -> bool:
+        """Add the rows to `pairs`, if the file is a long table with these `roles`."""
+        names = long_columns(self._schema.names(), text_columns(self._schema), roles)
+        for frame in self._slices(self._table.select(names), BATCH_ROWS) if names else ():
+            add_frame(pairs, frame)
+        return names is not None
+
+    def read_wide(self) -> Iterator[Scores]:
+        names = self._schema.names()
+        labels = [
+            name for name, is_text in zip(names, text_columns(self._schema), strict=True) if is_text
+        ]
+        if not labels and PROTEIN_HEADER.fullmatch(column_key(names[0])):
+            labels = names[:1]
+        if len(labels) > 1:
+            raise InputError(
+                f"{self._name} has the text columns {', '.join(labels[:5])}. Keep one for the "
+                "protein ids, or name three columns protein, term and score."
+            )
+        start = 0
+        # Each slice costs time for every column, so they are longer than other batches.
+        for frame in self._slices(self._table, max(1, BATCH_BYTES // 2 // len(names))):
+            numbers = pl.Series(np.arange(start, start + len(frame)))
+            proteins = frame.drop_in_place(labels[0]) if labels else numbers
+            yield Scores(frame.to_numpy(), proteins.cast(pl.String).to_list(), frame.columns)
+            start += len(frame)
+
+    def _slices(self, table: pl.LazyFrame, size: int) -> Iterator[pl.DataFrame]:
+        for start in range(0, max(self.n_rows, 1), size):
+            with self._readable():
+                frame = table.slice(start, size).collect()
+            yield frame
+
+    @contextmanager
+    def _readable(self) -> Iterator[None]:
+        try:
+            yield
+        except pl.exceptions.PolarsError as error:
+            cause = str(error).partition("\n")[0]
+            raise InputError(
+                f"{self._name} is truncated or damaged ({cause}). Copy it again."
+            ) from None
+
+
+def write_parquet(stream: IO[bytes], frames: Iterable[pl.DataFrame]) -> None:
+    """Polars cannot append to a file, so several `frames` wait on disk until all are there."""
+    frames = iter(frames)
+    first, second = next(frames), next(frames, None)
+    if second is None:
+        first.write_parquet(stream)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        parts = []
+        for number, frame in enumerate(chain([first, second], frames)):
+            parts.append(Path(folder, f"{number}.arrow"))
+            frame.write_ipc(parts[-1], compression="lz4")
+        pl.scan_ipc(parts).sink_parquet(stream, row_group_size=max(len(first), 1))
+
+
+def wide_frame(scores: Scores) -> pl.DataFrame:
+    frame = pl.from_numpy(scores.values, list(scores.terms), orient="row")
+    return frame.insert_column(0, pl.Series("protein", scores.proteins, pl.String))

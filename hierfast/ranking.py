@@ -1,0 +1,80 @@
+"""Orders and filters each protein's scores."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from hierfast._kernels.pairs import first_of_each, rank
+from hierfast._kernels.threads import count_threads, spread
+from hierfast.errors import InputError
+from hierfast.labelled import Scores
+from hierfast.ontology import Ontology
+
+_CHUNK_PAIRS = 1 << 17
+
+
+def filter_pairs(matrix: Any, kept: NDArray[np.bool_]) -> csr_array:
+    """The stored pairs of a CSR `matrix` that are `kept`, in the same order."""
+    places = np.flatnonzero(kept)
+    indptr = np.searchsorted(places, matrix.indptr).astype(matrix.indptr.dtype)
+    return csr_array((matrix.data.take(places), matrix.indices.take(places), indptr), matrix.shape)
+
+
+def as_labels(matrix: Any) -> csr_array:
+    """True for each stored pair. Unlike ``astype``, it does not stop to sort the rows."""
+    return csr_array((np.ones(matrix.nnz, bool), matrix.indices, matrix.indptr), matrix.shape)
+
+
+def at_least(scores: Scores, threshold: float = 0) -> Scores:
+    """The pairs that reach `threshold`, compared in the scores' dtype, and are not 0."""
+    if not isinstance(threshold, Real) or np.isnan(threshold):
+        raise InputError(f"The threshold is {threshold!r}. Give a number.")
+    values = scores.values.data if scores.is_sparse else scores.values
+    values = values.astype(np.promote_types(values.dtype, np.float32), copy=False)
+    kept = ~(values < values.dtype.type(threshold)) & (values != 0) if threshold else values != 0
+    if scores.is_sparse:
+        matrix = scores.values if kept.all() else filter_pairs(scores.values, kept)
+    else:
+        indptr = np.append(0, np.count_nonzero(kept, axis=1).cumsum())
+        columns = np.broadcast_to(np.arange(values.shape[1], dtype=np.int32), values.shape)
+        matrix = csr_array((values[kept], columns[kept], indptr), values.shape)
+    return replace(scores, values=matrix)
+
+
+def ranked(scores: Scores, ontology: Ontology | None, n_jobs: int | None = None) -> Scores:
+    """Sparse `scores` with each protein's pairs best first, and ancestors first among ties."""
+    matrix, n_terms = scores.values, len(scores.terms)
+    precedence = np.arange(n_terms, dtype=np.int32)
+    if ontology is not None and scores.terms is not ontology.terms:
+        places = np.where((found := ontology.locate(scores.terms)) < 0, len(ontology), found)
+        precedence[np.argsort(places, kind="stable")] = precedence.copy()
+    indptr, indices = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32)
+    data = matrix.data.astype(np.promote_types(matrix.dtype, np.float32))
+
+    def sort(start: int, stop: int) -> None:
+        rank(indptr[start : stop + 1], indices, data, precedence)
+
+    chunk = _CHUNK_PAIRS * len(scores.proteins) // (len(data) + 1) + 1
+    spread(lambda: sort, len(scores.proteins), chunk, count_threads(n_jobs))
+    return replace(scores, values=csr_array((data, indices, matrix.indptr), matrix.shape))
+
+
+def best(
+    scores: Scores, ontology: Ontology, k: int, *, per_aspect: bool, n_jobs: int | None = None
+) -> Scores:
+    """Each protein's `k` best pairs, ranked. Consistent scores stay consistent."""
+    if not isinstance(k, Integral) or k < 1:
+        raise InputError(f"Cannot keep the best {k!r} terms. Give a whole number from 1 up.")
+    matrix = ranked(scores if scores.is_sparse else at_least(scores), ontology, n_jobs).values
+    groups = np.zeros(len(scores.terms), np.int32)
+    if per_aspect:
+        aspects, codes = ontology.aspect_codes
+        groups = np.append(codes, np.int32(len(aspects)))[ontology.locate(scores.terms)]
+    indptr, indices = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False)
+    return replace(scores, values=filter_pairs(matrix, first_of_each(indptr, indices, groups, k)))
