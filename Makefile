@@ -17,10 +17,11 @@ test: .venv/installed-test
 	$(BIN)/python -m pytest
 
 # mypy reads the types of the optional packages that the tests install.
+# cython-lint looks for pycodestyle on the path.
 lint: .venv/installed-lint .venv/installed-test
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/cython-lint $(CYTHON_SOURCES)
+	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint $(CYTHON_SOURCES)
 	$(BIN)/mypy
 
 bench: .venv/installed-bench .venv/installed-test
