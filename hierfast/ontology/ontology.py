@@ -107,11 +107,13 @@ class Ontology:
         An edge may carry its relation as a third item. `terms` adds terms that are on
         no edge. Ids become text.
         """
-        index = {term: i for i, term in enumerate(dict.fromkeys(map(str, terms)))}
+        index = {term: i for i, term in enumerate(dict.fromkeys(map(str, _many(terms))))}
         parents, children, relations = [], [], []
         for edge in edges:
             if isinstance(edge, str) or len(edge) not in (2, 3):
                 raise InputError(f"{edge!r} is not an edge. Give (parent, child) pairs.")
+            if any(end is None or str(end) in ("", "nan", "<NA>") for end in (edge[0], edge[1])):
+                raise InputError(f"The edge {edge!r} lacks an end. Give lone terms with terms=.")
             parents.append(index.setdefault(str(edge[0]), len(index)))
             children.append(index.setdefault(str(edge[1]), len(index)))
             relations.append(str(edge[2]) if len(edge) == 3 else "is_a")
@@ -141,7 +143,7 @@ class Ontology:
 
     def locate(self, terms: Iterable[str]) -> Indices:
         """The place of each of `terms`, or -1 for one that is unknown or obsolete."""
-        return np.fromiter(map(self._index.get, terms, repeat(-1)), np.int32)
+        return np.fromiter(map(self._index.get, _many(terms), repeat(-1)), np.int32)
 
     def resolve(self, term: str) -> str:
         """The id of the live term that `term` stands for."""
@@ -206,7 +208,7 @@ class Ontology:
         """
         kept = np.arange(len(self))
         if terms is not None:
-            kept = np.unique(np.fromiter(map(self.index, terms), np.intp))
+            kept = np.unique(np.fromiter(map(self.index, _many(terms)), np.intp))
         if aspect is not None:
             distinct, codes = self.aspect_codes
             full = aspect if aspect in distinct else _GO_ASPECTS.get(aspect.upper())
@@ -224,6 +226,12 @@ class Ontology:
             obsolete=self.obsolete,
             slims=self._slims,
         )
+
+
+def _many(terms: Iterable[Any]) -> Iterable[Any]:
+    if isinstance(terms, str):
+        raise InputError(f"Expected several terms, not the text {terms!r}. Put it in a list.")
+    return terms
 
 
 def _take(texts: Sequence[str], places: ArrayLike) -> tuple[str, ...]:
