@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 _QUOTED = re.compile(r'"[^"]*"')
 _ID_AFTER_BLANK = re.compile(r"\S\s+\w+:\d")
-_FORMULA = re.compile(r"'*(?![-+]?[\d.]+$)[-+=@]")
+_BLANKS_AND_DECIMAL_COMMAS = re.compile(r"[^\s,;]+(\s+-?\d+(,\d+)?([eE][-+]?\d+)?)+")
+_FORMULA = re.compile(r"'*(?![-+]?[\d.]+$)[-+=@#!]")
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,10 @@ class Dialect:
         if self.separator == " ":
             line = line.strip().replace("\t", " ")
         if '"' in line:
-            fields = next(csv.reader([line], delimiter=self.separator, skipinitialspace=True))
+            try:
+                fields = next(csv.reader([line], delimiter=self.separator, skipinitialspace=True))
+            except csv.Error:  # a quote left open; the caller will find too few fields
+                fields = [line]
         else:
             fields = line.split(None if self.separator == " " else self.separator)
         fields = [field.strip() for field in fields]
@@ -49,14 +53,20 @@ class Dialect:
 
 def _divides(line: str, separator: str, least: int) -> bool:
     fields = line.split(separator)
-    if len(fields) == 2 and len(fields[0].split()) >= least - 1 > 1:
-        return False  # blanks, and a decimal comma
+    ends_in_decimal_comma = len(fields) == 2 and len(fields[0].split()) >= least - 1 > 1
+    if ends_in_decimal_comma or _BLANKS_AND_DECIMAL_COMMAS.fullmatch(line):
+        return False
     return len(fields) >= 2 and not _ID_AFTER_BLANK.search(fields[0])
 
 
 def column_key(name: str) -> str:
     """A column's name without case, blanks and punctuation."""
     return re.sub(r"[\W_]", "", name.lower())
+
+
+def is_remark(line: str) -> bool:
+    """Whether a stripped line is a comment, has only empty cells, or is Excel's ``sep=;``."""
+    return not line.strip(',;"\t ') or line.startswith(("#", "!", "sep="))
 
 
 def is_number(field: str) -> bool:
@@ -68,7 +78,7 @@ def is_number(field: str) -> bool:
 
 
 def guard(text: str) -> str:
-    """Keep a spreadsheet from running `text` as a formula. `unguard` undoes it."""
+    """Keep `text` from being taken for a formula or a comment. `unguard` undoes it."""
     return "'" + text if _FORMULA.match(text) else text
 
 

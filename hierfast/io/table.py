@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import IO
 
 from hierfast.errors import InputError
-from hierfast.io.dialect import Dialect
+from hierfast.io.dialect import Dialect, is_remark
 from hierfast.io.files import decode
 
 BLOCK_BYTES = 1 << 24
@@ -27,9 +27,7 @@ class Block:
 
 def is_row(line: str) -> bool:
     """Whether a stripped line holds data or a header, and is no comment or CAFA keyword."""
-    if not line.strip(',;"\t ') or line[0] in "#!":
-        return False
-    return line.replace(",", " ").split(None, 1)[0] not in CAFA_KEYWORDS
+    return not is_remark(line) and line.replace(",", " ").split(None, 1)[0] not in CAFA_KEYWORDS
 
 
 class Table:
@@ -81,6 +79,13 @@ class Table:
             yield Block(data, self._line, n_lines)
             self._line += n_lines
             data = b""
+
+    def rows(self, block: Block) -> Iterator[tuple[int, list[str]]]:
+        """The number and the fields of each line of `block` that is no remark."""
+        lines = decode(block.data, self.name, block.first_line).split("\n")
+        for number, line in enumerate(lines, block.first_line):
+            if not is_remark(line.strip()):
+                yield number, self.dialect.split(line)
 
     def error(self, line: int, problem: str) -> InputError:
         return InputError(f"{self.name}, line {line}: {problem}")

@@ -1,23 +1,38 @@
 """Tables of one number a term, such as weights or information accretion."""
 
+from math import isfinite
+
 from hierfast.errors import InputError
-from hierfast.io.dialect import Dialect, is_number
-from hierfast.io.files import FilePath, label, read_lines
+from hierfast.io.dialect import is_number, unguard
+from hierfast.io.files import FilePath, label, open_input
+from hierfast.io.table import Table
 
 
 def read_term_values(path: FilePath) -> dict[str, float]:
-    """Read ``term value`` rows, with or without a header."""
-    lines = read_lines(path)
-    dialect = Dialect.of(lines[:20], least=2)
+    """Read ``term value`` rows, with or without a header. Further columns may hold text."""
+    with open_input(path) as stream:
+        table = Table(stream, label(path), least=2)
+        if table.head and _is_header(table.head[0]):
+            table.skip_header()
+        rows = [row for block in table.blocks() for row in table.rows(block)]
     values: dict[str, float] = {}
-    for number, line in enumerate(lines):
-        fields = dialect.split(line)
-        if len(fields) >= 2 and is_number(fields[1]):
-            value = float(fields[1].replace(",", "."))
-            if values.setdefault(fields[0], value) != value:
-                raise InputError(f"{label(path)}: {line!r} needs one plain value. Keep one a term.")
-        elif fields and number:
-            raise InputError(f"{label(path)}: {line[:60]!r} is not a term and a number. Fix it.")
+    for line, fields in rows:
+        term, text, *others = [*fields, "", ""]
+        if not (term and is_number(text) and isfinite(value := float(text.replace(",", ".")))):
+            raise table.error(
+                line, f"{fields!r:.80} is not a term and a finite number. Give 'term value' rows."
+            )
+        if any(map(is_number, others)):
+            raise table.error(line, f"{term} has several numbers. Keep one column of values.")
+        if values.setdefault(unguard(term), value) != value:
+            raise table.error(line, f"{term} already has another value. Keep one row a term.")
     if not values:
-        raise InputError(f"{label(path)} holds no values. Give 'term value' rows.")
+        raise InputError(f"{table.name} holds no values. Give 'term value' rows.")
     return values
+
+
+def _is_header(fields: list[str]) -> bool:
+    """Ids have digits and headings do not. Above an unnamed series, pandas writes ``,0``."""
+    term, value, *_ = [*fields, "", ""]
+    is_cell = is_number(value) or value.upper() in ("NA", "N/A", "#N/A")
+    return not term or not (is_cell or any(map(str.isdigit, term)))

@@ -1,0 +1,40 @@
+import gzip
+import os
+from pathlib import Path
+
+import pytest
+
+SAVED_AS = {
+    "plain": lambda data: data,
+    "gzip": gzip.compress,
+    "windows": lambda data: b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n"),
+    "blank lines": lambda data: b"\n" + data.replace(b"\n", b"\n\n"),
+    "no final newline": lambda data: data.rstrip(b"\n"),
+}
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Put text or bytes in a file."""
+
+    def write(content, name="input"):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write
+
+
+@pytest.fixture
+def saved(write):
+    """Yield a file of the text for each way that such files get saved."""
+    return lambda text: (write(save(text.encode()), way) for way, save in SAVED_AS.items())
+
+
+@pytest.fixture
+def real_files():
+    default = Path(__file__).parents[2] / ".." / "shared" / "data"
+    folder = Path(os.getenv("HIERFAST_DATA", default))
+    if not folder.is_dir():
+        pytest.skip("no real data: set HIERFAST_DATA to its folder")
+    return folder
