@@ -1,13 +1,23 @@
 """What the ontology formats have in common."""
 
-from collections.abc import Iterable
+import logging
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import compress, repeat
 
 import numpy as np
 
-from hierfast.errors import InputError
+from hierfast.errors import InputError, counted, examples
 from hierfast.ontology import Ontology
+
+logger = logging.getLogger(__name__)
+
+
+def report_dropped(name: str, edges: list[str], why: str) -> None:
+    if edges:
+        logger.warning(
+            "%s: dropped %s %s: %s", name, counted(len(edges), "edge"), why, examples(edges)
+        )
 
 
 @dataclass
@@ -38,9 +48,14 @@ class Draft:
         for column in self.parents, self.children, self.relations:
             column[:] = compress(column, kept)
 
-    def drop_edges(self, pairs: Iterable[tuple[str, str]]) -> None:
-        for parent, child in pairs:
-            kept = [edge != (parent, child) for edge in zip(self.parents, self.children, strict=True)]
+    def drop_edges(self, pairs: Iterable[Sequence[str]]) -> None:
+        for pair in pairs:
+            if isinstance(pair, str) or len(pair) != 2:
+                raise InputError(f"Cannot drop {pair!r}. Give a list of (parent, child) pairs.")
+            parent, child = pair
+            kept = [
+                edge != (parent, child) for edge in zip(self.parents, self.children, strict=True)
+            ]
             if all(kept):
                 raise InputError(
                     f"Cannot drop the edge from {parent} to {child}: there is none. "

@@ -1,6 +1,5 @@
 """The OBO format."""
 
-import logging
 import re
 from bisect import bisect_left
 from codecs import BOM_UTF8
@@ -10,11 +9,9 @@ from itertools import compress, repeat
 from operator import eq, not_
 
 from hierfast._kernels.obo import scan
-from hierfast.errors import InputError, counted, examples
-from hierfast.io.draft import Draft
+from hierfast.errors import InputError, examples
+from hierfast.io.draft import Draft, report_dropped
 from hierfast.io.files import decode
-
-logger = logging.getLogger(__name__)
 
 _TAGS = [
     *("id", "name", "namespace", "is_a", "relationship", "alt_id", "subset"),
@@ -38,7 +35,7 @@ def parse_obo(data: bytes, name: str, relations: Collection[str]) -> Draft:
         raise
     if untagged and untagged[-1] > data.count(b"\n"):
         raise InputError(f"{name}, line {untagged[-1]}: the file is truncated. Download it again.")
-    ids = _stanza_ids(*tags["id"], stanza_lines, name)
+    ids = _stanza_ids(tags["id"], stanza_lines, name)
 
     def column(tag: str) -> tuple[list[str], list[str]]:
         """The term and the value on each line with this tag."""
@@ -81,7 +78,8 @@ def parse_obo(data: bytes, name: str, relations: Collection[str]) -> Draft:
     return draft
 
 
-def _stanza_ids(stanzas: list[int], values: list[str], lines: list[int], name: str) -> list[str]:
+def _stanza_ids(found: tuple[list[int], list[str]], lines: list[int], name: str) -> list[str]:
+    stanzas, values = found
     in_header = bisect_left(stanzas, 0)
     stanzas, ids = stanzas[in_header:], _first_words(values[in_header:])
     if stanzas != list(range(len(lines))) or not all(ids):
@@ -120,7 +118,13 @@ def _add_aliases(
     for term, replacement in replaced_by:
         replacements[term].add(replacement)
     successor = {term: new.pop() for term, new in replacements.items() if len(new) == 1}
-    successor.update((alt_id, term) for term, alt_id in alt_ids)
+    owner: dict[str, str] = {}
+    for term, alt_id in alt_ids:
+        known = owner.setdefault(alt_id, term)
+        if known != term and term in draft.names:
+            # An id that two live terms claim stands for neither.
+            owner[alt_id] = term if known in draft.obsolete else ""
+    successor.update(owner)
     ends: dict[str, str] = {}
     for term in successor:
         chain = set()
@@ -158,12 +162,7 @@ def _settle_edges(draft: Draft, name: str, ends_cleanly: bool) -> None:
             f"{name}: {len(unknown):,} of {len(stated):,} edges lead to terms that the file does "
             f"not define ({examples(unknown)}). It looks truncated: download it again."
         )
-    for dropped, why in [
-        (unknown, "to an unknown or obsolete parent"),
-        (crossing, "across namespaces"),
-        (conditional, "with a gci_ modifier"),
-    ]:
-        if dropped:
-            count = counted(len(dropped), "edge")
-            logger.warning("%s: dropped %s %s: %s", name, count, why, examples(dropped))
+    report_dropped(name, unknown, "to an unknown or obsolete parent")
+    report_dropped(name, crossing, "across namespaces")
+    report_dropped(name, conditional, "with a gci_ modifier")
     draft.keep_edges(kept)

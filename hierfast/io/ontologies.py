@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from hierfast.errors import InputError, choices
+from hierfast.io.dialect import is_remark
 from hierfast.io.draft import Draft
 from hierfast.io.edges import parse_edges, parse_networkx
 from hierfast.io.files import FilePath, decode, label, open_input
@@ -68,6 +69,6 @@ def _parse(path: FilePath, relations: Collection[str]) -> Draft:
     text = decode(data, name)
     if text.lstrip().startswith(("<", "{")):
         raise InputError(f"{name} looks like OWL, JSON or a web page. Use the .obo file.")
-    numbered = enumerate(map(str.strip, text.splitlines()), 1)
-    lines = [(number, line) for number, line in numbered if line and line[0] not in "#!"]
+    numbered = enumerate(map(str.rstrip, text.split("\n")), 1)
+    lines = [(number, line) for number, line in numbered if not is_remark(line.lstrip())]
     return parse_scheme(lines, name) or parse_edges(lines, name, relations)

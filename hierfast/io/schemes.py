@@ -3,28 +3,39 @@
 import re
 
 from hierfast.errors import InputError
+from hierfast.io.dialect import Dialect
 from hierfast.io.draft import Draft
 
-# A number after the id would be a second id, and the file an edge list.
-_NAME = r"""(?:[\s,;]+(?![\s,;"]|[\d.-]+"?(?:[\s,;]|$)|EC[: ]\d)(.*)|[\s,;]+"([^\d].*|.*[a-z].*)")?"""
-_FUNCAT = re.compile(r'"?(\d\d(?:\.\d\d)*)"?' + _NAME)
-_EC = re.compile(r'"?(?:EC[: ])?(\d+(?:\. *(?:n?\d+|-)){3})"?' + _NAME)
+# An id after the id, with or without a relation, makes the file an edge list.
+_SECOND_ID = r"""[\s,;"]+((is_a|part_of)[\s,;"]+)?(EC[: ])?[\d.-]+"?([\s,;]+\S+)?[,;]*$"""
+_REST = rf"""(?!{_SECOND_ID})"?(?P<rest>[\s,;].*)?"""
+_FUNCAT = re.compile(r'\s*"?(\d\d(?:\.\d\d)*)' + _REST)
+_EC = re.compile(r'\s*"?(?:EC[: ])?(\d+(?:\. *(?:n?\d+|-(?!\. *[n\d]))){3})' + _REST)
+_LIKE_EC = re.compile(r'\s*"?(EC[: ])?\d+(\.|$)')
 
 
 def parse_scheme(lines: list[tuple[int, str]], name: str) -> Draft | None:
     """The tree that these numbered lines list, or None if they are no such list."""
-    ec = [match for _, line in lines if (match := _EC.fullmatch(line))]
-    # The ENZYME database puts prose around its classes.
-    if any("-" in match[1] or len(ec) + 1 >= len(lines) for match in ec):
-        return _ec_tree(ec)
+    ec = [_EC.fullmatch(line) for _, line in lines]
+    classes = list(filter(None, ec))
+    # The ENZYME database puts prose around its classes. FunCat ids have four parts too.
+    if any("-" in match[1] or not _FUNCAT.fullmatch(match[0]) for match in classes):
+        for match, (number, line) in zip(ec, lines, strict=True):
+            if not match and _LIKE_EC.match(line):
+                raise InputError(
+                    f"{name}, line {number}: {line[:60]!r} is not an EC class. "
+                    "Each line needs an id of four parts, like 1.1.-.-, and then its name."
+                )
+        if 2 * len(classes) >= len(lines):
+            return _ec_tree(classes)
     funcat = [_FUNCAT.fullmatch(line) for _, line in lines]
     if 2 * sum(map(bool, funcat)) <= len(lines):
         return None
-    for number, (match, (line_number, line)) in enumerate(zip(funcat, lines, strict=True)):
-        is_header = number == 0 and not line[0].isdigit()
+    for place, (match, (number, line)) in enumerate(zip(funcat, lines, strict=True)):
+        is_header = place == 0 and not line.lstrip(' \t"')[0].isdigit()
         if not match and not is_header:
             raise InputError(
-                f"{name}, line {line_number}: {line[:60]!r} is not a FunCat class. "
+                f"{name}, line {number}: {line[:60]!r} is not a FunCat class. "
                 "Each line needs an id of two-digit parts, like 01.01.03, and then its name."
             )
     draft = Draft()
@@ -47,7 +58,11 @@ def _ec_tree(matches: list[re.Match[str]]) -> Draft:
 
 
 def _name(match: re.Match[str]) -> str:
-    return (match[2] or match[3] or "").strip()
+    """The next cell of a table, or else the rest of the line."""
+    rest = (match["rest"] or "").lstrip(" ")
+    if rest.startswith((",", ";", "\t")):
+        return next(filter(None, Dialect(rest[0]).split(rest)), "")
+    return rest[1:-1] if rest.startswith('"') and rest.endswith('"') else rest
 
 
 def _add_path(draft: Draft, path: list[str], name: str) -> None:
