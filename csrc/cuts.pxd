@@ -132,7 +132,9 @@ cdef inline bint push(Network net, int n_reached) noexcept nogil:
     return True
 
 
-cdef inline int separate(Network net, int32_t* terms, int start, int stop, int n_pending) noexcept nogil:
+cdef inline int separate(
+    Network net, int32_t* terms, int start, int stop, int n_pending
+) noexcept nogil:
     """Reorder terms[start:stop] into the connected parts of each side, all pending."""
     cdef int32_t* label = net.label
     cdef int32_t* found = net.queue - start

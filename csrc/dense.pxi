@@ -190,7 +190,7 @@ cdef class DenseDriver(Driver):
             faults = bit_or(faults, excess(q[slots[column]], low, high))
         self.refuse(faults)
 
-    cdef inline void write_strip(self, Block done, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    cdef void write_strip(self, Block done, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         """Write the staged columns from `start` to `stop`.
 
         Streaming pays only for whole cache lines, so each row holds back its last,

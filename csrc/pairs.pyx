@@ -6,7 +6,13 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 import numpy as np
 
 
-def group(const int32_t[::1] proteins, const int32_t[::1] terms, const floating[::1] scores, int n_proteins, int n_terms):
+def group(
+    const int32_t[::1] proteins,
+    const int32_t[::1] terms,
+    const floating[::1] scores,
+    int n_proteins,
+    int n_terms,
+):
     """The data, indices and index pointer of a CSR matrix of the pairs.
 
     A repeated pair keeps its largest score, and a pair whose term is -1 is left out.
@@ -96,17 +102,21 @@ def rank(
     cdef uint8_t[::1] memory = np.empty((2 * most + 1) * sizeof(Pair), np.uint8)
     cdef Pair* pairs = <Pair*>&memory[0]
     cdef Pair* ranked
+    cdef int term
     with nogil:
         for protein in range(indptr.shape[0] - 1):
             first, n = indptr[protein], indptr[protein + 1] - indptr[protein]
             for k in range(n):
-                pairs[k] = Pair(scores[first + k], precedence[indices[first + k]], indices[first + k])
+                term = indices[first + k]
+                pairs[k] = Pair(scores[first + k], precedence[term], term)
             ranked = merge_sort(pairs, pairs + most, n)
             for k in range(n):
                 scores[first + k], indices[first + k] = <floating>ranked[k].score, ranked[k].term
 
 
-def first_of_each(const int64_t[::1] indptr, const int32_t[::1] indices, const int32_t[::1] groups, int64_t most):
+def first_of_each(
+    const int64_t[::1] indptr, const int32_t[::1] indices, const int32_t[::1] groups, int64_t most
+):
     """Which pairs are among the first `most` of their protein in their term's group."""
     cdef int64_t[::1] taken = np.zeros(np.max(groups) + 1, np.int64)
     cdef uint8_t[::1] kept = np.empty(indices.shape[0], np.uint8)

@@ -98,11 +98,12 @@ cdef class Pool:
         cdef int32_t* sizes = self.sizes
         cdef int32_t* joined = self.network.queue
         cdef int i, k, edge, a, b, n_violated = 0, n_joined = 0, start = 0, stop
-        cdef double above
+        cdef double below, gap
         for edge in range(problem.n_edges):
-            above = problem.value[problem.child[edge]]
+            below = problem.value[problem.child[edge]]
+            gap = below - problem.value[problem.parent[edge]]
             self.edges[n_violated] = edge
-            n_violated += everything | (above - problem.value[problem.parent[edge]] > ROUNDING * fabs(above))
+            n_violated += everything | (gap > ROUNDING * fabs(below))
         if not n_violated:
             return 0
         for i in range(problem.n_terms):

@@ -163,7 +163,9 @@ def on_whole_ontology(data: Kind, ontology: Ontology) -> Kind:
 
         pairs, shape = matrix.tocoo(), (matrix.shape[0], len(ontology))
         scores = pairs.data.astype(np.promote_types(pairs.dtype, np.float32))
-        values, *structure = group(pairs.row.astype(np.int32), places[pairs.col], scores, *shape)
-        return csr_array((values.astype(pairs.dtype), *structure), shape)
+        values, indices, indptr = group(
+            pairs.row.astype(np.int32), places[pairs.col], scores, *shape
+        )
+        return csr_array((values.astype(pairs.dtype), indices, indptr), shape)
 
     return replace(data, terms=ontology.terms, **data._changed(moved))

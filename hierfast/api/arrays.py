@@ -30,6 +30,10 @@ def is_instance(value: object, module: str, *names: str) -> bool:
     return library is not None and isinstance(value, tuple(getattr(library, n) for n in names))
 
 
+def is_frame(value: object) -> bool:
+    return is_instance(value, "pandas", "DataFrame") or is_instance(value, "polars", "DataFrame")
+
+
 @dataclass
 class Unwrapped:
     """A two-dimensional array with its labels, and the way back to what it came in."""
@@ -96,9 +100,8 @@ def unwrap(scores: Any, ontology: Ontology, roles: Sequence[str] = SCORE_ROLES) 
         )
     if is_instance(scores, "scipy.sparse", "sparray", "spmatrix"):
         return _unwrap_sparse(scores)
-    if is_instance(scores, "pandas", "DataFrame") or is_instance(scores, "polars", "DataFrame"):
-        if long := _has_text(scores) and _unwrap_long(scores, ontology, list(roles)):
-            return long
+    if is_frame(scores) and (long := _unwrap_long(scores, ontology, list(roles))):
+        return long
     if is_instance(scores, "pandas", "DataFrame"):
         return _unwrap_pandas(scores)
     if is_instance(scores, "pandas", "Series"):
@@ -142,12 +145,9 @@ def _unwrap_sparse(matrix: Any) -> Unwrapped:
     return Unwrapped(values, wrap=wrap)
 
 
-def _has_text(frame: Any) -> bool:
-    """Only a frame with two columns of ids can be long, and most need no closer look."""
-    return frame.shape[1] < 100 and any(getattr(d, "kind", "O") not in "biuf" for d in frame.dtypes)
-
-
 def _unwrap_long(frame: Any, ontology: Ontology, roles: list[str]) -> Unwrapped | None:
+    if frame.shape[1] > 100 or all(getattr(d, "kind", "O") in "biuf" for d in frame.dtypes):
+        return None  # plainly wide, so Polars need not be loaded
     from hierfast.api.long_frames import from_long_frame
 
     found = from_long_frame(frame, ontology, roles)

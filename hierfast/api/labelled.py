@@ -30,10 +30,7 @@ def as_scores(
     data: Any, ontology: Ontology, terms: Iterable[str] | None = None, *, labels: bool = False
 ) -> Given:
     """With `labels`, a frame of just proteins and terms is a long table too."""
-    has_two = labels and (
-        is_instance(data, "pandas", "DataFrame") or is_instance(data, "polars", "DataFrame")
-    )
-    given = unwrap(data, ontology, SCORE_ROLES[:2] if has_two else SCORE_ROLES)
+    given = unwrap(data, ontology, SCORE_ROLES[:2] if labels else SCORE_ROLES)
     columns = given.plan(ontology, terms).columns
     named = given.proteins is not None and not is_instance(given.proteins, "pandas", "RangeIndex")
     if isinstance(data, Labelled):

@@ -40,7 +40,8 @@ def command(
     )
     for v in found.examples:
         click.echo(
-            f"  {v.protein}: {v.child} at {v.child_score:.6g} is above {v.parent} at {v.parent_score:.6g}"
+            f"  {v.protein}: {v.child} at {v.child_score:.6g} "
+            f"is above {v.parent} at {v.parent_score:.6g}"
         )
     is_submission = source.layout == "long" and not found.breaches
     if is_submission:

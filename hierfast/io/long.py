@@ -82,7 +82,10 @@ def _with_numbers(table: Table, frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def _not_a_score(protein: str, term: str, score: object) -> str:
-    return f"the score of protein {protein} for term {term} is {score!r}. Give a number, or remove the row."
+    return (
+        f"the score of protein {protein} for term {term} is {score!r}. "
+        "Give a number, or remove the row."
+    )
 
 
 def long_frames(
@@ -108,6 +111,6 @@ def long_frames(
 def _texts(columns: Mapping[str, Sequence[str]], guarded: bool) -> pl.DataFrame:
     frame = pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String))
     for column in frame if guarded else ():
-        if column.str.contains("^[-+=@']").any():
+        if column.str.contains("^[-+=@#!']").any():
             frame = frame.with_columns(pl.Series(column.name, list(map(guard, column))))
     return frame

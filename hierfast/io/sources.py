@@ -71,7 +71,7 @@ def stack(batches: list[Scores]) -> Scores:
     if batches[0].is_sparse:
         from scipy.sparse import vstack
 
-        values = vstack(parts, format="csr")
+        values: object = vstack(parts, format="csr")
     else:
         values = np.concatenate(parts)
     return Scores(values, tuple(p for batch in batches for p in batch.proteins), batches[0].terms)

@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 
 from hierfast._kernels.threads import count_threads, spread
 from hierfast.errors import InputError, bad_score
-from hierfast.methods.dense import WIDEST_TILE, Matrix, result_dtype
+from hierfast.methods.dense import WIDEST_TILE, Matrix
 from hierfast.methods.method import Job
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ class SparseSweep:
             row = int(np.searchsorted(self.scores.indptr, pair, "right")) - 1
             protein = f"in row {row}" if self.proteins is None else self.proteins[row]
             raise bad_score(values[pair], protein, self.job.plan.columns[self.scores.indices[pair]])
-        return self._sweep(steps, values).astype(result_dtype(self.scores.dtype), copy=False)
+        return self._sweep(steps, values)
 
     def close(self) -> csr_array:
         """True for the stored pairs and their ancestors."""
@@ -89,7 +89,7 @@ class SparseSweep:
         chunks = spread(make_worker, len(counts), n_tiles * WIDEST_TILE, n_threads)
         pieces = [piece for chunk in chunks for piece in chunk]
         size = int(counts.sum())
-        data = np.ones(size, bool)
+        data: NDArray[Any] = np.ones(size, bool)
         if values is not None:
             data = _join([piece[1] for piece in pieces], job.dtype, n_threads)
         out_indices = _join([piece[0] for piece in pieces], np.dtype(np.int32), n_threads)

@@ -28,11 +28,12 @@ def report_matches(
     `places` is ``ontology.locate(ids)``. Each id stands in `uses` rows or columns,
     as `unit` calls them, and `fate` says what happens to those without a term.
     """
-    lost = np.flatnonzero(places < 0)
+    lost = np.flatnonzero(places < 0).tolist()
     n_lost = int(uses[lost].sum())
     if 2 * n_lost > uses.sum():
         raise InputError(
-            f"{source}: {n_lost:,} of {counted(int(uses.sum()), unit)} name no term of the ontology "
+            f"{source}: {n_lost:,} of {counted(int(uses.sum()), unit)} name no term "
+            f"of the ontology "
             f"({examples([repr(ids[i]) for i in lost])}), whose ids look like "
             f"{ontology.terms[0]!r}. Check that this is the right ontology, and that the data "
             "names its terms by id."

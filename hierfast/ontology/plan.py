@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any, TypeVar, cast
 from weakref import WeakKeyDictionary
@@ -81,7 +81,7 @@ class Plan:
         self.merged = np.column_stack(
             [self.term_slots[places[repeats]], self.column_slots[repeats]]
         )
-        self._derived: list[tuple[Hashable, Any]] = []
+        self._derived: list[tuple[object, Any]] = []
 
     @cached_property
     def ancestors(self) -> Relation:
@@ -91,7 +91,7 @@ class Plan:
     def descendants(self) -> Relation:
         return self.ancestors.inverse()
 
-    def remember(self, key: Hashable, derive: Callable[[], Derived]) -> Derived:
+    def remember(self, key: object, derive: Callable[[], Derived]) -> Derived:
         """What `derive` gave for this `key` in a recent call, or else gives now."""
         return _recall(self._derived, key, derive, lambda: key)
 
