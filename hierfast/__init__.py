@@ -14,6 +14,9 @@ from hierfast.ontology import Ontology
 
 if TYPE_CHECKING:
     from hierfast.api.combine import average, normalise
+    from hierfast.api.compare import compare
+    from hierfast.api.evaluate import evaluate, scorer
+    from hierfast.api.frequencies import information_accretion, naive_scores
     from hierfast.api.propagate import propagate, to_slim
     from hierfast.api.select import forbid, select
     from hierfast.api.submission import write_cafa
@@ -32,15 +35,20 @@ __all__ = [
     "Rule",
     "Scores",
     "average",
+    "compare",
+    "evaluate",
     "forbid",
+    "information_accretion",
     "instruction_set",
     "methods",
+    "naive_scores",
     "normalise",
     "propagate",
     "read_annotations",
     "read_ontology",
     "read_scores",
     "reconcile",
+    "scorer",
     "select",
     "to_slim",
     "violations",
@@ -51,6 +59,11 @@ __all__ = [
 
 # These are imported on first use, which keeps `import hierfast` as quick as NumPy's.
 _DEFERRED = {
+    "evaluate": "api.evaluate",
+    "compare": "api.compare",
+    "scorer": "api.evaluate",
+    "information_accretion": "api.frequencies",
+    "naive_scores": "api.frequencies",
     "average": "api.combine",
     "normalise": "api.combine",
     "forbid": "api.select",

@@ -24,6 +24,15 @@ class CycleError(InputError):
     """Edges that lead from a term back to itself."""
 
 
+class MissingExtraError(ImportError):
+    """A feature whose optional packages are not installed."""
+
+    def __init__(self, feature: str, extra: str) -> None:
+        super().__init__(
+            f"{feature} need the {extra} extra. In the hierfast folder, run: pip install '.[{extra}]'"
+        )
+
+
 def examples(items: Collection[object], most: int = 3) -> str:
     """List the first few of `items` for a message."""
     return ", ".join(map(str, islice(items, most))) + (", ..." if len(items) > most else "")

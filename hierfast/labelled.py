@@ -150,13 +150,14 @@ def take(matrix: Any, rows: Places | None, columns: Places | None = None) -> Any
     return matrix
 
 
-def on_whole_ontology(data: Kind, ontology: Ontology) -> Kind:
+def on_whole_ontology(data: Kind, ontology: Ontology, *, report: bool = True) -> Kind:
     """Sparse `data` with ``ontology.terms`` as its columns, as a long table would be read."""
     if data.terms is ontology.terms or data.terms == ontology.terms:
         return data
     places = ontology.locate(data.terms)
-    uses = np.bincount(data.values.indices, minlength=len(places))
-    report_matches(ontology, data.terms, places, uses, unit="pair", fate="dropped")
+    if report:
+        uses = np.bincount(data.values.indices, minlength=len(places))
+        report_matches(ontology, data.terms, places, uses, unit="pair", fate="dropped")
 
     def moved(matrix: Any) -> Any:
         from scipy.sparse import csr_array

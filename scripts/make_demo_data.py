@@ -32,6 +32,9 @@ def main(data):
     scores = flat.values[rows].round(4)
     np.savez_compressed(TARGET / "scores.npz", scores=scores, proteins=proteins, terms=flat.terms)
     write_gzip("go.obo.gz", stanzas(go.subset(flat.terms)))
+    truth = hf.read_annotations(data / "human/human.gaf.gz", go, proteins=proteins)
+    scored = hf.to_slim(truth, go, flat.terms)
+    hf.write_annotations(hf.select(scored, go, most_specific=True), TARGET / "truth.tsv.gz")
 
 
 if __name__ == "__main__":

@@ -7,9 +7,9 @@ from typing import Any
 import click
 
 from hierfast import __version__, instruction_set
-from hierfast.errors import InputError
+from hierfast.errors import InputError, MissingExtraError
 
-_COMMANDS = ["reconcile", "check", "propagate", "demo"]
+_COMMANDS = ["reconcile", "check", "evaluate", "compare", "propagate", "ia", "naive", "demo"]
 
 
 class Refusal(click.ClickException):
@@ -29,7 +29,7 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except InputError as error:
+        except (InputError, MissingExtraError) as error:
             raise Refusal(str(error)) from None
         except BrokenPipeError:
             raise  # click ends quietly, as `| head` expects

@@ -1,4 +1,5 @@
 from pathlib import Path
+from textwrap import indent
 from time import perf_counter
 
 import click
@@ -23,6 +24,9 @@ def command() -> None:
     )
     _show_protein(go, flat, hf.reconcile(flat, go), before)
     _show_speed(go, flat)
+    click.echo("\nWhat reconciling gains on these proteins, tuned and judged by cross-validation:")
+    methods = ["htd", "max", "blend", "tpr", "tpr-w", "hbayes", "isotonic", "kl"]
+    click.echo(indent(str(hf.compare(flat, DATA / "truth.tsv.gz", go, methods, roots=False)), "  "))
     click.echo(f"\nData: see {DATA / 'README.md'}")
 
 

@@ -1,0 +1,48 @@
+"""The exact projection on one thread: against OSQP, and on the inputs that suit it least."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+
+import hierfast as hf
+from benchmarks import inputs, peers
+
+ROUNDS = 5
+
+
+@pytest.mark.parametrize("noise", [0, 1], ids=["real", "noisy"])
+def test_osqp(versus, go, flat, noise):
+    scores = inputs.noisy(flat.values, noise)
+    solvers = peers.osqp_solvers(go, flat.terms, scores[: 4 * (ROUNDS + 1)])
+
+    def solve_four():
+        for _ in range(4):
+            solvers.pop().solve(raise_error=True)
+
+    ours = partial(hf.reconcile, scores, go, terms=flat.terms, n_jobs=1)
+    versus(ours, solve_four, ROUNDS, scale=len(scores) / 4)
+
+
+def test_gpav_against_isotonic(versus, go, flat):
+    reconcile = partial(hf.reconcile, inputs.noisy(flat.values, 1), go, terms=flat.terms, n_jobs=1)
+    versus(partial(reconcile, "gpav"), partial(reconcile, "isotonic"))
+
+
+def awkward(kind, n, go):
+    random, rising = np.random.default_rng(0), np.linspace(0, 1, n)
+    if kind in ("uniform", "ties"):
+        part = go.subset(go.terms[: len(go) * n // 100_000])
+        return part, random.integers(0, 2 if kind == "ties" else 2**30, (4, len(part)))
+    steps = [1, 2] if kind == "ladder" else [1]
+    edges = [(0 if kind == "star" else i - s, i) for i in range(n) for s in steps if i >= s]
+    graph = hf.Ontology.from_edges(edges)
+    return graph, random.random(n) ** 9 if kind == "star" else rising
+
+
+@pytest.mark.parametrize("kind", ["uniform", "ties", "chain", "ladder", "star"])
+def test_isotonic_against_ten_tenths(versus, go, kind):
+    """Linear growth gives 1. GO's top tenth stands for a tenth of GO."""
+    (large, many), (small, few) = awkward(kind, 100_000, go), awkward(kind, 10_000, go)
+    ours, tenth = (partial(hf.reconcile, *pair, n_jobs=1) for pair in [(many, large), (few, small)])
+    versus(ours, tenth, ROUNDS, scale=10)

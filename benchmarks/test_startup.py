@@ -1,0 +1,20 @@
+"""What every run pays before its first score."""
+
+import subprocess
+import sys
+from functools import partial
+
+from goatools.obo_parser import GODag
+
+import hierfast as hf
+
+
+def test_read_go_against_goatools(versus, obo):
+    versus(
+        partial(hf.read_ontology, obo), partial(GODag, obo, {"relationship"}, prt=None), rounds=5
+    )
+
+
+def test_import_against_numpy(versus):
+    ours, peer = ([sys.executable, "-c", f"import {name}"] for name in ("hierfast", "numpy"))
+    versus(partial(subprocess.check_call, ours), partial(subprocess.check_call, peer), rounds=21)

@@ -1,0 +1,156 @@
+"""Score predictions against the truth."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from hierfast.api.labelled import as_scores
+from hierfast.api.truth import is_path, make_benchmark
+from hierfast.errors import InputError
+from hierfast.io.sources import open_scores
+from hierfast.labelled import Scores
+from hierfast.methods.method import require_choice
+from hierfast.metrics.benchmark import Benchmark
+from hierfast.metrics.curves import Groups, count_sums, sign_of
+from hierfast.metrics.report import Report
+from hierfast.metrics.settings import METRICS, Settings
+from hierfast.ontology import Ontology
+
+_GROUPS_FOR_THREADS = 16
+
+
+def evaluate(
+    predictions: Any,
+    truth: Any,
+    ontology: Ontology,
+    *,
+    terms: Iterable[str] | None = None,
+    ia: Any = None,
+    known: Any = None,
+    terms_of_interest: Iterable[str] | None = None,
+    preset: str | None = None,
+    bootstrap: int = 0,
+    random_state: int | None = 0,
+    n_jobs: int | None = None,
+    **settings: Any,
+) -> Report:
+    """Compute the CAFA metrics for each aspect, and on request many others.
+
+    Parameters
+    ----------
+    predictions : anything that `reconcile` takes, or a path
+        Scores from 0 to 1. A file is streamed.
+    truth : Annotations, data frame, dict, matrix or path
+        Matched to the predictions by protein id; a plain matrix, by position.
+    ontology : Ontology
+    terms : sequence of str, optional
+        The id of each column of plain matrices.
+    ia : mapping or path, optional
+        Each term's information accretion, for the weighted metrics.
+    known : like `truth`, optional
+        Terms known beforehand. They and their ancestors count neither for nor against.
+    terms_of_interest : iterable of str, optional
+        Count only these terms.
+    preset : {"cafa5", "lafa"}, optional
+        The settings of that challenge; any given below override them.
+    bootstrap : int
+        How many resamples of the proteins to draw for `Report.intervals`.
+    random_state : int or None
+    n_jobs : int, optional
+    propagation : {"max", "fill", "none"}
+        "max" gives a term its best descendant's score if that is higher; "fill" gives
+        only unscored terms their best child's.
+    norm : {"cafa", "pred", "gt"}
+        "cafa" averages precision over the proteins with a prediction and the rest over
+        all; "pred" averages everything over the former, and "gt" over the latter.
+    step : float, default 0.01
+        Between thresholds.
+    roots : bool, default True
+        Whether the roots count.
+    max_terms : int, optional
+        Keep each protein's best so many terms in each aspect, before propagating.
+    metric : {"f", "s", "f_micro", "f_w", "s_w", "f_micro_w"}
+        The one behind `Report.score`.
+
+    Examples
+    --------
+    >>> toy = Ontology.from_edges([("a", "b"), ("a", "c")])
+    >>> evaluate([[0.9, 0.8, 0.1], [0.9, 0.4, 0.3]], [[1, 1, 0], [1, 0, 1]], toy)
+    aspect  proteins   Fmax  threshold  coverage   Smin
+    all            2  0.909       0.11     1.000  0.500
+    Mean Fmax: 0.9091
+    """
+    given = None if is_path(predictions) else as_scores(predictions, ontology, terms)
+    benchmark = make_benchmark(
+        truth,
+        ontology,
+        Settings.of(preset, **settings),
+        given,
+        ia=ia,
+        known=known,
+        terms_of_interest=terms_of_interest,
+        n_jobs=n_jobs,
+    )
+    if given is not None:
+        return score_against(benchmark, given.scores, bootstrap, random_state)
+    with open_scores(predictions, ontology) as source:
+        return score_against(benchmark, source.batches, bootstrap, random_state)
+
+
+def score_against(
+    benchmark: Benchmark,
+    scores: Scores | Iterable[Scores],
+    bootstrap: int = 0,
+    seed: int | None = 0,
+) -> Report:
+    """Evaluate `scores`, or batches of them, on a prepared `benchmark`."""
+    if not isinstance(bootstrap, Integral) or isinstance(bootstrap, bool) or bootstrap < 0:
+        raise InputError(f"bootstrap is {bootstrap!r}. Give a number of resamples, such as 1000.")
+    groups = Groups.dealt(
+        benchmark, None if bootstrap else _GROUPS_FOR_THREADS, seed if bootstrap else 0
+    )
+    if isinstance(scores, Scores):
+        return Report(benchmark, count_sums(benchmark, [scores], groups), scores, bootstrap, seed)
+    return Report(benchmark, count_sums(benchmark, scores, groups), None, bootstrap, seed)
+
+
+def scorer(ontology: Ontology, metric: str = "f", **options: Any) -> "_Scorer":
+    """A ``scoring=`` for scikit-learn's searches, from an estimator's ``predict_proba``.
+
+    `metric` is one of `evaluate`'s, or a column of `Report.per_aspect` or of
+    `Report.hierarchical`. It is averaged over the aspects, and negated if it is a
+    distance or a loss. `options` go to `evaluate`.
+    """
+    require_choice("metric", metric, *METRICS, *_PER_ASPECT, *_HIERARCHICAL)
+    return _Scorer(ontology, metric, options)
+
+
+_PER_ASPECT = [f"{how}{what}" for how in ("", "micro_") for what in ("auroc", "average_precision")]
+_HIERARCHICAL = ["hf_leaf", "hf_set", "h_loss", "h_loss_normalised"]
+
+
+@dataclass(frozen=True)
+class _Scorer:
+    ontology: Ontology
+    metric: str
+    options: dict[str, Any]
+
+    def __call__(self, estimator: Any, features: Any, labels: Any) -> float:
+        scores = estimator.predict_proba(features)
+        if isinstance(scores, list):  # one array a term, with a column for each class seen
+            seen = zip(scores, estimator.classes_, strict=True)
+            scores = np.column_stack([it[:, classes != 0].sum(axis=1) for it, classes in seen])
+        options = {"terms": getattr(labels, "columns", None)} | self.options
+        if self.metric in METRICS:
+            options["metric"] = self.metric
+        labels = labels.to_numpy() if hasattr(labels, "columns") else labels
+        report = evaluate(scores, labels, self.ontology, **options)
+        if self.metric in METRICS:
+            return sign_of(self.metric) * report.score
+        table = report.per_aspect() if self.metric in _PER_ASPECT else report.hierarchical()
+        return (-1 if "loss" in self.metric else 1) * float(
+            np.nanmean(table[self.metric].to_numpy())
+        )

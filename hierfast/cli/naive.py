@@ -1,0 +1,47 @@
+from dataclasses import replace
+
+import click
+
+from hierfast.api.frequencies import naive_scores
+from hierfast.cli.annotation_options import annotation_options
+from hierfast.cli.options import INPUT, ontology_argument, output_option
+from hierfast.io.annotations import read_annotations
+from hierfast.io.gaf import Filter
+from hierfast.io.npy import read_ids
+from hierfast.io.sinks import write_scores
+from hierfast.io.sources import Source
+from hierfast.ontology import Ontology
+
+_BATCH_PROTEINS = 1024
+
+
+@click.command("naive")
+@ontology_argument
+@click.argument("annotations", type=INPUT)
+@click.argument("proteins", type=INPUT)
+@output_option
+@click.option(
+    "--min-score", type=float, default=0.01, show_default=True, help="Leave out rarer terms."
+)
+@annotation_options
+def command(
+    ontology: Ontology,
+    annotations: str,
+    proteins: str,
+    output: str,
+    min_score: float,
+    wanted: Filter,
+) -> None:
+    """Predict CAFA's baseline: each term's frequency in ANNOTATIONS, for all PROTEINS.
+
+    PROTEINS has an id at the start of each line.
+    """
+    known = read_annotations(annotations, ontology, **vars(wanted))
+    scores = naive_scores(known, ontology, dict.fromkeys(read_ids(proteins)), min_score=min_score)
+    rows = (
+        slice(k, k + _BATCH_PROTEINS) for k in range(0, len(scores.proteins) or 1, _BATCH_PROTEINS)
+    )
+    batches = (
+        replace(scores, values=scores.values[part], proteins=scores.proteins[part]) for part in rows
+    )
+    write_scores(Source(batches, "long", len(scores.proteins)), output, ontology)

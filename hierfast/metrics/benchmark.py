@@ -1,0 +1,152 @@
+"""The ground truth, prepared once for any number of predictions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from hierfast.errors import InputError, bad_score
+from hierfast.labelled import Annotations, Places, Scores, on_whole_ontology
+from hierfast.methods.dense import working_dtype
+from hierfast.methods.method import Job
+from hierfast.methods.sparse import SparseSweep
+from hierfast.metrics.settings import Settings
+from hierfast.ontology import Ontology
+from hierfast.ontology.plan import plan_for
+from hierfast.ranking import at_least, best
+
+_BATCH_SCORES = 1 << 22
+
+
+@dataclass(frozen=True, eq=False)
+class Benchmark:
+    """What predictions are scored against.
+
+    Attributes
+    ----------
+    truth : Annotations
+        Closed upwards, over ``ontology.terms``.
+    known : csr_array or None
+        The pairs to leave out, closed upwards, with the rows and columns of `truth`.
+    of_interest : ndarray of bool or None
+        The terms to keep.
+    weights : ndarray or None
+        Each term's information accretion.
+    """
+
+    ontology: Ontology
+    truth: Annotations
+    settings: Settings
+    known: Any = None
+    of_interest: NDArray[np.bool_] | None = None
+    weights: NDArray[np.float64] | None = None
+    n_jobs: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.weights is None and self.settings.metric.endswith("_w"):
+            raise InputError(
+                f"The metric {self.settings.metric} is weighted by information accretion. "
+                "Give that with ia= or --ia; `hierfast ia` computes it."
+            )
+        if not self.aspects:
+            raise InputError("The truth has no annotation left to score against.")
+
+    @cached_property
+    def term_aspects(self) -> NDArray[np.int32]:
+        """Each term's aspect code, or -1 if it is not evaluated."""
+        kept = (self.ontology.depths > 0) | self.settings.roots
+        if self.of_interest is not None:
+            kept &= self.of_interest
+        return np.where(kept, self.ontology.aspect_codes[1], -1).astype(np.int32)
+
+    @cached_property
+    def to_find(self) -> Any:
+        """The true pairs that are not known."""
+        return self.truth.values if self.known is None else self.truth.values > self.known
+
+    @cached_property
+    def true_weights(self) -> NDArray[np.float64]:
+        """Protein x aspect x (plain, weighted): the weight to find, or -1 outside the benchmark.
+
+        A protein belongs to each aspect in which it is annotated. With known terms or
+        terms of interest, it must also have something left to find there.
+        """
+        aspects, codes = self.ontology.aspect_codes
+        in_aspect = self.term_aspects[:, None] == np.arange(len(aspects))
+        weights = np.ones(len(codes)) if self.weights is None else self.weights
+        totals = np.stack([self.to_find @ (in_aspect * w) for w in (1.0, weights[:, None])], axis=2)
+        if self.known is None and self.of_interest is None:
+            totals[~(self.truth.values @ (codes[:, None] == np.arange(len(aspects))))] = -1
+        else:
+            totals[totals == 0] = -1
+        return totals
+
+    @cached_property
+    def aspects(self) -> dict[str, int]:
+        """The code of each aspect that has proteins; "all" where terms have no namespace."""
+        used = (self.true_weights[:, :, 0] >= 0).any(axis=0)
+        names = self.ontology.aspect_codes[0]
+        return {name or "all": code for code, name in enumerate(names) if used[code]}
+
+    def proteins_of(self, code: int) -> Places:
+        """The rows of `truth` that belong to an aspect."""
+        return np.flatnonzero(self.true_weights[:, code, 0] >= 0)
+
+    @cached_property
+    def _rows(self) -> dict[str, int]:
+        return {protein: row for row, protein in enumerate(self.truth.proteins)}
+
+    def prepare(self, scores: Scores, floor: float = 0) -> Iterator[tuple[Places, Any]]:
+        """The truth's rows and their capped and propagated predictions, a batch at a time.
+
+        Scores below `floor` are of no interest to the caller, and may be left out.
+        """
+        rows = np.fromiter(map(self._rows.get, scores.proteins, repeat(-1)), np.intp)
+        shared = np.flatnonzero(rows >= 0)
+        _require_probabilities(scores)
+        width = scores.values.nnz // max(len(rows), 1) if scores.is_sparse else len(scores.terms)
+        step = _BATCH_SCORES // (width + 64) + 1
+        if not scores.is_sparse:
+            plan_for(self.ontology, scores.terms)  # checks and reports the columns, once
+        for start in range(0, len(shared), step):
+            part = shared[start : start + step]
+            batch = scores
+            if len(part) < len(rows):
+                batch = Scores(
+                    scores.values[part], [scores.proteins[i] for i in part], scores.terms
+                )
+            yield rows[part], self._propagated(batch, floor)
+
+    def _propagated(self, scores: Scores, floor: float) -> Any:
+        ontology, settings = self.ontology, self.settings
+        # Under "fill", even a low score hides what is below it.
+        kept = at_least(scores, 0 if settings.propagation == "fill" or scores.is_sparse else floor)
+        kept = on_whole_ontology(kept, ontology, report=scores.is_sparse)
+        if settings.max_terms:
+            kept = best(kept, ontology, settings.max_terms, per_aspect=True, n_jobs=self.n_jobs)
+        job = Job(ontology, plan_for(ontology), working_dtype(kept.values.dtype))
+        if settings.propagation == "none":
+            return csr_array(kept.values, dtype=job.dtype)
+        filling = settings.propagation == "fill"
+        sweep = SparseSweep(job, kept.values, kept.proteins, filling, self.n_jobs)
+        return sweep.run([] if filling else [job.kernels.BottomUp()])
+
+    def with_settings(self, **changes: Any) -> Benchmark:
+        return replace(self, settings=replace(self.settings, **changes))
+
+
+def _require_probabilities(scores: Scores) -> None:
+    values = scores.values.data if scores.is_sparse else scores.values
+    if values.size and not (values.min() >= 0 and values.max() <= 1):
+        at = int(np.argmin((values >= 0) & (values <= 1)))
+        row, column = divmod(at, len(scores.terms))
+        if scores.is_sparse:
+            row, column = scores.values.tocoo().row[at], scores.values.indices[at]
+        raise bad_score(values.flat[at], scores.proteins[row], scores.terms[column])

@@ -1,0 +1,101 @@
+"""Results for each term and level, and the measures that need one fixed threshold."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy.sparse import csr_array, vstack
+
+from hierfast.labelled import Scores, take
+from hierfast.methods.method import Job, require_fraction
+from hierfast.methods.sparse import SparseSweep
+from hierfast.metrics.benchmark import Benchmark
+from hierfast.metrics.curves import f_measure, ratio
+from hierfast.metrics.hierarchical import hierarchical_measures
+from hierfast.metrics.ranks import Ranking, rank_terms
+from hierfast.ontology.plan import plan_for
+from hierfast.ranking import filter_pairs
+
+
+class Details:
+    """The propagated `scores` of the benchmark's proteins, all in memory."""
+
+    def __init__(self, benchmark: Benchmark, scores: Scores) -> None:
+        self._benchmark = benchmark
+        self._dtype = scores.values.dtype if scores.values.dtype.kind == "f" else np.dtype(float)
+        rows, parts = zip(*benchmark.prepare(scores), strict=True)
+        found = np.concatenate(rows)
+        places = np.full(len(benchmark.truth.proteins), -1)
+        places[found] = np.arange(len(found))
+        self._scores = take(vstack(parts, format="csr"), places)
+
+    def per_term(self, threshold: float, recall: float) -> pl.DataFrame:
+        ontology, frames = self._benchmark.ontology, []
+        for aspect, terms, truth, scores, known in self._aspects():
+            predicted = self._predicted(scores, threshold)
+            n_true, n_predicted, hits = (
+                m.sum(axis=0) for m in (truth, predicted, predicted * truth)
+            )
+            used = np.flatnonzero(n_true + n_predicted)
+            precision, found = ratio(hits, n_predicted)[used], ratio(hits, n_true)[used]
+            columns = {
+                "aspect": aspect,
+                "term": [ontology.terms[term] for term in terms[used]],
+                "name": [ontology.names[term] for term in terms[used]],
+                "depth": ontology.depths[terms[used]],
+                "positives": n_true[used],
+                "predicted": n_predicted[used],
+                "precision": precision,
+                "recall": found,
+                "f": f_measure(precision, found),
+                **_rank(*(m[:, used] for m in (truth, scores, known)), None, recall)._asdict(),
+            }
+            frames.append(pl.DataFrame(columns).fill_nan(None))
+        return pl.concat(frames)
+
+    def micro(self, recall: float) -> dict[str, Ranking]:
+        return {
+            aspect: _rank(truth, scores, known, "micro", recall)
+            for aspect, _, truth, scores, known in self._aspects()
+        }
+
+    def hierarchical(self, threshold: float) -> pl.DataFrame:
+        benchmark, ontology = self._benchmark, self._benchmark.ontology
+        job = Job(ontology, plan_for(ontology), np.dtype(np.float32))
+        closed = SparseSweep(job, self._predicted(self._scores, threshold)).close()
+        rows = []
+        for aspect, code in benchmark.aspects.items():
+            predicted, true = (
+                filter_pairs(part, ontology.aspect_codes[1][part.indices] == code)
+                for part in (
+                    m[benchmark.proteins_of(code)] for m in (closed, benchmark.truth.values)
+                )
+            )
+            rows.append({"aspect": aspect, **hierarchical_measures(predicted, true, ontology)})
+        return pl.DataFrame(rows)
+
+    def _predicted(self, scores: Any, threshold: float) -> Any:
+        require_fraction("threshold", threshold)
+        return scores >= max(self._dtype.type(threshold), np.finfo(self._dtype).smallest_subnormal)
+
+    def _aspects(self) -> Iterator[tuple[str, Any, Any, Any, Any]]:
+        """Each aspect's name, terms, truth, scores and known pairs."""
+        benchmark = self._benchmark
+        known = (
+            csr_array(self._scores.shape, dtype=bool)
+            if benchmark.known is None
+            else benchmark.known
+        )
+        scores = self._scores - self._scores * known
+        for aspect, code in benchmark.aspects.items():
+            rows, terms = (
+                benchmark.proteins_of(code),
+                np.flatnonzero(benchmark.term_aspects == code),
+            )
+            parts = [m[rows][:, terms] for m in (benchmark.to_find, scores, known)]
+            yield aspect, terms, parts[0], parts[1], parts[2]
+
+
+def _rank(truth: Any, scores: Any, known: Any, average: Any, recall: float) -> Ranking:
+    return rank_terms(truth, scores, average, recall=recall, n_left_out=known.sum(axis=0))

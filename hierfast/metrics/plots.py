@@ -1,0 +1,183 @@
+"""Pictures of results. Each function returns a Matplotlib figure."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from textwrap import fill
+from typing import Any
+
+import numpy as np
+
+from hierfast.errors import InputError, MissingExtraError
+from hierfast.io.files import open_output
+from hierfast.labelled import Scores
+from hierfast.metrics.report import TITLES, Report
+from hierfast.ontology import Ontology
+
+try:
+    from matplotlib import rc_context
+    from matplotlib.axes import Axes
+    from matplotlib.cm import ScalarMappable
+    from matplotlib.colors import Normalize
+    from matplotlib.figure import Figure
+except ImportError:
+    raise MissingExtraError("Plots", "plot") from None
+
+Reports = Report | Mapping[str, Report]
+
+# Names come from users' files, so a dollar sign in one must not start a formula.
+_style = rc_context(
+    {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
+)
+
+
+def _panels(
+    reports: Reports, x: str, y: str
+) -> tuple[Figure, Iterator[tuple[Axes, str, str, Report]]]:
+    """A panel for each aspect, and for each of them every report with its name."""
+    named = {"": reports} if isinstance(reports, Report) else reports
+    aspects = list(dict.fromkeys(aspect for report in named.values() for aspect in report.aspects))
+    figure = Figure((4.2 * len(aspects), 4), layout="constrained")
+    panels = dict(zip(aspects, figure.subplots(1, len(aspects), squeeze=False)[0], strict=True))
+    for aspect, axes in panels.items():
+        axes.set(title=aspect.replace("_", " "), xlabel=x, ylabel=y)
+        axes.grid(alpha=0.3)
+    return figure, (
+        (panels[a], a, name, report) for name, report in named.items() for a in report.aspects
+    )
+
+
+def _curves(
+    reports: Reports, columns: tuple[str, str], labels: tuple[str, str], metric: str
+) -> Figure:
+    figure, panels = _panels(reports, *labels)
+    for axes, aspect, name, report in panels:
+        x, y, best = (
+            key + "_w" * metric.endswith("_w") for key in (*columns, metric.removesuffix("_w"))
+        )
+        curve, top = report.curves.filter(ns=aspect), report.best(best).filter(ns=aspect)
+        curve = curve.filter(curve["n_w" if metric.endswith("_w") else "n"] > 0)
+        (line,) = axes.plot(curve[x], curve[y], label=f" {name} {TITLES[best]} {top[best][0]:.3f}")
+        axes.plot(top[x], top[y], "o", color=line.get_color())
+        axes.legend(fontsize="small")
+    return figure
+
+
+@_style
+def precision_recall(reports: Reports, *, weighted: bool = False) -> Figure:
+    """Precision against recall for one report or several by name, with a dot at Fmax."""
+    figure = _curves(reports, ("rc", "pr"), ("Recall", "Precision"), "f" + "_w" * weighted)
+    for axes in figure.axes:
+        axes.set(xlim=(0, 1), ylim=(0, 1.02))
+    return figure
+
+
+@_style
+def uncertainty_misinformation(reports: Reports) -> Figure:
+    """Misinformation against remaining uncertainty, with a dot at Smin; in bits, given IA."""
+    weighted = all(
+        "s_w" in r.metrics for r in ([reports] if isinstance(reports, Report) else reports.values())
+    )
+    unit = "bits" if weighted else "terms"
+    labels = f"Remaining uncertainty ({unit})", f"Misinformation ({unit})"
+    figure = _curves(reports, ("ru", "mi"), labels, "s" + "_w" * weighted)
+    for axes in figure.axes:
+        # At the lowest thresholds misinformation dwarfs the part that matters.
+        axes.set(xlim=(0, None), ylim=(0, min(axes.get_ylim()[1], 2 * axes.get_xlim()[1])))
+    return figure
+
+
+@_style
+def per_level(reports: Reports, *, threshold: float = 0.5) -> Figure:
+    """The mean F-measure of the terms at each depth."""
+    figure, panels = _panels(reports, "Depth", f"Mean F at {threshold:g}")
+    levels: dict[str, Any] = {}
+    for axes, aspect, name, report in panels:
+        if name not in levels:
+            levels[name] = report.per_level(threshold)
+        rows = levels[name].filter(aspect=aspect)
+        axes.plot(rows["depth"], rows["f"], "o-", label=f" {name}")
+        axes.set(ylim=(0, 1.02))
+        axes.locator_params(axis="x", integer=True)
+        if name:
+            axes.legend(fontsize="small")
+    return figure
+
+
+@_style
+def subgraph(
+    before: Scores, after: Scores, ontology: Ontology, protein: str, term: str | None = None
+) -> Figure:
+    """One protein's scores for `term` and its ancestors, with violated edges in red.
+
+    By default, `term` is the one that outscored a parent by most.
+    """
+    if protein not in before.proteins or protein not in after.proteins:
+        raise InputError(f"There are no scores for the protein {protein!r}.")
+    old, new = (_scores_of(scores, protein, ontology) for scores in (before, after))
+
+    def excess(child: str) -> float:
+        return old[child] - min(
+            (old.get(parent, 1) for parent in ontology.parents(child)), default=1
+        )
+
+    term = ontology.resolve(term or max(old, key=excess))
+    graph = ontology.subset([*ontology.ancestors(term), term])
+    places = _layout(graph)
+    width, height = (
+        1.9 * max(2, np.bincount(graph.depths).max()),
+        1 + 0.85 * (graph.depths.max() + 1),
+    )
+    figure = Figure((2 * width + 1, height), layout="constrained")
+    figure.suptitle(f"Protein {protein}")
+    colours = ScalarMappable(Normalize(0, 1), "Blues")
+    for axes, title, scores in zip(
+        figure.subplots(1, 2), ("Before", "After"), (old, new), strict=True
+    ):
+        axes.set(title=title, xlim=(0, 1), ylim=(graph.depths.max() + 0.5, -0.5))
+        axes.set_axis_off()
+        for parent, child in graph.edges:
+            broken = scores.get(child, 0) > scores.get(parent, 1)
+            line = {"color": "tab:red", "lw": 2.5} if broken else {"color": "0.6", "lw": 1}
+            bend = 0.25 if graph.depth(child) - graph.depth(parent) > 1 else 0
+            shape = {"arrowstyle": "-", "connectionstyle": f"arc3,rad={bend}"}
+            axes.annotate("", places[child], places[parent], arrowprops=shape | line, zorder=1)
+        for member, (x, y) in places.items():
+            score = scores.get(member)
+            name = fill(graph.name(member) or member, 26, max_lines=2, placeholder="...")
+            box = {"boxstyle": "round", "fc": colours.to_rgba(np.array(score or 0.0)), "ec": "0.4"}
+            text = f"{name}\n{'no score' if score is None else f'{score:.2f}'}"
+            ink = "white" if (score or 0) > 0.55 else "black"
+            axes.text(x, y, text, ha="center", va="center", size=8, bbox=box, color=ink)
+    figure.colorbar(colours, ax=figure.axes, label="Score", shrink=0.6)
+    return figure
+
+
+def _scores_of(scores: Scores, protein: str, ontology: Ontology) -> dict[str, float]:
+    row = scores.align([protein]).values
+    columns, values = (row.indices, row.data) if scores.is_sparse else (range(row.size), row[0])
+    pairs = sorted(zip(values.tolist(), (scores.terms[column] for column in columns), strict=True))
+    return {ontology.resolve(term): score for score, term in pairs if term in ontology}
+
+
+def _layout(graph: Ontology) -> dict[str, tuple[float, float]]:
+    """A row for each depth, with each term near its parents."""
+    places: dict[str, tuple[float, float]] = {}
+    for depth in range(graph.depths.max() + 1):
+        level = [term for term in graph if graph.depth(term) == depth]
+        level.sort(key=lambda term: np.mean([places[up][0] for up in graph.parents(term)] or [0]))
+        places |= {term: ((k + 0.5) / len(level), depth) for k, term in enumerate(level)}
+    return places
+
+
+def save_plots(reports: Mapping[str, Report], folder: Path, threshold: float | None) -> None:
+    """Write the curves as PNG files, and given a `threshold`, F by level too."""
+    weighted = next(iter(reports.values())).settings.metric.endswith("_w")
+    figures = {
+        "precision_recall": precision_recall(reports, weighted=weighted),
+        "uncertainty_misinformation": uncertainty_misinformation(reports),
+    }
+    if threshold is not None:
+        figures["per_level"] = per_level(reports, threshold=threshold)
+    for name, figure in figures.items():
+        with open_output(folder / f"evaluation_{name}.png") as stream:
+            figure.savefig(stream, format="png", dpi=150)

@@ -1,0 +1,170 @@
+"""Which reconciler is best on these scores, judged on proteins that it was not tuned on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from itertools import product
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from hierfast.methods import Method, get_method
+from hierfast.metrics.curves import Floats, Sum, measure, merit, resampled, sign_of
+from hierfast.metrics.report import TITLES
+from hierfast.metrics.settings import Settings
+from hierfast.metrics.text import format_table
+
+GRIDS: dict[str, Sequence[Any]] = {
+    "w": (0.5, 0.1, 0.3, 0.7, 0.9),
+    "threshold": (0.5, 0.25, 0.1, None),
+    "alpha": (1, 2, 4, 8, 16),
+    "tau": (0.5, 0.2, 0.8),
+}
+"""The values tried for each parameter. A tie goes to the first, which is the default."""
+
+_RESAMPLES = 5000
+
+
+def candidates(method: str | Method) -> list[Method]:
+    """A method object as it is, or a named method with every combination from `GRIDS`."""
+    if isinstance(method, Method):
+        return [method]
+    tuned = [field.name for field in fields(get_method(method)) if field.name in GRIDS]
+    return [
+        get_method(method, **dict(zip(tuned, values, strict=True)))
+        for values in product(*map(GRIDS.__getitem__, tuned))
+    ]
+
+
+class CrossValidation:
+    """Keeps, for each fold, the candidate and thresholds that do best on the other folds.
+
+    Attributes
+    ----------
+    held_out : ndarray of group x aspect x (plain, weighted) x Sum
+        Each group's sums under the choice that was made without it.
+    winner : Method or None
+        The best candidate on all proteins, which is the one to use.
+    """
+
+    def __init__(self, settings: Settings, n_folds: int) -> None:
+        self.held_out = np.empty(0)
+        self.winner: Method | None = None
+        self._settings, self._n_folds = settings, n_folds
+        self._records = np.full(n_folds + 1, -np.inf)
+
+    def offer(self, candidate: Method | None, sums: Floats) -> None:
+        if not self.held_out.size:
+            self.held_out = np.zeros_like(sums[:, :, 0])
+        folds = np.arange(len(sums)) % self._n_folds
+        for fold, record in enumerate(self._records):  # the last fold is empty
+            merits = merit(
+                sums[folds != fold].sum(axis=0), self._settings.metric, self._settings.norm
+            )
+            reached = merits.max(axis=1).mean()
+            if reached > record:
+                self._records[fold] = reached
+                self.held_out[folds == fold] = sums[folds == fold][
+                    :, range(len(merits)), merits.argmax(axis=1)
+                ]
+                self.winner = candidate if fold == self._n_folds else self.winner
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    """What `hierfast.compare` found.
+
+    Attributes
+    ----------
+    table : polars.DataFrame
+        For each method, best first: its parameters, its held-out score, and its gain
+        over the flat scores with an interval. ``better`` says that this excludes 0.
+    flat : float
+        The flat scores' held-out score.
+    best : Method or None
+        The tuned method with the largest real gain, or None if there is none.
+    """
+
+    table: pl.DataFrame
+    flat: float
+    best: Method | None
+    metric: str
+
+    def __repr__(self) -> str:
+        title = f"held-out {TITLES[self.metric]}"
+        rows = [
+            {
+                "method": "flat",
+                "parameters": "",
+                title: f"{self.flat:.4f}",
+                "gain": "",
+                "95% interval": "",
+            }
+        ]
+        rows += [
+            dict(
+                zip(
+                    rows[0],
+                    [name, tuned, f"{score:.4f}", f"{gain:+.4f}", f"{low:+.4f} to {high:+.4f}"],
+                    strict=True,
+                )
+            )
+            for name, tuned, score, gain, low, high, _ in self.table.rows()
+        ]
+        verdict = "No method is really better than the flat scores: no interval lies above 0."
+        for name, tuned, *_ in self.table.filter("better").head(1).rows():
+            verdict = (
+                f"Best of those really better than the flat scores: {name} {tuned}".strip() + "."
+            )
+        return f"{format_table(rows, n_left=2)}\n{verdict}"
+
+
+def conclude(
+    flat: CrossValidation, tried: list[CrossValidation], settings: Settings, seed: int | None
+) -> Comparison:
+    """Bootstrap all methods on the same resamples.
+
+    The intervals are widened (Bonferroni) so that all hold together 95% of the time.
+    """
+
+    def score(sums: Floats) -> Floats:
+        values = measure(sums, settings.metric, settings.norm)
+        mean: Floats = np.average(
+            values, axis=-1, weights=(sums[..., 0, Sum.PROTEINS] > 0) + 1e-300
+        )
+        return mean
+
+    def gains(scores: Floats) -> Floats:
+        return sign_of(settings.metric) * (scores[..., 1:] - scores[..., :1])
+
+    held_out = np.stack([run.held_out for run in (flat, *tried)], axis=1)
+    scores = score(held_out.sum(axis=0))
+    drawn = np.concatenate([gains(score(sums)) for sums in resampled(held_out, _RESAMPLES, seed)])
+    tail = 0.025 / len(tried)
+    low, high = np.quantile(drawn, [tail, 1 - tail], axis=0)
+    winners = [run.winner for run in tried if run.winner]
+    better, order = low > 1e-9, np.argsort(-gains(scores), kind="stable")
+    table = pl.DataFrame(
+        {
+            "method": [getattr(method, "name", type(method).__name__) for method in winners],
+            "parameters": list(map(_describe, winners)),
+            "score": scores[1:],
+            "gain": gains(scores),
+            "low": low,
+            "high": high,
+            "better": better,
+        }
+    )
+    best = next((winners[k] for k in order if better[k]), None)
+    return Comparison(table[order], float(scores[0]), best, settings.metric)
+
+
+def _describe(method: Method) -> str:
+    """The tuned parameters, and any others that are plain and not the default."""
+    values = {field: getattr(method, field.name) for field in fields(method)}
+    return " ".join(
+        f"{field.name}={value}"
+        for field, value in values.items()
+        if isinstance(value, str | float | int | None)
+        and (field.name in GRIDS or value != field.default)
+    )
