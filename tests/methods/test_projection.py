@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.optimize import isotonic_regression
+
+import hierfast as hf
+from tests import graphs, naive
+from tests.graphs import GO, TANGLE, assert_consistent, from_text, random_dag, random_scores
+from tests.variants import assert_close, each_precision
+
+DRAWS = {
+    "uniform": lambda rng, shape: rng.random(shape),
+    "ties": lambda rng, shape: rng.integers(4, size=shape) / 3,
+    "negative": lambda rng, shape: rng.normal(-2, 5, shape),
+    "reversed": lambda rng, shape: np.sort(rng.random(shape)),
+}
+HARD = {
+    "complete": hf.Ontology.from_edges((i, j) for j in range(16) for i in range(j)),
+    "full layers": hf.Ontology.from_edges(
+        (i, j) for i in range(30) for j in range(30) if j // 6 == i // 6 + 1
+    ),
+    "inverted star": hf.Ontology.from_edges((root, "leaf") for root in range(30)),
+    "dense": random_dag(40, 12),
+    "large": random_dag(250, 3),
+}
+
+
+@pytest.mark.parametrize("weighted", [False, True], ids=["plain", "weighted"])
+@pytest.mark.parametrize("draw", DRAWS.values(), ids=DRAWS)
+@graphs.each_of(HARD)
+def test_isotonic_equals_nnls(ontology, draw, weighted, rng):
+    scores = draw(rng, (2, len(ontology)))
+    weights = {term: 10 ** rng.uniform(-2, 2) if weighted else 1 for term in ontology}
+    result = hf.reconcile(scores, ontology, weights=weights)
+    assert_close(result, naive.reconcile(scores, ontology, "isotonic", weights=weights))
+    assert_consistent(result, ontology)
+
+
+@given(graphs.dags(most_terms=10, most_parents=5), st.data())
+def test_isotonic_equals_nnls_on_small_whole_numbers(ontology, data):
+    scores = [[data.draw(st.integers(-2, 2)) for _ in ontology]]
+    weights = {term: data.draw(st.integers(1, 3)) for term in ontology}
+    expected = naive.reconcile(scores, ontology, "isotonic", weights=weights)
+    assert_close(hf.reconcile(scores, ontology, weights=weights), expected)
+
+
+@pytest.mark.parametrize("draw", DRAWS.values(), ids=DRAWS)
+def test_isotonic_on_a_very_long_chain(draw, rng):
+    scores = draw(rng, 20_000)
+    expected = isotonic_regression(scores, increasing=False).x
+    assert_close(hf.reconcile(scores, graphs.chain(len(scores))), expected)
+
+
+def test_isotonic_on_a_huge_star(rng):
+    leaves = np.sort(rng.random(20_000))[::-1]
+    hub = (np.cumsum(leaves) / np.arange(2, len(leaves) + 2)).max()
+    result = hf.reconcile(np.append(0, leaves), graphs.star(len(leaves)))
+    assert_close(result, [hub, *np.minimum(leaves, hub)])
+
+
+def test_isotonic_keeps_the_sum_of_each_level_set_on_go():
+    scores = random_scores(GO, 2)
+    for p, q in zip(scores, hf.reconcile(scores, GO), strict=True):
+        level_sets = np.unique(q, return_inverse=True)[1]
+        assert_close(np.bincount(level_sets, q - p), 0)
+
+
+@pytest.mark.parametrize(
+    ("scale", "shift"), [(1e-200, 0), (1e-12, 0), (1e12, 0), (1e200, 0), (1, -3), (1e-3, 1)]
+)
+def test_isotonic_commutes_with_scaling_and_shifting(scale, shift):
+    scores = random_scores(TANGLE)
+    moved = hf.reconcile(scale * scores + shift, TANGLE)
+    assert_close((moved - shift) / scale, hf.reconcile(scores, TANGLE))
+
+
+@each_precision
+def test_a_heavier_term_moves_less(dtype):
+    result = hf.reconcile(np.array([0, 1], dtype), from_text("ab"), weights=[3, 1])
+    assert result.tolist() == [0.25, 0.25]
