@@ -50,6 +50,16 @@ VARIANTS = [
     Variant("tpr", {"threshold": 0.3, "accuracy": per_term(0.1, 1)}),
     Variant("tpr-w", {"w": 0.7, "threshold": None}),
     Variant("tpr-w", {"w": 0.2, "threshold": per_term(0.1, 0.9), "accuracy": per_term(0.1, 1)}),
+    Variant("tpr", {"positive": "descendants"}),
+    Variant(
+        "tpr",
+        {"positive": "descendants", "threshold": per_term(0.1, 0.9), "accuracy": per_term(0.1, 1)},
+    ),
+    Variant("tpr-w", {"positive": "descendants", "threshold": None, "w": 0.6}),
+    Variant("tpr", {"top_down": "isotonic"}),
+    Variant("tpr-w", {"top_down": "gpav"}),
+    Variant("tpr-tau", {"tau": 0.3}),
+    Variant("blend", {"w": 0.3}),
     Variant("hbayes", {"alpha": 3, "conditional": True}),
     Variant("hbayes", {"alpha": per_term(0.5, 6), "costs": "uniform"}),
     Variant("isotonic", {"weights": per_term(0.1, 10)}),
@@ -59,6 +69,9 @@ each_method = pytest.mark.parametrize("method", METHODS)
 each_variant = pytest.mark.parametrize("variant", VARIANTS, ids=str)
 each_defined_variant = pytest.mark.parametrize(
     "variant", [variant for variant in VARIANTS if not variant.depends_on_order], ids=str
+)
+each_ordered_variant = pytest.mark.parametrize(
+    "variant", [variant for variant in VARIANTS if variant.depends_on_order], ids=str
 )
 each_precision = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 

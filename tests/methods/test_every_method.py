@@ -84,7 +84,7 @@ def test_treats_each_protein_alone(variant):
     assert_identical(variant.fast(scores, TANGLE), one_by_one)
 
 
-@pytest.mark.parametrize("method", ["htd", "max", "isotonic"])
+@pytest.mark.parametrize("method", ["htd", "max", "blend", "isotonic", "gpav", "kl"])
 def test_leaves_consistent_scores_alone(method):
     scores = hf.reconcile(graphs.real_scores(3, np.float32), GO, "tpr")
     assert_identical(hf.reconcile(scores, GO, method), scores)

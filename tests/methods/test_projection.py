@@ -1,13 +1,16 @@
+from math import prod
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.optimize import isotonic_regression
+from scipy.optimize import isotonic_regression, minimize
+from scipy.special import rel_entr
 
 import hierfast as hf
 from tests import graphs, naive
 from tests.graphs import GO, TANGLE, assert_consistent, from_text, random_dag, random_scores
-from tests.variants import assert_close, each_precision
+from tests.variants import assert_close, each_ordered_variant, each_precision
 
 DRAWS = {
     "uniform": lambda rng, shape: rng.random(shape),
@@ -79,3 +82,65 @@ def test_isotonic_commutes_with_scaling_and_shifting(scale, shift):
 def test_a_heavier_term_moves_less(dtype):
     result = hf.reconcile(np.array([0, 1], dtype), from_text("ab"), weights=[3, 1])
     assert result.tolist() == [0.25, 0.25]
+
+
+@each_ordered_variant
+@graphs.each_of(graphs.TREES)
+def test_gpav_equals_its_reference_on_trees(ontology, variant):
+    scores = random_scores(ontology, 5)
+    assert_close(variant.fast(scores, ontology), variant.naive(scores, ontology))
+
+
+@pytest.mark.parametrize("draw", DRAWS.values(), ids=DRAWS)
+def test_gpav_is_exact_on_trees(draw, rng):
+    tree = random_dag(150, 1)
+    scores = draw(rng, (3, len(tree)))
+    assert_close(hf.reconcile(scores, tree, "gpav"), naive.reconcile(scores, tree, "isotonic"))
+
+
+@pytest.mark.parametrize("draw", DRAWS.values(), ids=DRAWS)
+@graphs.each_of(HARD)
+def test_gpav_has_about_the_error_of_another_order_on_dags(ontology, draw, rng):
+    scores = draw(rng, (4, len(ontology)))
+    result = hf.reconcile(scores, ontology, "gpav")
+    assert_consistent(result, ontology)
+    least, ours, other = (
+        ((q - scores) ** 2).sum()
+        for q in (hf.reconcile(scores, ontology), result, naive.reconcile(scores, ontology, "gpav"))
+    )
+    assert least - 1e-9 <= ours <= 1.05 * other
+
+
+def test_kl_minimises_the_divergence():
+    ontology = graphs.SMALL["skip edge"]
+    p, edges = np.array([0.2, 0.9, 0.05, 0.6, 0.1]), ontology.child_csr
+    best = minimize(
+        lambda q: (rel_entr(q, p) + rel_entr(1 - q, 1 - p)).sum(),
+        np.full(len(p), 0.5),
+        bounds=[(0.01, 0.99)] * len(p),
+        constraints={"type": "ineq", "fun": lambda q: q[edges.owners] - q[edges.indices]},
+        tol=1e-13,
+    )
+    np.testing.assert_allclose(hf.reconcile(p, ontology, "kl"), best.x, atol=1e-6)
+
+
+@each_precision
+def test_kl_clips_only_what_it_pools(dtype):
+    scores = np.array([1, 0, 1, 1e-20, 0], dtype)
+    result = hf.reconcile(scores, from_text("abcde"), "kl")
+    assert result[[0, 3, 4]].tolist() == scores[[0, 3, 4]].tolist()
+    assert_close(result[1:3], 0.5)
+
+
+@given(graphs.dags(most_terms=9), graphs.seeds)
+def test_map_is_the_most_probable_consistent_labelling(ontology, seed):
+    scores = random_scores(ontology, 4, seed=seed)
+    labellings = [[y[i] for i in ontology] for y in naive.labellings(naive.Graph.of(ontology))]
+    expected = [max(labellings, key=lambda y: prod(np.where(y, p, 1 - p))) for p in scores]
+    assert hf.reconcile(scores, ontology, "map").tolist() == expected
+
+
+@each_precision
+def test_map_leaves_out_a_term_at_even_odds(dtype):
+    scores = np.array([[0.5, 0.5], [0.75, 0.5], [0.5, 0.75]], dtype)
+    assert hf.reconcile(scores, from_text("ab"), "map").tolist() == [[0, 0], [1, 0], [1, 1]]
