@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from hypothesis import strategies as st
+from scipy.sparse import csr_array
 
 import hierfast as hf
 
@@ -15,7 +16,7 @@ DEMO = Path(hf.__file__).with_name("data")
 def from_text(paths):
     """An ontology of one-letter terms: "abd acd" is the diamond a > b, c > d."""
     edges = [edge for path in paths.split() for edge in pairwise(path)]
-    return hf.Ontology.from_edges(edges, terms=paths.replace(" ", ""))
+    return hf.Ontology.from_edges(edges, terms=set(paths) - {" "})
 
 
 def chain(n_terms):
@@ -98,3 +99,15 @@ def assert_identical(actual, expected):
     """The same shape, dtype and bits."""
     np.testing.assert_array_equal(actual, expected, strict=True)
     assert actual.tobytes() == expected.tobytes()
+
+
+def with_gaps(scores, seed=0):
+    """NaN in place of a few of the first row's scores, and of most of the last row's."""
+    chance = np.linspace(0.1, 0.9, len(scores))[:, np.newaxis]
+    return np.where(np.random.default_rng([seed, 1]).random(scores.shape) < chance, np.nan, scores)
+
+
+def sparse(scores):
+    """Store everything but NaN, zeros included."""
+    stored = ~np.isnan(scores)
+    return csr_array((scores[stored], stored.nonzero()), scores.shape)

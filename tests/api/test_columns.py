@@ -50,4 +50,4 @@ def test_unknown_and_obsolete_columns_pass_through(method, caplog):
     result = hf.reconcile(scores, RENAMED.subset(), method, terms=["gone", "a", "b", "c", "new"])
     assert_identical(result[:, 1:4], hf.reconcile(scores[:, 1:4], RENAMED, method))
     assert_identical(result[:, [0, 4]], scores[:, [0, 4]])
-    assert "Passed through 2 columns" in caplog.text
+    assert "passed through 2 columns" in caplog.text

@@ -4,7 +4,7 @@ import pytest
 
 import hierfast as hf
 from tests import graphs
-from tests.graphs import from_text, random_scores
+from tests.graphs import TANGLE, from_text, random_scores, sparse, with_gaps
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
@@ -45,3 +45,21 @@ def test_is_false_when_there_are_none(scores):
 def test_nan_is_an_error_and_not_a_pass():
     with pytest.raises(hf.InputError, match="term b is nan"):
         hf.violations([0.5, np.nan], from_text("ab"))
+
+
+def test_absent_as_zero_finds_what_dense_input_does():
+    scores = sparse(with_gaps(random_scores(TANGLE)))
+    found, expected = (
+        hf.violations(scores, TANGLE, absent="zero"),
+        hf.violations(scores.toarray(), TANGLE),
+    )
+    assert (len(found), sorted(found)) == (len(expected), sorted(expected))
+
+
+def test_an_absent_term_carries_order_but_is_no_violation():
+    scores = sparse(np.array([[np.nan, np.nan, 0.5], [0.25, np.nan, 0.5]]))
+    found = hf.violations(scores, from_text("abc"))
+    assert found.per_protein.tolist() == [0, 1]
+    assert [(v.protein, v.parent, v.parent_score, v.child_score) for v in found] == [
+        (1, "a", 0.25, 0.5)
+    ]

@@ -74,6 +74,9 @@ def test_every_method_with_its_summary(method):
         ("--threshold values.tsv", "tpr", {"threshold": [0.4, 0.9, 0.6, 0.2]}),
         ("--weights values.tsv", "isotonic", {"weights": [0.4, 0.9, 0.6, 0.2]}),
         ("--alpha 3 --conditional", "hbayes", {"alpha": 3, "conditional": True}),
+        ("--positive descendants", "tpr", {"positive": "descendants"}),
+        ("--top-down isotonic", "tpr", {"top_down": "isotonic"}),
+        ("--tau 0.3", "tpr-tau", {"tau": 0.3}),
         ("--costs uniform", "hbayes", {"costs": "uniform"}),
     ],
 )
@@ -102,7 +105,24 @@ def test_pipes_and_the_report_of_remapped_ids(tmp_path):
     done = python("-m", "hierfast", "reconcile", tmp_path / "toy.obo", "-", "-o", "-", stdin=table)
     assert done.stdout == "protein\ta\told_b\tc\tx\n007\t0.5\t0.5\t0.125\t0.9\n"
     assert "old_b -> b" in done.stderr
-    assert "Passed through 1 column" in done.stderr
+    assert "passed through 1 column" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "rows"),
+    [
+        ("", ["P1 a 0.5", "P1 b 0.5", "P1 c 0.5", "P1 d 0.5", "P2 a 0.5", "P2 b 0.5"]),
+        (
+            "--absent zero",
+            ["P1 a 0.25", "P1 b 0.25", "P1 c 0.25", "P1 d 0.25", "P2 a 0.5", "P2 b 0.5"],
+        ),
+    ],
+)
+def test_a_long_table_gains_its_ancestors(flags, rows):
+    Path("long.tsv").write_text("P1\td\t0.75\nP2\tb\t1\nP1\ta\t0.25\nP2\ta\t0\n")
+    result = run(f"toy.obo long.tsv -o - {flags}")
+    assert result.stdout.replace("\t", " ").splitlines() == rows
+    assert "0 after" in result.stderr
 
 
 def assert_refused(arguments, message):
@@ -142,6 +162,7 @@ def test_bad_arguments(arguments, message):
         ("protein a b c\nP1 0 0 0\nP2 0 high 0\n", "protein P2 for term b is 'high'"),
         ("protein a b c\nP1 0 0 0\nP2 0 7 0\n", "from 0 to 1"),
         ("protein a b c\nP1 0 0 0\nP2 0 0", "truncated"),
+        ("P1 a 0.5\nP2 b nan\n", "protein P2 for term b is nan"),
         ("protein a b a\nP1 0 0 0\n", "Duplicate columns: a"),
         ("protein x y z\nP1 0 0 0\n", "right ontology"),
     ],
