@@ -13,7 +13,7 @@ SOURCES = Path("csrc")
 GENERATED = Path("build", "cython")
 
 # Without contraction into fused multiply-adds, every build gives the same bits.
-FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-tree-vectorize", "-fno-wrapv"]
+FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-tree-vectorize", "-fno-wrapv", "-falign-loops=64"]
 INSTRUCTION_SETS = {"baseline": []}
 if sysconfig.get_platform().endswith("x86_64") and "arm64" not in os.getenv("ARCHFLAGS", ""):
     INSTRUCTION_SETS["avx2"] = ["-mavx2"]

@@ -11,7 +11,7 @@ import hierfast as hf
 
 def test_read_go_against_goatools(versus, obo):
     versus(
-        partial(hf.read_ontology, obo), partial(GODag, obo, {"relationship"}, prt=None), rounds=5
+        partial(hf.read_ontology, obo), partial(GODag, str(obo), {"relationship"}, prt=None), rounds=5
     )
 
 

@@ -21,12 +21,10 @@ cdef struct Pooled:
 
 
 cdef inline int meld(HeapEntry* heap, int a, int b) noexcept nogil:
-    if a < 0 or b < 0:
-        return max(a, b)
     cdef int top = b if heap[b].key > heap[a].key else a
     cdef int other = a + b - top
     heap[other].next = heap[top].first
-    heap[top].first = other
+    heap[top].first = heap[top].first if other < 0 else other
     return top
 
 
@@ -53,19 +51,20 @@ cdef inline void pool_adjacent(
     const int32_t* edges,  # IN: the edges to respect, ascending
     int n_edges,
     Pooled* pooled,  # scratch, one a term
-    HeapEntry* heap,  # scratch, one an edge
+    HeapEntry* heap,  # scratch, one an edge, and heap[-1] for the empty heap
 ) noexcept nogil:
     """From the leaves up, merge each term with its highest child block while that is higher."""
     cdef double* value = problem.value
     cdef int32_t* block = problem.block
-    cdef int i, top, edge, below
+    cdef int i, top, edge, below, parent
+    (heap - 1)[0] = HeapEntry(-INFINITY, -1, -1)
     for i in range(problem.n_terms):
         pooled[i] = Pooled(problem.weight[i] * problem.score[i], problem.weight[i], -1)
         value[i] = problem.score[i] if problem.weight[i] > 0 else -INFINITY
         block[i] = i
     for i in reversed(range(problem.n_terms)):
         top = pooled[i].heap
-        while top >= 0 and heap[top].key > value[i]:
+        while heap[top].key > value[i]:
             edge, top = top, pop(heap, top)
             below = find(block, problem.child[edge])
             if below == i:
@@ -83,8 +82,10 @@ cdef inline void pool_adjacent(
         while n_edges and problem.child[edges[n_edges - 1]] == i:
             n_edges -= 1
             edge = edges[n_edges]
-            heap[edge] = HeapEntry(value[i], -1, -1)
-            pooled[problem.parent[edge]].heap = meld(heap, pooled[problem.parent[edge]].heap, edge)
+            parent = problem.parent[edge]
+            if value[i] > problem.floor[parent]:
+                heap[edge] = HeapEntry(value[i], -1, -1)
+                pooled[parent].heap = meld(heap, pooled[parent].heap, edge)
     for i in range(problem.n_terms):
         block[i] = block[block[i]]
         value[i] = value[block[i]]

@@ -24,12 +24,13 @@ cdef class Pool:
         self.arena = arena = []
         self.problem.score = <double*>allocate(arena, n * sizeof(double))
         self.problem.weight = <double*>allocate(arena, n * sizeof(double))
+        self.problem.floor = <double*>allocate(arena, n * sizeof(double))
         self.problem.value = <double*>allocate(arena, n * sizeof(double))
         self.problem.block = <int32_t*>allocate(arena, n * sizeof(int32_t))
         self.problem.parent = <int32_t*>allocate(arena, m * sizeof(int32_t))
         self.problem.child = <int32_t*>allocate(arena, m * sizeof(int32_t))
         self.pooled = <Pooled*>allocate(arena, n * sizeof(Pooled))
-        self.heap = <HeapEntry*>allocate(arena, m * sizeof(HeapEntry))
+        self.heap = <HeapEntry*>allocate(arena, m * sizeof(HeapEntry)) + 1
         self.network.nodes = <Node*>allocate(arena, n * sizeof(Node))
         self.network.arcs = <Arc*>allocate(arena, 2 * m * sizeof(Arc))
         self.network.label = <int32_t*>allocate(arena, n * sizeof(int32_t))
@@ -68,23 +69,20 @@ cdef class Pool:
         self.repair(True)
 
     cdef int span(self) noexcept nogil:
-        """Choose for each term the edge to the parent with the lowest ancestor."""
+        """Choose for each term the edge to its lowest parent, the one most likely to bind."""
         cdef Problem problem = self.problem
-        cdef double* lo = problem.value
         cdef double least = 0, bound
-        cdef int i, edge, child, previous = -1, n_chosen = 0, chosen = 0
+        cdef int edge, child, parent, previous = -1, n_chosen = 0, chosen = 0
         cdef bint first, better
-        for i in range(problem.n_terms):
-            lo[i] = problem.score[i]
         for edge in range(problem.n_edges):
-            child, bound = problem.child[edge], lo[problem.parent[edge]]
+            child, parent = problem.child[edge], problem.parent[edge]
+            bound = problem.score[parent] + problem.floor[parent]
             first = child != previous
             better = first | (bound <= least)
             n_chosen += first
             chosen = edge if better else chosen
             least = bound if better else least
             self.edges[n_chosen - 1] = chosen
-            lo[child] = min(lo[child], bound)
             previous = child
         return n_chosen
 

@@ -106,6 +106,7 @@ cdef class Project(Step):
             else:
                 value, problem.weight[k] = scores[i * LANES], self.weights[tile.slots[i]]
             problem.score[k] = logit(value) if self.logits else value
+            problem.floor[k] = logit(lo[i * LANES]) if self.logits else lo[i * LANES]
         for k in range(n_edges):
             problem.child[m] = k
             m += edges.lanes[k] >> lane & 1

@@ -12,6 +12,19 @@ cdef inline int highest_bit(uint64_t word) noexcept nogil:
     return 63 - leading_zeros(word)
 
 
+cdef struct Frontier:
+    # The slots that are still to be visited, and the lanes that have reached them.
+    uint64_t* marks  # a bit for each slot
+    uint8_t* used  # whether each word of `marks` may have any
+    uint16_t* lanes
+
+
+cdef inline void mark(Frontier frontier, int slot, unsigned lanes) noexcept nogil:
+    frontier.lanes[slot] |= lanes
+    frontier.marks[slot >> 6] |= 1ULL << (slot & 63)
+    frontier.used[slot >> 6] = 1
+
+
 cdef Relation new_relation(list arena, Py_ssize_t n_terms, Py_ssize_t n_pairs) except *:
     cdef int32_t* start = <int32_t*>allocate(arena, (n_terms + 2 + n_pairs) * sizeof(int32_t))
     return Relation(start, start + n_terms + 2)
@@ -28,9 +41,7 @@ cdef class SparseDriver(Driver):
     cdef Tile whole  # the graph of the plan
     cdef const int32_t[::1] column_terms
     cdef const int32_t[::1] slot_columns
-    cdef uint64_t* marks  # a bit for each slot that is still to be visited
-    cdef uint64_t* marked_words  # a bit for each word of `marks` that is not empty
-    cdef uint16_t* slot_lanes
+    cdef Frontier frontier
     cdef int32_t* slots
     cdef int32_t* places
     cdef uint16_t* stored
@@ -45,9 +56,9 @@ cdef class SparseDriver(Driver):
         self.column_terms = plan.column_terms
         self.slot_columns = plan.slot_columns
         self.unscored = unscored
-        self.marks = <uint64_t*>allocate_zeros(arena, n // 8 + 8)
-        self.marked_words = <uint64_t*>allocate_zeros(arena, n // 512 + 8)
-        self.slot_lanes = <uint16_t*>allocate_zeros(arena, n * sizeof(uint16_t))
+        self.frontier.marks = <uint64_t*>allocate_zeros(arena, n // 8 + 8)
+        self.frontier.used = <uint8_t*>allocate_zeros(arena, n // 64 + 64)
+        self.frontier.lanes = <uint16_t*>allocate_zeros(arena, n * sizeof(uint16_t))
         self.slots = <int32_t*>allocate(arena, n * sizeof(int32_t))
         self.tile.places = self.places = <int32_t*>allocate(arena, n * sizeof(int32_t))
         memset(self.places, -1, n * sizeof(int32_t))
@@ -91,35 +102,39 @@ cdef class SparseDriver(Driver):
         self.raise_failure()
         return start, size
 
-    cdef inline void mark(self, int slot, unsigned lanes) noexcept nogil:
-        self.slot_lanes[slot] |= lanes
-        self.marks[slot >> 6] |= <uint64_t>1 << (slot & 63)
-        self.marked_words[slot >> 12] |= <uint64_t>1 << (slot >> 6 & 63)
-
     cdef void discover(self, const int64_t* indptr, const int32_t* indices) noexcept nogil:
         """List the stored terms and their ancestors, and the lanes that reach each."""
         cdef Relation parents = self.whole.parents
-        cdef int first = self.whole.n_terms, lane, slot, word, group, k
+        cdef Frontier frontier = self.frontier
+        cdef int32_t* slots = self.slots
+        cdef uint16_t* reached = self.reached
+        cdef int first = self.whole.n_terms, word = first >> 6, lane, slot, bit, k
         cdef unsigned lanes
+        cdef uint64_t marks, eight_used
         cdef int64_t pair
         for lane in range(self.tile.n_proteins):
             for pair in range(indptr[lane], indptr[lane + 1]):
                 slot = self.column_terms[indices[pair]]
                 if slot >= 0:
-                    self.mark(slot, 1 << lane)
+                    mark(frontier, slot, 1 << lane)
         # Parents have lower slots, so taking the highest mark visits children first.
-        for group in reversed(range((self.whole.n_terms >> 12) + 1)):
-            while self.marked_words[group]:
-                word = (group << 6) + highest_bit(self.marked_words[group])
-                while self.marks[word]:
-                    slot = (word << 6) + highest_bit(self.marks[word])
-                    self.marks[word] ^= <uint64_t>1 << (slot & 63)
-                    lanes, self.slot_lanes[slot] = self.slot_lanes[slot], 0
-                    first -= 1
-                    self.slots[first], self.reached[first] = slot, lanes
-                    for k in range(parents.start[slot], parents.start[slot + 1]):
-                        self.mark(parents.terms[k], lanes)
-                self.marked_words[group] ^= <uint64_t>1 << (word & 63)
+        while word >= 0:
+            memcpy(&eight_used, frontier.used + (word & ~7), 8)
+            if not eight_used:
+                word = (word & ~7) - 1
+                continue
+            word = (word & ~7) + highest_bit(eight_used) // 8  # little-endian
+            marks = frontier.marks[word]
+            while marks:
+                bit = highest_bit(marks)
+                slot = (word << 6) + bit
+                lanes, frontier.lanes[slot] = frontier.lanes[slot], 0
+                first -= 1
+                slots[first], reached[first] = slot, lanes
+                for k in range(parents.start[slot], parents.start[slot + 1]):
+                    mark(frontier, parents.terms[k], lanes)
+                marks = frontier.marks[word] & ((1ULL << bit) - 1)
+            frontier.marks[word] = frontier.used[word] = 0
         self.tile.n_terms = self.whole.n_terms - first
         self.tile.slots = self.slots + first
         self.tile.reached = self.reached + first

@@ -8,7 +8,7 @@ the scores came from.
 cimport cython
 from cpython.ref cimport PyObject
 from libc.math cimport INFINITY, exp, log
-from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t, uintptr_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t, uintptr_t
 from libc.stdlib cimport abs
 from libc.string cimport memcpy, memset
 

@@ -135,7 +135,7 @@ def _unwrap_sparse(matrix: Any) -> Unwrapped:
     from scipy.sparse import csr_array
 
     values = csr_array(matrix.reshape(1, -1) if matrix.ndim == 1 else matrix)
-    if not values.has_canonical_format:
+    if values.dtype != bool and not values.has_canonical_format:
         values = values.copy()
         values.sum_duplicates()  # what SciPy takes repeated entries to mean
 

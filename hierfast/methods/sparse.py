@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -46,7 +46,8 @@ class SparseSweep:
 
     def close(self) -> csr_array:
         """True for the stored pairs and their ancestors."""
-        return self._sweep([], None)
+        widest = Job(self.job.ontology, self.job.plan, np.dtype(np.float32))
+        return replace(self, job=widest)._sweep([], None)
 
     def by_slot(self, row: int) -> Matrix:
         """One protein's scores as the steps see them."""

@@ -76,22 +76,39 @@ class Benchmark:
         """Protein x aspect x (plain, weighted): the weight to find, or -1 outside the benchmark.
 
         A protein belongs to each aspect in which it is annotated. With known terms or
-        terms of interest, it must also have something left to find there.
+        terms of interest, the annotation must be to an evaluated term that has weight.
         """
         aspects, codes = self.ontology.aspect_codes
         in_aspect = self.term_aspects[:, None] == np.arange(len(aspects))
         weights = np.ones(len(codes)) if self.weights is None else self.weights
-        totals = np.stack([self.to_find @ (in_aspect * w) for w in (1.0, weights[:, None])], axis=2)
-        if self.known is None and self.of_interest is None:
-            totals[~(self.truth.values @ (codes[:, None] == np.arange(len(aspects))))] = -1
+
+        def weigh(labels: Any) -> NDArray[np.float64]:
+            return np.stack([labels @ (in_aspect * w) for w in (1.0, weights[:, None])], axis=2)
+
+        totals = weigh(self.to_find)
+        if self._is_partial:
+            totals[weigh(self.truth.values) == 0] = -1
         else:
-            totals[totals == 0] = -1
+            totals[~(self.truth.values @ (codes[:, None] == np.arange(len(aspects))))] = -1
         return totals
+
+    @property
+    def counted(self) -> NDArray[np.bool_]:
+        """Whether a protein is among those that means are taken over, like `true_weights`.
+
+        As in the partial-knowledge evaluator, one with nothing left to find is not,
+        though its false predictions count.
+        """
+        return self.true_weights > 0 if self._is_partial else self.true_weights >= 0
+
+    @property
+    def _is_partial(self) -> bool:
+        return self.known is not None or self.of_interest is not None
 
     @cached_property
     def aspects(self) -> dict[str, int]:
         """The code of each aspect that has proteins; "all" where terms have no namespace."""
-        used = (self.true_weights[:, :, 0] >= 0).any(axis=0)
+        used = self.counted[:, :, 0].any(axis=0)
         names = self.ontology.aspect_codes[0]
         return {name or "all": code for code, name in enumerate(names) if used[code]}
 

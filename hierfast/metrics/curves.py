@@ -81,7 +81,7 @@ def count_sums(benchmark: Benchmark, batches: Iterable[Scores], groups: Groups) 
 
     sums = np.zeros((*changes.shape[:-1], len(Sum)))
     np.cumsum(changes[:, :, ::-1], axis=2, out=sums[:, :, ::-1, :, : Sum.PROTEINS])
-    for which, amounts in [(Sum.PROTEINS, true_weights >= 0), (Sum.TRUE, true_weights.clip(0))]:
+    for which, amounts in [(Sum.PROTEINS, benchmark.counted), (Sum.TRUE, true_weights.clip(0))]:
         totals = np.zeros((groups.count, *amounts.shape[1:]))
         np.add.at(totals, groups.of_protein, amounts.astype(float))
         sums[..., which] = totals[:, :, np.newaxis]
@@ -148,7 +148,7 @@ def measures(sums: Floats, norm: str) -> dict[str, Floats]:
         "fn": uncertainty,
         "pr": precision,
         "rc": recall,
-        "cov": ratio(covered, proteins),
+        "cov": np.minimum(ratio(covered, proteins), 1),
         "mi": misinformation,
         "ru": uncertainty,
         "f": f_measure(precision, recall),
