@@ -17,7 +17,7 @@ from hierfast.cli.options import (
 from hierfast.errors import counted
 from hierfast.io.annotations import open_annotations, write_annotations
 from hierfast.io.gaf import Filter
-from hierfast.io.npy import read_ids
+from hierfast.io.ids import read_ids
 from hierfast.labelled import Annotations
 from hierfast.ontology import Ontology
 

@@ -11,26 +11,11 @@ import numpy as np
 from numpy.lib import format as npy_format
 
 from hierfast.errors import InputError
-from hierfast.io.dialect import column_key
-from hierfast.io.files import FilePath, read_lines
+from hierfast.io.files import FilePath
+from hierfast.io.ids import read_ids as read_ids
 from hierfast.labelled import Scores
 
 BATCH_BYTES = 1 << 26
-_ID_HEADERS = {"term", "terms", "termid", "go", "goid", "goterm", "protein", "proteins", "entryid"}
-
-
-def read_ids(path: FilePath, expected: int | None = None) -> tuple[str, ...]:
-    """The first word of each line of a text file, or the items of a ``.npy`` file."""
-    if str(path).endswith(".npy"):
-        with _readable(str(path)):
-            return _as_text(np.load(path))
-    lines = [line.replace(",", " ").replace(";", " ").split() for line in read_lines(path)]
-    words = (
-        lines[0] if len(lines) == 1 and len(lines[0]) == expected else [w[0] for w in lines if w]
-    )
-    ids = tuple(word.strip('"') for word in words)
-    has_header = ids and len(ids) != expected and column_key(ids[0]) in {*_ID_HEADERS, "id", "x"}
-    return ids[1:] if has_header else ids
 
 
 @contextmanager
@@ -69,13 +54,16 @@ def _require_ids(ids: Sequence[str], expected: int, name: str, axis: str) -> Non
 
 
 def read_npz(
-    stream: IO[bytes], name: str, terms: FilePath | None, proteins: FilePath | None
+    stream: IO[bytes],
+    name: str,
+    terms: FilePath | Sequence[str] | None,
+    proteins: FilePath | Sequence[str] | None,
 ) -> Scores:
-    """The arrays ``scores``, ``terms`` and ``proteins``; files may supply the ids instead."""
+    """The arrays ``scores``, ``terms`` and ``proteins``; files or lists may supply the ids."""
     with _readable(name), np.load(stream if stream.seekable() else BytesIO(stream.read())) as file:
         arrays = {key: file[key] for key in ("scores", "terms", "proteins") if key in file}
         held = ", ".join(file)
-    if "scores" not in arrays or not ("terms" in arrays or terms):
+    if "scores" not in arrays or not ("terms" in arrays or terms is not None):
         raise InputError(
             f"{name} holds the arrays {held}. It needs 'scores', 'terms' and, to name the rows, "
             "'proteins'."
@@ -85,10 +73,10 @@ def read_npz(
     for axis, path, size in zip(("proteins", "terms"), (proteins, terms), shape, strict=True):
         if axis in arrays:
             ids.append(_as_text(arrays[axis]))
-            if path and read_ids(path, size) != ids[-1]:
-                raise InputError(f"{name} names its own {axis}, and {path} differs. Omit it.")
+            if path is not None and read_ids(path, size) != ids[-1]:
+                raise InputError(f"{name} names its own {axis}, and those given differ. Omit them.")
         else:
-            ids.append(read_ids(path, size) if path else _numbers(0, size))
+            ids.append(_numbers(0, size) if path is None else read_ids(path, size))
         _require_ids(ids[-1], size, name, axis)
     return Scores(arrays["scores"].reshape(shape), *ids)
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from hierfast.errors import InputError, choices
 from hierfast.io.files import FilePath, is_pipe, open_output, suffix
+from hierfast.io.ids import write_ids
 from hierfast.io.npy import BATCH_BYTES, npy_header, write_npz
 from hierfast.io.sources import Layout, Source, id_file, stack
 from hierfast.labelled import Scores
@@ -141,11 +142,11 @@ def _write_npy(
     batches = iter(batches)
     first, n_proteins = next(batches), 0
     dtype = first.values.dtype
-    terms.write("".join(f"{term}\n" for term in first.terms).encode())
+    write_ids(terms, first.terms)
     stream.write(npy_header(dtype, 0, len(first.terms)))
     for batch in chain([first], batches):
         stream.write(np.ascontiguousarray(batch.values, dtype).ravel().data)
-        proteins.write("".join(f"{protein}\n" for protein in batch.proteins).encode())
+        write_ids(proteins, batch.proteins)
         n_proteins += len(batch.proteins)
     stream.seek(0)
     stream.write(npy_header(dtype, n_proteins, len(first.terms)))

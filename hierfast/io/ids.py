@@ -1,0 +1,110 @@
+"""Lists of ids, such as those that name the rows and columns of a ``.npy`` file."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from typing import IO
+
+import numpy as np
+
+from hierfast.errors import InputError
+from hierfast.io.dialect import Dialect, column_key
+from hierfast.io.files import FilePath, read_lines
+from hierfast.ontology.plan import as_ids
+
+_HEADING = re.compile(
+    r"(go|(go)?term|protein|entry|target|gene|query|uniprot|accession)(s|ids?)?|ids?"
+)
+# What pandas, R and Polars call a column without a name. These could also be ids.
+_DEFAULT_HEADING = re.compile(r"0|x|v1|column[01]")
+_PREFIXED_ID = re.compile(r"[A-Za-z]+:\d+")
+_NEEDS_QUOTES = re.compile(r'[\s,;"]|^#')
+
+
+def read_ids(path: FilePath | Iterable[str], expected: int | None = None) -> tuple[str, ...]:
+    """The ids in a text file of one a line, in a ``.npy`` file, or in a list.
+
+    A header, row numbers and further columns are left out. The `expected` number of ids
+    tells whether a first line such as ``0`` or ``x`` is a header.
+    """
+    if not isinstance(path, str | os.PathLike):
+        return as_ids(path)
+    if str(path).endswith(".npy"):
+        return _read_array(path)
+    lines = read_lines(path)
+    dialect = Dialect.of(lines[:20], least=2)
+    lines = [line for line in lines if dialect.split(line)]
+    rows = [dialect.split(line) for line in lines]
+    if not rows:
+        return ()
+    if len(rows) == 1 and (len(rows[0]) == expected or all(map(_PREFIXED_ID.fullmatch, rows[0]))):
+        return tuple(rows[0])
+    header = rows[0] if _has_header(rows, expected) else []
+    if header:
+        lines, rows = lines[1:], rows[1:]
+    column = _id_column(header, rows)
+    ids = tuple("".join(row[column : column + 1]) for row in rows)
+    # What follows a blank is a description, unless it is needed to tell the ids apart.
+    is_one_column = len(header) == 1 or (not header and len(set(ids)) < len(set(lines)))
+    if column == 0 and is_one_column and dialect.separator != "\t":
+        ids = tuple(Dialect("\t").split(line)[0] for line in lines)
+    if "" in ids:
+        raise InputError(f"{path}: {lines[ids.index('')]!r:.60} has no id. Give one on each line.")
+    return ids
+
+
+def write_ids(stream: IO[bytes], ids: Sequence[str]) -> None:
+    """Add `ids` to a file, one a line, so that `read_ids` gives them back."""
+    lines = []
+    if ids and not stream.tell() and _HEADING.fullmatch(column_key(ids[0])):
+        lines.append("id")
+    for name in ids:
+        if name.splitlines() != [name] or "\t" in name:
+            raise InputError(f"The id {name!r} is empty or has a tab or line break. Write .npz.")
+        lines.append('"' + name.replace('"', '""') + '"' if _NEEDS_QUOTES.search(name) else name)
+    stream.write("".join(f"{line}\n" for line in lines).encode())
+
+
+def _read_array(path: FilePath) -> tuple[str, ...]:
+    try:
+        return as_ids(np.load(path).ravel().tolist())
+    except (ValueError, EOFError):
+        raise InputError(
+            f"{path} is truncated, or holds Python objects, and loading those can run code. "
+            "Save ids as text, with np.array(ids, dtype=str)."
+        ) from None
+
+
+def _has_header(rows: list[list[str]], expected: int | None) -> bool:
+    first, second = rows[0], rows[min(1, len(rows) - 1)]
+    keys = list(map(column_key, first))
+    is_wordy = not any(map(str.isdigit, "".join(keys)))
+    if not first[0] or _HEADING.fullmatch(keys[0]):
+        return True
+    if len(rows) == expected:
+        return False
+    if _DEFAULT_HEADING.fullmatch(keys[0]) and len(first) == 1:
+        return expected is not None or len(second) > 1 or not second[0].isdigit()
+    if keys in (["0", "1"], ["v1", "v2"]) or (is_wordy and any(map(_HEADING.fullmatch, keys))):
+        return True
+    # Any other word could be a gene's name, unless the rows below it are all of another kind.
+    is_unlike = all(
+        _PREFIXED_ID.search(" ".join(row)) or (len(row) > len(first) and row[0].isdigit())
+        for row in rows[1:]
+    )
+    return is_wordy and len(rows) > 1 and is_unlike
+
+
+def _id_column(header: list[str], rows: list[list[str]]) -> int:
+    """The column headed like one of ids, or else the first after any row numbers."""
+    has_numbers = all(len(row) > 1 and row[0].isdigit() for row in rows)
+    if header and has_numbers and all(len(row) > len(header) for row in rows):
+        header = ["", *header]  # R writes no heading over its row numbers
+    for place, name in enumerate(header):
+        if _HEADING.fullmatch(column_key(name)):
+            return place
+    if not has_numbers:
+        return 0
+    numbers = [int(row[0]) for row in rows]
+    counts_rows = any(numbers == list(range(start, start + len(rows))) for start in (0, 1))
+    return int(counts_rows or header[:1] == [""])
