@@ -14,20 +14,8 @@ from hierfast.io.files import decode
 from hierfast.io.table import Block, Table
 
 EXPERIMENTAL = (
-    "EXP",
-    "IDA",
-    "IPI",
-    "IMP",
-    "IGI",
-    "IEP",
-    "HTP",
-    "HDA",
-    "HMP",
-    "HGI",
-    "HEP",
-    "TAS",
-    "IC",
-)
+    "EXP", "IDA", "IPI", "IMP", "IGI", "IEP", "HTP", "HDA", "HMP", "HGI", "HEP", "TAS", "IC",
+)  # fmt: skip
 
 _ECO_NUMBERS = {
     "EXP": [269], "IDA": [314], "IPI": [353], "IMP": [315], "IGI": [316], "IEP": [270],
@@ -42,6 +30,14 @@ _GO_CODES = {f"ECO:{n:07}": code for code, numbers in _ECO_NUMBERS.items() for n
 _GAF = {"protein": 1, "qualifier": 3, "term": 4, "evidence": 6, "taxon": 12, "date": 13}
 _GPAD = {"protein": 1, "qualifier": 2, "term": 3, "evidence": 5, "date": 8, "properties": 11}
 _WIDTH = 14
+
+_DAY = pl.col("date").str.strip_chars().str.replace_all("-", "", literal=True).str.head(8)
+NEGATED = (
+    pl.col("qualifier")
+    .cast(pl.String)
+    .str.contains(r"(?i)(^|[|,\s])NOT([|,\s]|$)")
+    .fill_null(False)
+)
 
 
 @dataclass(frozen=True)
@@ -60,11 +56,10 @@ class Filter:
         if self.taxa is not None:
             taxa = [taxon_number(taxon) for taxon in _items(self.taxa)]
             kept &= pl.col("taxon").str.extract(r"(\d+)").is_in(taxa)
-        day = pl.col("date").str.replace_all("-", "", literal=True).str.head(8)
         if self.since is not None:
-            kept &= day >= _day(self.since)
+            kept &= _day(self.since) <= _DAY
         if self.before is not None:
-            kept &= day < _day(self.before)
+            kept &= _day(self.before) > _DAY
         return kept
 
 
@@ -103,8 +98,14 @@ def columns_of(table: Table) -> dict[str, int] | None:
             if row[1] in ("", "NOT"):
                 raise InputError(f"{table.name} is GPAD 2.0. Use the GAF or GPAD 1.x file.")
             return _GPAD
-        if len(row) >= 14 and ":" in row[4]:
+        # A protein followed by many terms is as wide, but has one more where GAF has a date.
+        if len(row) >= 14 and ":" in row[4] and not re.match(r"[A-Za-z]+:\d", row[13]):
             return _GAF
+    if any(re.match(r'"?!\s*(gaf|gpad?)-version', line) for line in table.preamble):
+        raise InputError(
+            f"{table.name} starts like GAF or GPAD, but its rows lack their columns. Separate "
+            "them by tabs or, if the file is truncated, download it again."
+        )
     return None
 
 
@@ -112,10 +113,10 @@ def read_gaf(table: Table, columns: dict[str, int], wanted: Filter) -> Iterator[
     """Frames of ``protein``, ``term`` and ``negated`` for the rows that are `wanted`."""
     if wanted.taxa is not None and "taxon" not in columns:
         raise InputError(f"{table.name} is GPAD, which has no taxa. Filter by protein instead.")
-    if ":" not in table.head[0][min(columns["term"], len(table.head[0]) - 1)]:
+    heading = "".join(table.head[0][columns["term"] :][:1])
+    if len(table.head[0]) == 1 or (heading and ":" not in heading):  # a title or a header
         table.skip_header()
     condition = wanted.condition()
-    negated = pl.col("qualifier").str.contains(r"(?i)(^|\|)\s*NOT\s*(\||$)").fill_null(False)
     for block in table.blocks():
         rows = _parse(table, block, columns)
         needed = pl.col("protein", "term", "evidence", "date")
@@ -125,6 +126,9 @@ def read_gaf(table: Table, columns: dict[str, int], wanted: Filter) -> Iterator[
                 "the protein, term, evidence code or date is missing. Separate the columns by "
                 "tabs or, if the file is truncated, download it again.",
             )
+        if wanted.since is not None or wanted.before is not None:
+            for line in rows.filter(~_DAY.str.contains(r"^(19|20)\d\d[01]\d{3}$"))["line"].head(1):
+                raise table.error(line, "the date cannot be compared. Write it as 20240131.")
         evidence = pl.col("evidence").str.strip_chars()
         if "properties" in columns:
             stated = pl.col("properties").str.extract(r"go_evidence=(\w+)")
@@ -132,7 +136,7 @@ def read_gaf(table: Table, columns: dict[str, int], wanted: Filter) -> Iterator[
         yield (
             rows.with_columns(evidence=evidence)
             .filter(condition)
-            .select("protein", "term", negated=negated)
+            .select("protein", "term", negated=NEGATED)
         )
 
 
@@ -155,4 +159,6 @@ def _parse(table: Table, block: Block, columns: dict[str, int]) -> pl.DataFrame:
     is_blank = pl.col("0").str.strip_chars().fill_null("").eq("") & pl.col("protein").is_null()
     is_comment = pl.col("0").str.contains('^"?[!#]').fill_null(False)
     rows = rows.with_row_index("line", block.first_line - 1).filter(~is_blank & ~is_comment)
+    if block.data.startswith(b'"'):  # R and pandas can put every field in quotes
+        rows = rows.with_columns(pl.col(list(columns)).str.strip_chars('"').replace("", None))
     return rows.select("line", *columns)

@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from hierfast.errors import counted
+from hierfast.errors import InputError, counted
 from hierfast.io.dialect import guard, is_number
+from hierfast.io.header import Header, is_term, named_columns, take_header
 from hierfast.io.pairs import Pairs
-from hierfast.io.rows import named_columns, read_rows
+from hierfast.io.rows import read_rows
 from hierfast.io.table import Table
 from hierfast.labelled import Scores
 from hierfast.ontology import Ontology
@@ -22,35 +23,43 @@ ROLES = ["protein", "term", "score"]
 def is_long(table: Table, ontology: Ontology | None) -> bool:
     """Whether the table is long, rather than wide with terms in its header."""
     first, second = table.head[0], table.head[min(1, len(table.head) - 1)]
-    if named_columns(first, ROLES):
-        return True
+    try:
+        if named_columns(first, ROLES):
+            return True
+    except InputError:
+        return True  # `read_long` says what is ambiguous
     if ontology is not None:
         if any(field in ontology for field in first[2:]) and first[1] in ontology:
             return False
         if any(len(row) > 2 and row[1] in ontology for row in table.head):
             return True
+    if _lists_terms(first, ontology) or _lists_terms(second, ontology):
+        return False
+    if len(second) > 3 and is_term(second[2], ontology) and not is_number(second[2]):
+        return True  # after a column of row numbers
     if len(table.head) == 1:
-        return len(first) > 2 and is_number(first[2])
+        comment = "".join(table.preamble[-1:]).split()
+        return len(first) > 2 and is_number(first[2]) and not _lists_terms(comment, ontology)
     return len(second) > 1 and not (is_number(second[1]) or second[1] in ("", "NA"))
+
+
+def _lists_terms(row: list[str], ontology: Ontology | None) -> bool:
+    """Whether `row` is like a wide table's header: it ends in two terms, and has no score."""
+    ends_in_terms = len(row) > 1 and all(is_term(field, ontology) for field in row[-2:])
+    return ends_in_terms and not any(map(is_number, row[1:]))
 
 
 def read_long(table: Table, pairs: Pairs) -> None:
     """Add the table's rows to `pairs`."""
-    first = table.head[0]
-    places = named_columns(first, ROLES)
-    if places or (len(first) > 2 and not any(char.isdigit() for char in first[1] + first[2])):
-        is_data = not places and first[2].lower() in ("na", "nan", "inf")
-        if not is_data:
-            table.skip_header()
-    places = places or [0, 1, 2]
-    # In "P1,GO:1,0,5" the score has a decimal comma, and would be read as 0.
-    if table.dialect.separator == "," and len(first) == 4 and "".join(first[2:]).isdecimal():
-        raise table.error(
-            len(table.preamble) + 1,
-            "commas may both separate the fields and mark decimals. Use tabs, or add a header.",
-        )
+    header = take_header(table, ROLES, pairs._ontology)
+    columns = dict(zip(ROLES, header.places, strict=True))
+    if _may_split_decimals(table, header):
+        columns["decimals"] = columns["score"] + 1
     n_text = 0
-    for frame in read_rows(table, dict(zip(ROLES, places, strict=True)), score="score"):
+    for frame in read_rows(table, columns, score="score"):
+        if "decimals" in frame:
+            _refuse_decimals(table, frame)
+            frame = frame.drop("decimals")
         if frame["score"].dtype == pl.String:
             is_text = frame["term"].eq_missing("Text")
             n_text += int(is_text.sum())
@@ -65,6 +74,26 @@ def read_long(table: Table, pairs: Pairs) -> None:
         pairs.add(frame["protein"], frame["term"], scores)
     if n_text:
         logger.warning("%s: skipped %s of free text", table.name, counted(n_text, "row"))
+
+
+def _may_split_decimals(table: Table, header: Header) -> bool:
+    """In ``P1,GO:1,0,5`` the score has a decimal comma, and would be read as 0."""
+    place = header.places[2]
+    return (
+        table.dialect.separator == ","
+        and all(field.lstrip("-").isdecimal() for field in header.sample(place))
+        and (len(header.names) <= place + 1 or any(len(r) > len(header.names) for r in header.rows))
+    )
+
+
+def _refuse_decimals(table: Table, frame: pl.DataFrame) -> None:
+    is_digits = pl.col("decimals").cast(pl.String).str.contains(r"^\d+([eE][-+]?\d+)?\s*$")
+    for line in frame.filter(is_digits)["line"].head(1):
+        raise table.error(
+            line,
+            "commas may both separate the fields and mark decimals. Use tabs, or give every "
+            "column a heading.",
+        )
 
 
 def _with_numbers(table: Table, frame: pl.DataFrame) -> pl.DataFrame:

@@ -13,9 +13,9 @@ import polars as pl
 from hierfast.errors import InputError
 from hierfast.io.dialect import column_key
 from hierfast.io.frames import add_frame, long_columns, text_columns
+from hierfast.io.header import PROTEIN_HEADER
 from hierfast.io.npy import BATCH_BYTES
 from hierfast.io.pairs import BATCH_ROWS, Pairs
-from hierfast.io.rows import PROTEIN_HEADER
 from hierfast.labelled import Scores
 
 

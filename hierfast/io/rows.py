@@ -1,40 +1,14 @@
 """Turns the blocks of a long text table into columns, with a line number for each row."""
 
-import re
+import codecs
 from collections.abc import Iterator, Mapping
 
 import polars as pl
 
-from hierfast.io.dialect import column_key
 from hierfast.io.files import decode
-from hierfast.io.table import CAFA_KEYWORDS, Block, Table
+from hierfast.io.table import CAFA_KEYWORD, Block, Table
 
-PROTEIN_HEADER = re.compile(r"(protein|entry|target|gene|query|seq|uniprot|acc).*|id")
-_ROLES = {
-    "term": re.compile(
-        r"(go|hpo?|ec|funcat)?(terms?|class|label|function|annotation)(ids?)?|go(ids?)?"
-    ),
-    "score": re.compile(r".*(score|prob|conf).*|pred(iction)?s?|value|p"),
-    "protein": PROTEIN_HEADER,
-}
-_NOT_A_ROW = rf'^(?:[#!]|[\s,;"]*$|(?:{"|".join(CAFA_KEYWORDS)})(?:[\s,]|$))'
-
-
-def named_columns(header: list[str], roles: list[str]) -> list[int] | None:
-    """Where a `header` puts each of `roles`, or None if it does not name them.
-
-    One role may go by any name, and then takes the first column that is left.
-    """
-    found: dict[str, int] = {}
-    keys = list(map(column_key, header))
-    for role, pattern in _ROLES.items():
-        places = [k for k, key in enumerate(keys) if pattern.fullmatch(key)]
-        if role in roles and (free := [k for k in places if k not in found.values()]):
-            found[role] = free[0]
-    left = [k for k, key in enumerate(keys) if key and k not in found.values()]
-    if "term" not in found or len(found) + min(len(left), 1) < len(roles):
-        return None
-    return [found[role] if role in found else left[0] for role in roles]
+_NOT_A_ROW = rf'^(?:[#!]|[\s,;"]*$|{CAFA_KEYWORD})'
 
 
 def read_rows(
@@ -56,10 +30,12 @@ def _parse_clean(
 ) -> pl.DataFrame | None:
     """The fast way, or None if anything in the block needs a closer look."""
     separator, data = table.dialect.separator, block.data
-    if b"#" in data or b'"' in data or data.startswith(b"!") or (b"!" in data and b"\n!" in data):
+    if b"#" in data or b'"' in data or (separator == " " and b"\t" in data):
         return None
-    if separator == " " and b"\t" in data:
-        return None
+    # A comment, a blank id, or the byte order mark of a file that was appended to another.
+    for mark in (b"!", b" ", codecs.BOM_UTF8):
+        if mark[:1] in data and (data.startswith(mark) or b"\n" + mark in data):
+            return None
     names = {place: name for name, place in columns.items()}
     schema = {names.get(k, str(k)): pl.Categorical() for k in range(max(names) + 1)}
     try:
@@ -97,7 +73,8 @@ def _parse_by_line(
         fields = line.str.split(separator)
     if separator == "\t":
         # People who type a table mix tabs with spaces.
-        is_short = fields.list.len() < min(len(columns), len(table.head[0]))
+        n_needed = len(columns.keys() & {"protein", "term", "score"})
+        is_short = fields.list.len() < min(n_needed, len(table.head[0]))
         fields = pl.when(is_short & line.str.contains(" ")).then(words).otherwise(fields)
 
     def text_of(place: int) -> pl.Expr:

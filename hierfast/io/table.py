@@ -1,5 +1,6 @@
 """Reads a text table from a stream, in blocks of whole lines."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO
@@ -13,7 +14,8 @@ MAX_LINE_BYTES = 1 << 26
 _SAMPLE_BYTES = 1 << 16
 _SAMPLE_LINES = 20
 
-CAFA_KEYWORDS = ("AUTHOR", "MODEL", "KEYWORDS", "ACCURACY", "END")
+# END and MODEL are matched in full, since a gene may go by such a name.
+CAFA_KEYWORD = r"(?:AUTHOR|KEYWORDS|ACCURACY)(?:[\s,]|$)|(?:END|MODEL(?:[\s,]+\w+)?)[\s,;]*$"
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class Block:
 
 def is_row(line: str) -> bool:
     """Whether a stripped line holds data or a header, and is no comment or CAFA keyword."""
-    return not is_remark(line) and line.replace(",", " ").split(None, 1)[0] not in CAFA_KEYWORDS
+    return not is_remark(line) and not re.match(CAFA_KEYWORD, line)
 
 
 class Table:

@@ -1,0 +1,151 @@
+from dataclasses import replace
+
+import pytest
+
+from hierfast import Annotations, InputError, Ontology, read_annotations, write_annotations
+from hierfast.io import table
+from tests.io.samples import TOY, gaf_row, rows
+
+PAIRS = [("007", "G:2"), ("007", "G:3"), ("NA", "G:4")]
+TABLES = {
+    "two columns": "007\tG:2\n007\tG:3\nNA\tG:4\nP9\n",
+    "CAFA": "EntryID\tterm\taspect\n007\tG:2\tBPO\n007\tG:3\tP\nNA\tG:4\tBPO\n",
+    "semicolons": "007\tG:2; G:3\nNA\tG:4\n",
+    "commas": "007,G:2,G:3\nNA,G:4\n",
+    "many tabs": "007" + "\tG:2\tG:3" * 8 + "\nNA\tG:4\n",
+    "Python lists": "protein,terms\n007,\"['G:2', 'G:3']\"\nNA,['G:4']\nP9,[]\n",
+    "UniProt": "Entry\tEntry Name\tGene Ontology IDs\n007\tA_B\tG:2; G:3\nNA\tC\tG:4\nP9\tD\t\n",
+    "R": '"protein" "term"\n"1" "007" "G:2"\n"2" "007" "G:3"\n"3" "NA" "G:4"\n',
+    "pandas, unnamed": ",0,1\n0,007,G:2\n1,007,G:3\n2,NA,G:4\n",
+    "0 or 1": "007\tG:2\t1\n007\tG:3\t1\nNA\tG:4\t1\nNA\tG:3\t0\n",
+    "a late 0": "007\tG:2\t1\n007\tG:3\t1\nNA\tG:4\t1\n" * 9 + "NA\tG:3\t0\n",
+    "true or false": ",term,gene,aspect,label\n0,G:2,007,P,True\n1,G:3,007,P,True\n"
+    "2,G:4,NA,P,True\n3,G:3,NA,P,False\n",
+    "label is a name": "protein,term,label\n007,G:2,left\n007,G:3,right\nNA,G:4,leaf\n",
+    "depth is no label": "protein,term,depth\n007,G:2,0\n007,G:3,1\nNA,G:4,2\n",
+    "qualifiers": "007\tG:2\tenables\n007\tG:3\t\nNA\tG:4\tenables\nNA\tG:3\tNOT|enables\n",
+    "evidence": "protein,term,evidence\n007,G:2,IDA\n007,G:3,\nNA,G:4,IEA\nNA,G:1,ND\n",
+    "matrix": "protein,G:2,G:3,G:4\n007,1,1,0\nNA,0,0,1\n",
+}
+GAF = (
+    gaf_row("P1", "G:4")
+    + "!gaf-version: 2.2\n"
+    + gaf_row("P1", "G:3", "NOT|enables")
+    + gaf_row("P2", "G:2", "annotates", "XYZ", "10090|taxon:9606", "20220101").replace(
+        "\n", "\t\t\n"
+    )
+    + gaf_row("P3", "G:1", "", "ND")
+)
+
+
+@pytest.mark.parametrize("ontology", [TOY, None])
+@pytest.mark.parametrize("kind", TABLES)
+def test_tables(saved, kind, ontology):
+    for path in saved(TABLES[kind]):
+        assert rows(read_annotations(path, ontology)) == PAIRS
+
+
+def test_ids_with_blanks_stay_whole(write):
+    places = Ontology.from_edges([("cell", "cell wall"), ("cell", "nucleus")])
+    found = read_annotations(write("P1\tcell wall; nucleus\nP2\tcell nucleus\n"), places)
+    assert rows(found) == [
+        ("P1", "cell wall"),
+        ("P1", "nucleus"),
+        ("P2", "cell"),
+        ("P2", "nucleus"),
+    ]
+
+
+def test_gaf(saved):
+    for path in saved(GAF):
+        found = read_annotations(path, TOY)
+        assert rows(found) == [("P1", "G:4"), ("P2", "G:2")]
+        assert rows(replace(found, values=found.negatives)) == [("P1", "G:3")]
+
+
+def test_gaf_under_a_title(write):
+    assert rows(read_annotations(write("My genes\n" + gaf_row("P1", "G:4")))) == [("P1", "G:4")]
+
+
+def test_gaf_with_every_field_in_quotes(write):
+    line = "\t".join(f'"{field}"' for field in gaf_row("P1", "G:4").replace('"', "").split("\t"))
+    assert rows(read_annotations(write(line.replace("\n", "")))) == [("P1", "G:4")]
+
+
+@pytest.mark.parametrize(
+    ("wanted", "proteins"),
+    [
+        ({"evidence": "experimental"}, ("P1",)),
+        ({"evidence": ["xyz"]}, ("P2",)),
+        ({"taxa": 9606}, ("P1",)),
+        ({"since": "2022-01-01"}, ("P2",)),
+        ({"before": "2022-01-01"}, ("P1",)),
+        ({"proteins": ["P2"]}, ("P2",)),
+        ({"proteins": []}, ()),
+    ],
+)
+def test_filters(write, wanted, proteins):
+    assert read_annotations(write(GAF), TOY, **wanted).proteins == proteins
+
+
+def test_a_table_filtered_by_evidence(write):
+    assert rows(read_annotations(write(TABLES["evidence"]), evidence="IEA")) == [("NA", "G:4")]
+
+
+def test_gpad(write):
+    row = "DB\t{}\t{}\tGO:1\tPMID:1\tECO:{}\t\t\t20200131\tDB\t\t{}\n".format
+    text = row("P1", "enables", "0000314", "") + row("P2", "NOT|enables", "0000314", "")
+    text += row("P3", "enables", "0000307", "") + row("P4", "enables", "1", "go_evidence=IMP")
+    found = read_annotations(write(text), evidence="experimental")
+    assert rows(found) == [("P1", "GO:1"), ("P4", "GO:1")]
+    assert found.negatives.nnz == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "wanted", "message"),
+    [
+        (GAF * 9 + GAF[:20], {}, "line 46.*truncated"),
+        ("!gaf-version: 2.2\n" + gaf_row("P1", "G:4").replace("\t", ";"), {}, "starts like GAF"),
+        (gaf_row("P1", "G:4", date="31/01/2020"), {"since": "2020-01-01"}, "line 1: the date"),
+        (GAF, {"evidence": "experimantal"}, "Did you mean 'experimental'"),
+        ("P1\tG:2\n", {"taxa": 9606}, "plain table"),
+        ("P1\nP2\n", {}, "has no terms"),
+        ("P1\tG:2\t1\nP1\tG:3\tNA\n", {}, "line 2: the label is 'NA'"),
+    ],
+    ids=lambda value: value[:20] if isinstance(value, str) else "",
+)
+def test_refusals(write, monkeypatch, text, wanted, message):
+    monkeypatch.setattr(table, "BLOCK_BYTES", 200)
+    with pytest.raises(InputError, match=message):
+        read_annotations(write(text), TOY, **wanted)
+
+
+@pytest.mark.parametrize("name", ["x.tsv", "x.csv.gz"])
+@pytest.mark.parametrize("names", [False, True])
+def test_round_trip(tmp_path, name, names):
+    given = Annotations([[1, 1, 0, 0]] * 4, ["END", "#1", "a b", "007"], TOY.terms)
+    write_annotations(given, tmp_path / name, TOY, names=names)
+    assert rows(read_annotations(tmp_path / name, TOY)) == rows(given)
+
+
+def test_a_bare_matrix_is_not_written(tmp_path):
+    with pytest.raises(InputError, match="Label it first"):
+        write_annotations([[1, 0]], tmp_path / "x.tsv")
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["goa_yeast.gaf", "mgi.gaf", "test-qualifiers-2.2.gaf", "truncated-pombase.gaf",
+     "goa_yeast.gpa.59.gpa"],
+)  # fmt: skip
+def test_real_files_against_a_plain_reading(real_files, name):
+    path = real_files / "public/formats" / name
+    qualifier = 2 if name.endswith("gpa") else 3
+    expected = {
+        (row[1], row[qualifier + 1])
+        for row in (line.split("\t") for line in path.read_text().splitlines())
+        if len(row) > 9 and not row[0].startswith("!")
+        if "NOT" not in row[qualifier].split("|")
+        and row[qualifier + 3] not in ("ND", "ECO:0000307")
+    }
+    assert rows(read_annotations(path)) == sorted(expected)
