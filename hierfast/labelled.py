@@ -20,6 +20,10 @@ if TYPE_CHECKING:
     import polars as pl
 
 
+def _ids(labels: Iterable[str]) -> tuple[str, ...]:
+    return as_ids([labels] if isinstance(labels, str) else labels)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Labelled:
     """A NumPy array or SciPy sparse array with an id for each row and column."""
@@ -32,7 +36,7 @@ class Labelled:
         for axis in ("proteins", "terms"):
             ids = getattr(self, axis)
             if not (isinstance(ids, tuple) and ids and type(ids[0]) is str):
-                object.__setattr__(self, axis, as_ids(ids))
+                object.__setattr__(self, axis, _ids(ids))
         values = self.values
         values = values.tocsr() if hasattr(values, "tocsr") else np.asarray(values)
         object.__setattr__(self, "values", values)
@@ -55,8 +59,8 @@ class Labelled:
         self, proteins: Iterable[str] | None = None, terms: Iterable[str] | None = None
     ) -> Self:
         """The same data on these `proteins` and `terms`; those it lacks are left empty."""
-        proteins = self.proteins if proteins is None else as_ids(proteins)
-        terms = self.terms if terms is None else as_ids(terms)
+        proteins = self.proteins if proteins is None else _ids(proteins)
+        terms = self.terms if terms is None else _ids(terms)
         rows = None if proteins == self.proteins else places_of(proteins, self.proteins)
         columns = None if terms == self.terms else places_of(terms, self.terms)
         return replace(
@@ -74,7 +78,8 @@ class Labelled:
         import polars as pl
         from scipy.sparse import coo_array
 
-        pairs = coo_array(self.values)
+        is_half = self.values.dtype == np.float16  # which SciPy cannot store
+        pairs = coo_array(self.values.astype(np.float32) if is_half else self.values)
         ids = {
             "protein": pl.Series(self.proteins, dtype=pl.String).gather(pairs.row),
             "term": pl.Series(self.terms, dtype=pl.String).gather(pairs.col),
@@ -111,6 +116,16 @@ class Annotations(Labelled):
     """
 
     negatives: Any = None
+
+    def __post_init__(self) -> None:
+        from scipy.sparse import csr_array
+
+        super().__post_init__()
+        if not self.is_sparse:
+            object.__setattr__(self, "values", csr_array(self.values > 0))
+        if self.negatives is not None:
+            negatives = Annotations(self.negatives, self.proteins, self.terms).values
+            object.__setattr__(self, "negatives", negatives)
 
     def to_frame(self) -> pl.DataFrame:
         """A Polars table of ``protein`` and ``term``."""
@@ -155,8 +170,9 @@ def on_whole_ontology(data: Kind, ontology: Ontology) -> Kind:
     if data.terms is ontology.terms or data.terms == ontology.terms:
         return data
     places = ontology.locate(data.terms)
-    uses = np.bincount(data.values.indices, minlength=len(places))
-    report_matches(ontology, data.terms, places, uses, unit="pair", fate="dropped")
+    matrices = [m for m in data._changed(lambda matrix: matrix).values() if m is not None]
+    uses = sum(np.bincount(matrix.indices, minlength=len(places)) for matrix in matrices)
+    report_matches(ontology, data.terms, places, np.asarray(uses), unit="pair", fate="dropped")
 
     def moved(matrix: Any) -> Any:
         from scipy.sparse import csr_array

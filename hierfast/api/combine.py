@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from hierfast.api.labelled import as_scores
-from hierfast.api.propagate import closed_upwards
-from hierfast.errors import InputError, bad_score
+from hierfast.api.labelled import as_scores, require_finite
+from hierfast.api.propagate import closed_upwards, propagate
+from hierfast.errors import InputError
 from hierfast.labelled import Scores, places_of
 from hierfast.methods.dense import result_dtype
 from hierfast.methods.method import require_choice
@@ -51,11 +51,9 @@ def normalise(
     require_choice("method", method, "max", "quantile")
     given = as_scores(scores, ontology, terms)
     raw, matrix = given.scores, given.scores.values
+    require_finite(raw)
     values = (matrix.data if raw.is_sparse else matrix.ravel()).astype(np.float64)
     columns = matrix.indices if raw.is_sparse else np.tile(np.arange(len(raw.terms)), len(matrix))
-    for at in np.flatnonzero(~np.isfinite(values))[:1]:
-        row = matrix.tocoo().row[at] if raw.is_sparse else at // len(raw.terms)
-        raise bad_score(values[at], raw.proteins[row], raw.terms[columns[at]])
     if method == "quantile":
         values = _same_distribution(values, columns)
     groups = columns if method == "max" and per_term else np.zeros_like(columns)
@@ -101,6 +99,8 @@ def average(
     it lacks the protein or the term altogether: then it has no say. That can leave
     violations, so `reconcile` the result. It is dense if every source is.
     """
+    if not isinstance(sources, Sequence):
+        raise InputError("Give the sources to average as a list.")
     shares = np.ones(len(sources)) if weights is None else np.asarray(weights, float)
     if (
         not len(sources)
@@ -108,7 +108,13 @@ def average(
         or not (np.isfinite(shares) & (shares > 0)).all()
     ):
         raise InputError("Give at least one source of scores, and a positive weight for each.")
-    given = [as_scores(source, ontology).scores for source in sources]
+    unwrapped = [as_scores(source, ontology) for source in sources]
+    given = [source.scores for source in unwrapped]
+    if not all(source.named for source in unwrapped) and len({s.proteins for s in given}) > 1:
+        raise InputError(
+            "Sources are matched by protein id, and one has none. "
+            "Label it with hierfast.Scores(values, proteins, terms)."
+        )
     proteins = tuple(dict.fromkeys(chain.from_iterable(scores.proteins for scores in given)))
     total = csr_array((len(proteins), len(ontology)))
     for scores, share in zip(given, shares, strict=True):
@@ -130,10 +136,10 @@ def average(
 
 def _terms_covered(scores: Scores, ontology: Ontology) -> NDArray[np.bool_]:
     """Which of the ontology's terms `scores` has for any protein, once closed upwards."""
-    used = np.ones((1, len(scores.terms)), bool)
+    places = ontology.locate(scores.terms)
     if scores.is_sparse:
-        used[0] = np.bincount(scores.values.indices, minlength=len(scores.terms)) > 0
-    covered: NDArray[np.bool_] = closed_upwards(
-        Scores(used, ["any"], scores.terms), ontology
-    ).values.toarray()[0]
+        places = places[np.bincount(scores.values.indices, minlength=len(places)) > 0]
+    used = np.zeros(len(ontology), bool)
+    used[places[places >= 0]] = True
+    covered: NDArray[np.bool_] = propagate(used, ontology)
     return covered

@@ -1,10 +1,13 @@
 """Gives the functions that work on `Scores` every other kind of input too."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from hierfast.api.arrays import SCORE_ROLES, Unwrapped, is_instance, unwrap
+import numpy as np
+
+from hierfast.api.arrays import SCORE_ROLES, Unwrapped, is_frame, is_instance, unwrap
+from hierfast.errors import bad_score
 from hierfast.labelled import Annotations, Labelled, Scores, on_whole_ontology
 from hierfast.ontology import Ontology
 from hierfast.ontology.plan import as_ids
@@ -26,10 +29,33 @@ class Given:
         return self._unwrapped.wrap(values)
 
 
+def is_pair_frame(data: Any) -> bool:
+    """Whether `data` is a frame of proteins and terms, with at most their names and aspects."""
+    if not is_frame(data):
+        return False
+    names = [name for name in data.columns if name not in ("name", "aspect")]
+    return len(names) == 2 and np.asarray(data[names[1]].head(1)).dtype.kind not in "biuf"
+
+
+def require_finite(scores: Scores) -> None:
+    """Refuse NaN and infinity, by protein and term."""
+    matrix = scores.values
+    values = matrix.data if scores.is_sparse else matrix
+    if np.isfinite(values).all():
+        return
+    at = int(np.argmin(np.isfinite(values)))
+    if scores.is_sparse:
+        row, column = matrix.tocoo().row[at], matrix.indices[at]
+    else:
+        row, column = divmod(at, len(scores.terms))
+    raise bad_score(values.flat[at], scores.proteins[row], scores.terms[column])
+
+
 def as_scores(
     data: Any, ontology: Ontology, terms: Iterable[str] | None = None, *, labels: bool = False
 ) -> Given:
-    """With `labels`, a frame of just proteins and terms is a long table too."""
+    """With `labels`, a long frame's further columns are no scores, unless one holds labels."""
+    labels = labels or is_pair_frame(data)
     given = unwrap(data, ontology, SCORE_ROLES[:2] if labels else SCORE_ROLES)
     columns = given.plan(ontology, terms).columns
     named = given.proteins is not None and not is_instance(given.proteins, "pandas", "RangeIndex")
@@ -46,10 +72,12 @@ def as_annotations(
     data: Any, ontology: Ontology, terms: Iterable[str] | None = None
 ) -> Annotations:
     """Labels of any kind, as sparse `Annotations` over ``ontology.terms``."""
-    from hierfast.ranking import as_labels, at_least
+    from hierfast.ranking import as_labels, at_least, filter_pairs
 
-    if isinstance(data, Annotations) and data.is_sparse and data.values.data.all():
-        return on_whole_ontology(data, ontology)
+    if isinstance(data, Annotations):
+        holds = data.values.data > 0
+        values = data.values if holds.all() else filter_pairs(data.values, holds)
+        return on_whole_ontology(replace(data, values=values), ontology)
     if isinstance(data, dict):
         import polars as pl
 
@@ -57,7 +85,8 @@ def as_annotations(
             (str(p), t) for p, ids in data.items() for t in ([ids] if isinstance(ids, str) else ids)
         ]
         data = pl.DataFrame(rows, dict.fromkeys(["protein", "term"], pl.String), orient="row")
-    scores = at_least(as_scores(data, ontology, terms, labels=True).scores)
-    return on_whole_ontology(
-        Annotations(as_labels(scores.values), scores.proteins, scores.terms), ontology
-    )
+    scores = as_scores(data, ontology, terms, labels=True).scores
+    require_finite(scores)
+    stored = at_least(scores).values
+    labels = as_labels(filter_pairs(stored, stored.data > 0))  # -1 is a negative label too
+    return on_whole_ontology(Annotations(labels, scores.proteins, scores.terms), ontology)

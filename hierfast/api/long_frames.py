@@ -1,12 +1,14 @@
 """Converts pandas and Polars long tables to sparse `Scores`, and back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from hierfast.io.frames import add_frame, long_columns, text_columns
+from hierfast.io.header import is_index
+from hierfast.io.labels import find_label, label_values
 from hierfast.io.pairs import Pairs
 from hierfast.io.sources import stack
 from hierfast.labelled import Scores
@@ -17,46 +19,69 @@ from hierfast.ranking import ranked
 def from_long_frame(
     frame: Any, ontology: Ontology, roles: list[str]
 ) -> tuple[Scores, Callable[[Scores], Any]] | None:
-    """The scores in `frame` and the way back to such a frame; None if it is not long."""
-    is_polars = isinstance(frame, pl.DataFrame)
-    is_text = (
-        text_columns(frame.schema) if is_polars else [d.kind not in "biuf" for d in frame.dtypes]
-    )
-    names = long_columns(list(frame.columns), is_text, roles)
+    """The scores in `frame` and the way back to such a frame; None if it is not long.
+
+    Where `roles` has no score, a column of labels, if there is one, takes its place.
+    """
+    names = long_columns(list(frame.columns), _text_columns(frame), roles)
     if names is None:
         return None
+    columns = [_column(frame, name) for name in names]
+    if "score" not in roles and (label := _label_name(frame, names)) is not None:
+        names.append(label)
+        columns.append(label_values(_column(frame, label)).clip(lower_bound=0))
     with Pairs("The table", ontology) as pairs:
-        add_frame(pairs, frame.select(names) if is_polars else _from_pandas(frame, names))
+        add_frame(pairs, pl.DataFrame(columns))
         scores = stack(list(pairs.batches()))
         if "score" in roles:
             pairs.report_repeats()
 
     def back(result: Scores) -> Any:
         rows = ranked(result, ontology).values.tocoo()
-        columns = dict(zip(names, [rows.row, rows.col, rows.data], strict=False))
-        for name, ids in zip(names, [result.proteins, result.terms], strict=False):
-            column = frame[name]
-            if is_polars:
-                labels = pl.Series(ids, dtype=pl.String)
-                is_number = column.dtype.is_numeric()
-                columns[name] = (labels.cast(column.dtype) if is_number else labels).gather(
-                    columns[name]
-                )
-            else:
-                dtype = column.dtype if column.dtype.kind in "iu" else object
-                columns[name] = np.array(ids, object).astype(dtype).take(columns[name])
-        return type(frame)({name: columns[name] for name in frame.columns if name in columns})
+        fields = {
+            names[0]: _ids_like(frame[names[0]], result.proteins, rows.row),
+            names[1]: _ids_like(frame[names[1]], result.terms, rows.col),
+        }
+        fields.update(dict.fromkeys(names[2:], rows.data))
+        return type(frame)({name: fields[name] for name in frame.columns if name in fields})
 
     return scores, back
 
 
-def _from_pandas(frame: Any, names: list[Any]) -> pl.DataFrame:
-    columns = []
-    for name in names[:2]:
-        codes, distinct = frame[name].factorize()
-        columns.append(pl.Series([*map(str, distinct), None], dtype=pl.String).gather(codes))
-    for name in names[2:]:
-        column = frame[name]
-        is_nullable = column.dtype.kind in "biuf" and not isinstance(column.dtype, np.dtype)
-        columns.append(pl.Series(column.to_numpy(float) if is_nullable else column.to_numpy()))
-    return pl.DataFrame({str(k): column for k, column in enumerate(columns)})
+def _text_columns(frame: Any) -> list[bool]:
+    if isinstance(frame, pl.DataFrame):
+        return text_columns(frame.schema)
+    return [dtype.kind not in "biuf" for dtype in frame.dtypes]
+
+
+def _label_name(frame: Any, taken: list[Any]) -> Any:
+    names = list(frame.columns)
+    others = [k for k, name in enumerate(names) if name not in taken and not is_index(str(name))]
+    place = find_label(list(map(str, names)), others, lambda k: _column(frame, names[k]))
+    return None if place is None else names[place]
+
+
+def _column(frame: Any, name: Any) -> pl.Series:
+    """A column of either library, without the PyArrow that Polars would need for pandas."""
+    column = frame[name]
+    if isinstance(column, pl.Series):
+        return column
+    if column.dtype.kind in "biuf":
+        is_plain = isinstance(column.dtype, np.dtype) or not column.hasnans
+        values = column.to_numpy() if is_plain else column.to_numpy(float, na_value=np.nan)
+        return pl.Series(str(name), values, nan_to_null=True)
+    try:
+        codes, distinct = column.factorize()
+    except TypeError:  # lists, which cannot be hashed
+        lists = [[ids] if isinstance(ids, str) else list(ids) for ids in column.fillna("")]
+        return pl.Series(str(name), [list(filter(None, ids)) for ids in lists], pl.List(pl.String))
+    return pl.Series(str(name), [*map(str, distinct), None], pl.String).gather(codes)
+
+
+def _ids_like(column: Any, ids: Sequence[str], places: Any) -> Any:
+    """The `ids` at `places`, as numbers again if `column` held numbers."""
+    if isinstance(column, pl.Series):
+        labels = pl.Series(ids, dtype=pl.String)
+        return (labels.cast(column.dtype) if column.dtype.is_numeric() else labels).gather(places)
+    dtype = np.dtype(column.dtype.type if column.dtype.kind in "iuf" else object)
+    return np.array(ids, object).astype(dtype).take(places)

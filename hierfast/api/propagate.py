@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from hierfast.api.arrays import unwrap
-from hierfast.api.labelled import as_scores
+from hierfast.api.labelled import as_annotations, as_scores, is_pair_frame
 from hierfast.api.reconcile import reconcile
 from hierfast.errors import InputError, choices
-from hierfast.labelled import Annotations, Kind, Scores, on_whole_ontology
+from hierfast.labelled import Annotations, Kind, Labelled, Scores, on_whole_ontology
 from hierfast.methods.dense import DenseSweep
 from hierfast.ontology import Ontology
 from hierfast.ontology.matching import report_matches
@@ -29,6 +29,7 @@ def propagate(
 
     Takes `Annotations`, a data frame of proteins and terms, or a matrix of labels, and
     returns the same kind. Matrices keep their dtype, and scores rise as under ``"max"``.
+    A frame's rows with the label 0 are left out. A dict of lists gives `Annotations`.
 
     Examples
     --------
@@ -36,6 +37,8 @@ def propagate(
     >>> propagate([False, True, False], toy)
     array([ True,  True, False])
     """
+    if isinstance(annotations, dict):
+        annotations = as_annotations(annotations, ontology)
     given = unwrap(annotations, ontology, ("protein", "term"))
     values = given.values
     sweep = given.sweep(ontology, terms, absent="zero", n_jobs=n_jobs)
@@ -43,7 +46,13 @@ def propagate(
         if not values.data.all():
             sweep = replace(sweep, scores=filter_pairs(values, values.data))
         return given.wrap(sweep.close())
-    closed = reconcile(values, ontology, "max", terms=sweep.job.plan.columns, n_jobs=n_jobs)
+    columns = sweep.job.plan.columns
+    # Ids go along so that an error can name the protein.
+    if isinstance(annotations, Labelled):
+        scores = Scores(values, annotations.proteins, columns)
+        closed = reconcile(scores, ontology, "max", n_jobs=n_jobs).values
+    else:
+        closed = reconcile(values, ontology, "max", terms=columns, n_jobs=n_jobs)
     return given.wrap(closed.astype(values.dtype, copy=False))
 
 
@@ -69,7 +78,11 @@ def to_slim(
     `slim` is a list of ids, an `Ontology`, or the name of a subset in the OBO file.
     The result is `Annotations` for annotations and otherwise `Scores`, dense if `data` was.
     """
-    labelled = data if isinstance(data, Annotations) else as_scores(data, ontology, terms).scores
+    labelled: Labelled
+    if isinstance(data, Annotations | dict) or is_pair_frame(data):
+        labelled = as_annotations(data, ontology)
+    else:
+        labelled = as_scores(data, ontology, terms).scores
     result = closed_upwards(labelled, ontology, n_jobs).align(terms=slim_terms(ontology, slim))
     return result if labelled.is_sparse else replace(result, values=result.values.toarray())
 

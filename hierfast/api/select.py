@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hierfast.api.labelled import as_annotations, as_scores
+from hierfast.api.labelled import as_annotations, as_scores, require_finite
 from hierfast.api.reconcile import reconcile
 from hierfast.errors import InputError, examples
 from hierfast.labelled import Annotations, Scores, places_of, take
@@ -59,6 +59,7 @@ def select(
     array([0. , 0.8, 0. ])
     """
     given = as_scores(scores, ontology, terms)
+    require_finite(given.scores)
     kept = at_least(given.scores, min_score)
     if most_specific:
         pairs = kept.values
@@ -95,7 +96,7 @@ def forbid(
     array([0.9, 0. , 0. ])
     """
     given = as_scores(scores, ontology, terms)
-    if isinstance(forbidden, str | list | tuple | set | frozenset):
+    if isinstance(forbidden, str | list | tuple | set | frozenset) or _is_id_array(forbidden):
         ids = [forbidden] if isinstance(forbidden, str) else forbidden
         groups = {tuple(map(ontology.index, ids)): list(range(len(given.scores.proteins)))}
     else:
@@ -107,6 +108,10 @@ def forbid(
             )
         groups = by_forbidden_set(pairs, given.scores)
     return given.like(without(given.scores, ontology, groups))
+
+
+def _is_id_array(value: Any) -> bool:
+    return len(getattr(value, "shape", ())) == 1 and all(isinstance(item, str) for item in value)
 
 
 def forbidden_pairs(forbidden: Any, ontology: Ontology) -> Annotations:

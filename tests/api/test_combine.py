@@ -1,0 +1,59 @@
+import numpy as np
+import polars as pl
+import pytest
+from scipy.sparse import csr_array
+
+from hierfast import InputError, Scores, average, normalise
+from tests.io.samples import TOY, rows
+
+TERMS = ["G:1", "G:2"]
+
+
+def long(*pairs):
+    return pl.DataFrame(pairs, ["protein", "term", "score"], orient="row")
+
+
+@pytest.mark.parametrize("kind", [np.array, csr_array])
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({}, [[0.25, 1], [1, 0.5]]),
+        ({"per_term": False}, [[0.125, 1], [0.5, 0.5]]),
+        ({"method": "quantile"}, [[2.5 / 6, 1], [1, 2.5 / 6]]),
+    ],
+)
+def test_normalise(kind, options, expected):
+    result = normalise(kind([[1, 8], [4, 4]]), TOY, terms=TERMS, **options)
+    assert csr_array(result).toarray() == pytest.approx(np.array(expected))
+
+
+def test_negative_scores_are_shifted():
+    raw = long(("P1", "G:1", -2), ("P2", "G:1", 0), ("P3", "G:1", 2))
+    assert [score for *_, score in rows(normalise(raw, TOY))] == [0, 0.5, 1]
+
+
+def test_infinity_is_named():
+    with pytest.raises(InputError, match="P1 for term G:2 is inf"):
+        normalise(Scores([[1, np.inf]], ["P1"], TERMS), TOY)
+
+
+def test_who_has_a_say_in_an_average():
+    first = long(("P1", "G:4", 0.5), ("P2", "G:3", 0.5), ("P3", "G:3", 1.0))
+    second = long(("P1", "G:3", 1.0), ("P2", "G:2", 0.25))
+    assert average([first, second], TOY).values.toarray().tolist() == [
+        [0.75, 0.25, 0.5, 0.5],  # the second lacks G:4 altogether
+        [0.375, 0.125, 0.25, 0],
+        [1, 0, 1, 0],  # and P3
+    ]
+
+
+def test_weighted_dense_sources_are_matched_by_id():
+    first = Scores([[1.0, 0.0], [0.5, 0.5]], ["P1", "P2"], TERMS)
+    second = Scores([[0.0, 0.5], [0.0, 0.0]], ["P2", "P1"], TERMS[::-1])
+    mean = average([first, second], TOY, weights=[3, 1])
+    assert mean.values.tolist() == [[0.75, 0], [0.5, 0.375]]
+
+
+def test_rows_without_ids_are_not_matched_with_named_ones():
+    with pytest.raises(InputError, match="matched by protein id"):
+        average([np.ones((1, 4)), long(("P1", "G:1", 0.5))], TOY)
