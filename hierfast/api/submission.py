@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from hierfast.api.labelled import as_scores
@@ -15,6 +16,7 @@ from hierfast.errors import InputError
 from hierfast.io.cafa import count_breaches, write_submission
 from hierfast.io.files import FilePath
 from hierfast.io.sources import Source
+from hierfast.labelled import Scores
 from hierfast.ontology import Ontology
 
 
@@ -54,17 +56,15 @@ def check(
     """Look for violations and, in a long table, for breaches of the submission rules."""
     findings = Findings(0, 0, [], Counter())
     for batch in source.batches:
+        levels = None
         if batch.is_sparse:
             findings.breaches += count_breaches(batch)
-            pairs = batch.values  # those out of range are counted above
-            clipped = csr_array(
-                (np.clip(pairs.data, 0, 1), pairs.indices, pairs.indptr), pairs.shape
-            )
-            batch = replace(batch, values=clipped)
+            batch, levels = _within_range(batch)
         found = violations(batch, ontology, n_jobs=n_jobs)
         findings.n_proteins += len(batch.proteins)
         findings.n_violations += len(found)
-        findings.examples += islice(found, n_examples - len(findings.examples))
+        for example in islice(found, n_examples - len(findings.examples)):
+            findings.examples.append(example if levels is None else _unranked(example, levels))
     if source.pairs:
         findings.breaches += Counter(
             {
@@ -73,3 +73,21 @@ def check(
             }
         )
     return findings
+
+
+def _within_range(batch: Scores) -> tuple[Scores, NDArray[Any] | None]:
+    """Sparse sweeps need [0, 1], so other scores give way to their ranks among `levels`."""
+    pairs = batch.values
+    if ((pairs.data >= 0) & (pairs.data <= 1)).all():
+        return batch, None
+    levels, ranks = np.unique(pairs.data, return_inverse=True)
+    scaled = csr_array(((ranks + 1) / len(levels), pairs.indices, pairs.indptr), pairs.shape)
+    return replace(batch, values=scaled), levels
+
+
+def _unranked(found: Violation, levels: NDArray[Any]) -> Violation:
+    parent, child = (
+        float(levels[round(rank * len(levels)) - 1])
+        for rank in (found.parent_score, found.child_score)
+    )
+    return found._replace(parent_score=parent, child_score=child)

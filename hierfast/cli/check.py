@@ -45,7 +45,7 @@ def command(
         )
     is_submission = source.layout == "long" and not found.breaches
     if is_submission:
-        click.echo("The file keeps CAFA's submission rules.")
+        click.echo("The rows keep CAFA's rules on scores and terms.")
     elif cafa or found.breaches:
         click.echo("Not a valid CAFA submission; `hierfast reconcile --cafa` writes one.")
         for rule, times in found.breaches.items():

@@ -38,13 +38,11 @@ def write_submission(
     def capped(batch: Scores) -> Scores:
         pairs = at_least(batch).values
         rounded = csr_array((three_figures(pairs.data), pairs.indices, pairs.indptr), pairs.shape)
-        return best(
-            replace(batch, values=rounded),
-            ontology,
-            TERMS_AN_ASPECT,
-            per_aspect=True,
-            n_jobs=n_jobs,
-        )
+        kept = replace(batch, values=rounded)
+        kept = best(kept, ontology, TERMS_AN_ASPECT, per_aspect=True, n_jobs=n_jobs)
+        if len(ontology.aspect_codes[0]) * TERMS_AN_ASPECT > TERMS_A_PROTEIN:
+            kept = best(kept, ontology, TERMS_A_PROTEIN, per_aspect=False, n_jobs=n_jobs)
+        return kept
 
     with open_output(path) as stream:
         for frame in long_frames(map(capped, batches), ontology, names=False, for_text=True):
@@ -59,7 +57,7 @@ def count_breaches(batch: Scores) -> Counter[str]:
         {
             "scores outside (0, 1]": len(scores) - len(valid),
             "scores with more than three significant figures": np.count_nonzero(
-                three_figures(valid).astype(valid.dtype) != valid
+                (three_figures(valid).astype(valid.dtype) != valid) & (valid > _SMALLEST)
             ),
             f"proteins with more than {TERMS_A_PROTEIN:,} terms": np.count_nonzero(
                 np.diff(batch.values.indptr) > TERMS_A_PROTEIN
