@@ -14,14 +14,15 @@ ROUNDS = 5
 @pytest.mark.parametrize("noise", [0, 1], ids=["real", "noisy"])
 def test_osqp(versus, go, flat, noise):
     scores = inputs.noisy(flat.values, noise)
-    solvers = peers.osqp_solvers(go, flat.terms, scores[: 4 * (ROUNDS + 1)])
+    sample = scores[::16]
+    solvers = peers.osqp_solvers(go, flat.terms, np.tile(sample, (4, 1)))  # a fresh one each round
 
-    def solve_four():
-        for _ in range(4):
+    def solve_sample():
+        for _ in sample:
             solvers.pop().solve(raise_error=True)
 
     ours = partial(hf.reconcile, scores, go, terms=flat.terms, n_jobs=1)
-    versus(ours, solve_four, ROUNDS, scale=len(scores) / 4)
+    versus(ours, solve_sample, rounds=3, scale=16)
 
 
 def test_gpav_against_isotonic(versus, go, flat):

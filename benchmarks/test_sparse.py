@@ -13,7 +13,10 @@ import hierfast as hf
 from benchmarks import inputs
 from hierfast.io.sources import Source, open_scores
 
-POLARS = "import polars as pl, sys; pl.read_csv(sys.argv[1], separator='\\t', has_header=False).write_csv(sys.argv[2], separator='\\t')"
+POLARS = """
+import polars as pl, sys
+pl.read_csv(sys.argv[1], separator="\\t", has_header=False).write_csv(sys.argv[2], separator="\\t")
+"""
 
 
 @pytest.fixture(scope="module")

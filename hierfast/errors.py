@@ -29,7 +29,7 @@ class MissingExtraError(ImportError):
 
     def __init__(self, feature: str, extra: str) -> None:
         super().__init__(
-            f"{feature} need the {extra} extra. In the hierfast folder, run: pip install '.[{extra}]'"
+            f"{feature} need the {extra} extra. In hierfast's folder: pip install '.[{extra}]'"
         )
 
 

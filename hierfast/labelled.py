@@ -11,13 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hierfast._kernels.pairs import group
-from hierfast.errors import InputError
+from hierfast.errors import InputError, bad_score
 from hierfast.ontology import Ontology
 from hierfast.ontology.matching import report_matches
 from hierfast.ontology.plan import as_ids
 
 if TYPE_CHECKING:
     import polars as pl
+
+
+def _ids(labels: Iterable[str]) -> tuple[str, ...]:
+    return as_ids([labels] if isinstance(labels, str) else labels)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,7 +36,7 @@ class Labelled:
         for axis in ("proteins", "terms"):
             ids = getattr(self, axis)
             if not (isinstance(ids, tuple) and ids and type(ids[0]) is str):
-                object.__setattr__(self, axis, as_ids(ids))
+                object.__setattr__(self, axis, _ids(ids))
         values = self.values
         values = values.tocsr() if hasattr(values, "tocsr") else np.asarray(values)
         object.__setattr__(self, "values", values)
@@ -55,8 +59,8 @@ class Labelled:
         self, proteins: Iterable[str] | None = None, terms: Iterable[str] | None = None
     ) -> Self:
         """The same data on these `proteins` and `terms`; those it lacks are left empty."""
-        proteins = self.proteins if proteins is None else as_ids(proteins)
-        terms = self.terms if terms is None else as_ids(terms)
+        proteins = self.proteins if proteins is None else _ids(proteins)
+        terms = self.terms if terms is None else _ids(terms)
         rows = None if proteins == self.proteins else places_of(proteins, self.proteins)
         columns = None if terms == self.terms else places_of(terms, self.terms)
         return replace(
@@ -74,7 +78,8 @@ class Labelled:
         import polars as pl
         from scipy.sparse import coo_array
 
-        pairs = coo_array(self.values)
+        is_half = self.values.dtype == np.float16  # which SciPy cannot store
+        pairs = coo_array(self.values.astype(np.float32) if is_half else self.values)
         ids = {
             "protein": pl.Series(self.proteins, dtype=pl.String).gather(pairs.row),
             "term": pl.Series(self.terms, dtype=pl.String).gather(pairs.col),
@@ -95,6 +100,17 @@ class Scores(Labelled):
            [0. , 0. ]])
     """
 
+    def require_within(self, low: float = -1e300, high: float = 1e300) -> None:
+        """Refuse NaN and scores outside [low, high], naming the protein and the term."""
+        values = self.values.data if self.is_sparse else self.values
+        if not values.size or low <= float(values.min()) <= float(values.max()) <= high:
+            return
+        at = int(np.argmin((values >= np.float64(low)) & (values <= np.float64(high))))
+        row, column = divmod(at, len(self.terms))
+        if self.is_sparse:
+            row, column = self.values.tocoo().row[at], self.values.indices[at]
+        raise bad_score(values.flat[at], self.proteins[row], self.terms[column])
+
     def to_frame(self) -> pl.DataFrame:
         """A Polars table of ``protein``, ``term`` and ``score``, without dense zeros."""
         import polars as pl
@@ -111,6 +127,16 @@ class Annotations(Labelled):
     """
 
     negatives: Any = None
+
+    def __post_init__(self) -> None:
+        from scipy.sparse import csr_array
+
+        super().__post_init__()
+        if not self.is_sparse:
+            object.__setattr__(self, "values", csr_array(self.values > 0))
+        if self.negatives is not None:
+            negatives = Annotations(self.negatives, self.proteins, self.terms).values
+            object.__setattr__(self, "negatives", negatives)
 
     def to_frame(self) -> pl.DataFrame:
         """A Polars table of ``protein`` and ``term``."""
@@ -131,7 +157,7 @@ def places_of(wanted: Iterable[str], ids: Sequence[str]) -> Places:
     index = dict(zip(ids, range(len(ids)), strict=True))
     if len(index) < len(ids):
         repeated = next(name for place, name in enumerate(ids) if index[name] != place)
-        raise InputError(f"{repeated!r} names more than one row or column. Keep one for each id.")
+        raise InputError(f"Duplicate id: {repeated} names more than one row or column. Keep one.")
     return np.fromiter(map(index.get, wanted, repeat(-1)), np.intp)
 
 
@@ -155,9 +181,11 @@ def on_whole_ontology(data: Kind, ontology: Ontology, *, report: bool = True) ->
     if data.terms is ontology.terms or data.terms == ontology.terms:
         return data
     places = ontology.locate(data.terms)
+    places_of((), data.terms)  # refuses a repeated id
     if report:
-        uses = np.bincount(data.values.indices, minlength=len(places))
-        report_matches(ontology, data.terms, places, uses, unit="pair", fate="dropped")
+        matrices = [m for m in data._changed(lambda matrix: matrix).values() if m is not None]
+        uses = sum(np.bincount(matrix.indices, minlength=len(places)) for matrix in matrices)
+        report_matches(ontology, data.terms, places, np.asarray(uses), unit="pair", fate="dropped")
 
     def moved(matrix: Any) -> Any:
         from scipy.sparse import csr_array

@@ -30,7 +30,7 @@ CASES = {
     "max_terms": IA | {"max_terms": 4, "prop": "fill"},
     "known": IA | KNOWN,
     "toi": IA | TOI,
-    "known_toi": IA | KNOWN | TOI | {"no_orphans": True, "prop": "fill"},
+    "known_toi": IA | KNOWN | TOI | {"no_orphans": True},
 }
 
 

@@ -42,6 +42,8 @@ class Unwrapped:
     terms: Any = None
     proteins: Sequence[Any] | None = None
     wrap: Callable[[Any], Any] = np.asarray
+    table: Labelled | None = None
+    """Sparse labelled data as it came, before it was spread over the whole ontology."""
 
     @property
     def is_sparse(self) -> bool:
@@ -58,7 +60,9 @@ class Unwrapped:
     ) -> "DenseSweep | SparseSweep":
         """The driver for this kind of matrix."""
         require_choice("absent", absent, "unscored", "zero")
-        job = Job(ontology, self.plan(ontology, terms), working_dtype(self.values.dtype))
+        job = Job(
+            ontology, self.plan(ontology, terms), working_dtype(self.values.dtype), self.table
+        )
         if not self.is_sparse:
             return DenseSweep(job, self.values, self.proteins, any_range, n_jobs)
         from hierfast.methods.sparse import SparseSweep
@@ -93,10 +97,10 @@ def unwrap(scores: Any, ontology: Ontology, roles: Sequence[str] = SCORE_ROLES) 
     if type(scores) is np.ndarray and scores.ndim == 2:
         return Unwrapped(scores)
     if isinstance(scores, Labelled):
-        if scores.is_sparse:
-            scores = on_whole_ontology(scores, ontology)
+        table = scores if scores.is_sparse else None
+        whole = scores if table is None else on_whole_ontology(table, ontology)
         return Unwrapped(
-            scores.values, scores.terms, scores.proteins, lambda q: replace(scores, values=q)
+            whole.values, whole.terms, whole.proteins, lambda q: replace(whole, values=q), table
         )
     if is_instance(scores, "scipy.sparse", "sparray", "spmatrix"):
         return _unwrap_sparse(scores)
@@ -155,7 +159,11 @@ def _unwrap_long(frame: Any, ontology: Ontology, roles: list[str]) -> Unwrapped 
         return None
     scores, back = found
     return Unwrapped(
-        scores.values, scores.terms, scores.proteins, lambda q: back(replace(scores, values=q))
+        scores.values,
+        scores.terms,
+        scores.proteins,
+        lambda q: back(replace(scores, values=q)),
+        scores,
     )
 
 

@@ -143,7 +143,7 @@ class _Scorer:
         if isinstance(scores, list):  # one array a term, with a column for each class seen
             seen = zip(scores, estimator.classes_, strict=True)
             scores = np.column_stack([it[:, classes != 0].sum(axis=1) for it, classes in seen])
-        options = {"terms": getattr(labels, "columns", None)} | self.options
+        options: dict[str, Any] = {"terms": getattr(labels, "columns", None)} | self.options
         if self.metric in METRICS:
             options["metric"] = self.metric
         labels = labels.to_numpy() if hasattr(labels, "columns") else labels

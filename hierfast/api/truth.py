@@ -86,7 +86,7 @@ def closed_labels(
 
 def _weights(ia: Any, ontology: Ontology, beside: Given | None) -> NDArray[np.float64]:
     """Terms without a value weigh 0."""
-    given = read_term_values(ia) if is_path(ia) else ia
+    given: Any = read_term_values(ia) if is_path(ia) else ia
     if hasattr(given, "items"):
         ids, values = as_ids(term for term, _ in given.items()), [it for _, it in given.items()]
     else:

@@ -124,11 +124,10 @@ def _files(given: Path, out_dir: Path) -> dict[str, Path]:
         is_ours = path.name.endswith((".terms.txt", ".proteins.txt")) or (
             path.name.startswith("evaluation_") and path.parent.resolve() == out_dir.resolve()
         )
-        if path.is_file() and not is_ours and not any(part.startswith(".") for part in parts):
-            if (other := files.setdefault("_".join(parts), path)) != path:
-                raise InputError(
-                    f"{path} and {other} would get one name in the results. Rename one."
-                )
+        if is_ours or not path.is_file() or any(part.startswith(".") for part in parts):
+            continue
+        if (other := files.setdefault("_".join(parts), path)) != path:
+            raise InputError(f"{path} and {other} would get one name in the results. Rename one.")
     if not files:
         raise InputError(f"The folder {given} holds no predictions.")
     return files

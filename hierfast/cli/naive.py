@@ -7,7 +7,7 @@ from hierfast.cli.annotation_options import annotation_options
 from hierfast.cli.options import INPUT, ontology_argument, output_option
 from hierfast.io.annotations import read_annotations
 from hierfast.io.gaf import Filter
-from hierfast.io.npy import read_ids
+from hierfast.io.ids import read_ids
 from hierfast.io.sinks import write_scores
 from hierfast.io.sources import Source
 from hierfast.ontology import Ontology

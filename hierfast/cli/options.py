@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from hierfast.io.files import suffix
-from hierfast.io.npy import read_ids
+from hierfast.io.ids import read_ids
 from hierfast.io.ontologies import RELATIONS, read_ontology
 from hierfast.ontology import Ontology
 

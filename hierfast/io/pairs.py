@@ -89,7 +89,7 @@ class Pairs:
     def __init__(self, name: str, ontology: Ontology | None) -> None:
         self.name = name
         self.n_rows = self.n_unknown = self.n_repeated = 0
-        self._ontology = ontology
+        self.ontology = ontology
         self._proteins, self._terms = _Numbering(), _Numbering()
         self._term_uses = np.zeros(0, np.int64)
         self._runs: list[_Run] = []
@@ -156,7 +156,7 @@ class Pairs:
             )
 
     def _match_terms(self) -> tuple[tuple[str, ...], NDArray[np.int32]]:
-        ids, ontology = tuple(self._terms), self._ontology
+        ids, ontology = tuple(self._terms), self.ontology
         if ontology is None:
             return ids, np.arange(len(ids), dtype=np.int32)
         places = ontology.locate(ids)

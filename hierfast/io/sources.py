@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Literal
 
@@ -14,6 +15,7 @@ from hierfast.io.npy import NpyReader, read_npz
 from hierfast.io.table import Table
 from hierfast.labelled import Scores
 from hierfast.ontology import Ontology
+from hierfast.ontology.plan import as_ids
 
 if TYPE_CHECKING:
     from hierfast.io.pairs import Pairs
@@ -41,8 +43,8 @@ def read_scores(
     path: FilePath,
     ontology: Ontology | None = None,
     *,
-    terms: FilePath | None = None,
-    proteins: FilePath | None = None,
+    terms: FilePath | Iterable[str] | None = None,
+    proteins: FilePath | Iterable[str] | None = None,
 ) -> Scores:
     """Read a long or wide table, Parquet, ``.npz`` or ``.npy`` file of scores.
 
@@ -55,8 +57,8 @@ def read_scores(
     ontology : Ontology, optional
         With it, a long table's columns are ``ontology.terms``: old ids are remapped,
         and rows with unknown ids are dropped and reported.
-    terms, proteins : path, optional
-        Files of ids for the columns and rows of a ``.npy`` file. For ``x.npy`` they
+    terms, proteins : path or list, optional
+        The ids for the columns and rows of a ``.npy`` file. For ``x.npy`` they
         default to ``x.terms.txt`` and ``x.proteins.txt``, where those exist.
     """
     with open_scores(path, ontology, terms=terms, proteins=proteins) as source:
@@ -87,11 +89,15 @@ def open_scores(
     path: FilePath,
     ontology: Ontology | None = None,
     *,
-    terms: FilePath | None = None,
-    proteins: FilePath | None = None,
+    terms: FilePath | Iterable[str] | None = None,
+    proteins: FilePath | Iterable[str] | None = None,
 ) -> Iterator[Source]:
     """Like `read_scores`, but a batch of proteins at a time."""
     name = label(path)
+    terms, proteins = (
+        ids if ids is None or isinstance(ids, str | PathLike) else as_ids(ids)
+        for ids in (terms, proteins)
+    )
     with open_input(path) as stream:
         magic = stream.peek(6)[:6]
         if magic == b"\x93NUMPY":

@@ -50,18 +50,22 @@ def _compile(
     else:
         call = _numba.njit(lambda score, related, _: rule(score, related), inline="always")
 
-    def each_lane(scores: Any, related: Any, levels: Any, n: int, width: int, lanes: int) -> int:
-        rows, distances = carray(related, (n, width)), carray(levels, n)
+    def each_lane(scores: Any, rows: Any, levels: Any, lanes: int) -> bool:
+        for lane in range(rows.shape[1]):
+            if lanes >> lane & 1:
+                result = call(scores[lane], rows[:, lane], levels)
+                if not 0 <= result <= 1:
+                    return False
+                scores[lane] = result
+        return True
+
+    compiled = _numba.njit(each_lane)
+
+    def callback(scores: Any, related: Any, levels: Any, n: int, width: int, lanes: int) -> Any:
         try:
-            for lane in range(width):
-                if lanes >> lane & 1:
-                    result = call(scores[lane], rows[:, lane], distances)
-                    if not 0 <= result <= 1:
-                        return 0
-                    scores[lane] = result
+            return compiled(scores, carray(related, (n, width)), carray(levels, n), lanes)
         except Exception:
-            return 0
-        return 1
+            return False
 
     pointers = map(types.CPointer, (real, real, types.int32))
     signature = types.intc(*pointers, types.intc, types.intc, types.uintc)
@@ -72,7 +76,7 @@ def _compile(
         rule.compile((*arguments, *omitted))
         if not isinstance(rule.nopython_signatures[0].return_type, types.Number | types.Boolean):
             raise InputError(f"The rule {function.__name__} must always return one number.")
-        return _numba.cfunc(signature)(each_lane)
+        return _numba.cfunc(signature)(callback)
     except (NumbaError, UnsupportedBytecodeError) as error:
         raise InputError(
             f"Numba cannot compile the rule {function.__name__}: {_gist(error)}\n"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -18,6 +18,7 @@ from hierfast.ontology.plan import Plan, as_ids
 
 if TYPE_CHECKING:
     from hierfast._kernels.protocol import Step
+    from hierfast.labelled import Labelled
 
 PerTerm = ArrayLike | Mapping[str, float]
 """One value for all terms, one for each column, or a mapping from term id to value."""
@@ -54,6 +55,8 @@ def get_method(method: str | Method, **parameters: Any) -> Method:
         kind = type(method)
     elif (key := str(method).lower().replace("_", "-")) in METHODS:
         kind = METHODS[key]
+    elif callable(method):
+        raise InputError("Give a method object, such as TPRW(), or your own function in a Rule.")
     else:
         raise InputError(f"Unknown method {method!r}. {choices(method, METHODS)}")
     known = [field.name for field in fields(kind)]
@@ -78,7 +81,11 @@ def require_choice(name: str, value: object, *known: str) -> None:
 class Job:
     """The terms and the precision that a method is about to run on."""
 
-    def __init__(self, ontology: Ontology, plan: Plan, dtype: np.dtype[Any]) -> None:
+    def __init__(
+        self, ontology: Ontology, plan: Plan, dtype: np.dtype[Any], table: Labelled | None = None
+    ) -> None:
+        """`table` is a long table as the user gave it, whose columns are not the plan's."""
+        self._table = table
         self.ontology = ontology
         self.plan = plan
         self.dtype = dtype
@@ -99,25 +106,37 @@ class Job:
             )
         except (TypeError, ValueError):
             raise InputError(f"{name} must be numbers, not {given!r:.60}.") from None
+        columns = plan.columns if self._table is None else self._table.terms
         if hasattr(given, "items"):
-            slots = plan.term_slots[self.ontology.locate(as_ids(key for key, _ in given.items()))]
-            missing = np.setdiff1d(plan.slots, slots)
-            if len(missing):
-                ids = [plan.columns[column] for column in plan.slot_columns[missing]]
-                raise InputError(f"{name} has no value for {examples(ids)}. Give one a term.")
-        elif values.shape == (len(plan.columns),):
-            slots = plan.column_terms
+            slots = self._slots_of(as_ids(key for key, _ in given.items()))
+            self._require_all(name, slots)
+        elif values.shape == (len(columns),):
+            slots = plan.column_terms if self._table is None else self._slots_of(columns)
         elif values.ndim == 0:
             slots, values = plan.slots, np.full(len(plan.slots), values)
         else:
             raise InputError(
-                f"{name} has shape {values.shape}, but there are {len(plan.columns):,} columns. "
+                f"{name} has shape {values.shape}, but there are {len(columns):,} columns. "
                 "Give one value, one for each column, or a mapping from term id to value."
             )
         slots, values = slots[slots >= 0], values[slots >= 0]
         for value in values[~((low <= values) & (values <= high))]:
             raise InputError(f"{name} must lie from {low:g} to {high:g}, but holds {value:g}.")
-        # Ids that meet in one term keep the larger value, as their scores do.
-        by_slot = np.full(len(plan.slots), low, float)
-        np.maximum.at(by_slot, slots, values)
+        # Ids that meet in one term keep the larger value, as their scores do, and the
+        # ancestors that a long table gains take a typical one.
+        by_slot = np.full(len(plan.slots), np.nan)
+        np.fmax.at(by_slot, slots, values)
+        by_slot[np.isnan(by_slot)] = np.median(values) if len(values) else high
         return by_slot
+
+    def _slots_of(self, ids: Sequence[str]) -> NDArray[np.int32]:
+        return self.plan.term_slots[self.ontology.locate(ids)]
+
+    def _require_all(self, name: str, slots: NDArray[np.int32]) -> None:
+        plan, scored = self.plan, self.plan.slots
+        if self._table is not None:
+            scored = self._slots_of(self._table.terms)[np.unique(self._table.values.indices)]
+        missing = np.setdiff1d(scored[scored >= 0], slots)
+        if len(missing):
+            ids = [plan.columns[column] for column in plan.slot_columns[missing]]
+            raise InputError(f"{name} has no value for {examples(ids)}. Give one a term.")

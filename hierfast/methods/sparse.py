@@ -95,7 +95,7 @@ class SparseSweep:
             data = _join([piece[1] for piece in pieces], job.dtype, n_threads)
         out_indices = _join([piece[0] for piece in pieces], np.dtype(np.int32), n_threads)
         out_indptr = np.append(0, counts.cumsum()).astype(np.int32 if size < 2**31 else np.int64)
-        result = csr_array((data, out_indices, out_indptr), shape=scores.shape)
+        result: Any = csr_array((data, out_indices, out_indptr), shape=scores.shape)
         return (
             result if len(job.plan.slots) == scores.shape[1] else self._with_other_columns(result)
         )

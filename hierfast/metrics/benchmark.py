@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from hierfast.errors import InputError, bad_score
+from hierfast.errors import InputError
 from hierfast.labelled import Annotations, Places, Scores, on_whole_ontology
 from hierfast.methods.dense import working_dtype
 from hierfast.methods.method import Job
@@ -108,7 +108,7 @@ class Benchmark:
     @cached_property
     def aspects(self) -> dict[str, int]:
         """The code of each aspect that has proteins; "all" where terms have no namespace."""
-        used = self.counted[:, :, 0].any(axis=0)
+        used = self.counted[:, :, 0].sum(axis=0)
         names = self.ontology.aspect_codes[0]
         return {name or "all": code for code, name in enumerate(names) if used[code]}
 
@@ -127,7 +127,7 @@ class Benchmark:
         """
         rows = np.fromiter(map(self._rows.get, scores.proteins, repeat(-1)), np.intp)
         shared = np.flatnonzero(rows >= 0)
-        _require_probabilities(scores)
+        scores.require_within(0, 1)
         width = scores.values.nnz // max(len(rows), 1) if scores.is_sparse else len(scores.terms)
         step = _BATCH_SCORES // (width + 64) + 1
         if not scores.is_sparse:
@@ -157,13 +157,3 @@ class Benchmark:
 
     def with_settings(self, **changes: Any) -> Benchmark:
         return replace(self, settings=replace(self.settings, **changes))
-
-
-def _require_probabilities(scores: Scores) -> None:
-    values = scores.values.data if scores.is_sparse else scores.values
-    if values.size and not (values.min() >= 0 and values.max() <= 1):
-        at = int(np.argmin((values >= 0) & (values <= 1)))
-        row, column = divmod(at, len(scores.terms))
-        if scores.is_sparse:
-            row, column = scores.values.tocoo().row[at], scores.values.indices[at]
-        raise bad_score(values.flat[at], scores.proteins[row], scores.terms[column])

@@ -76,7 +76,7 @@ def count_sums(benchmark: Benchmark, batches: Iterable[Scores], groups: Groups) 
         )
     if times_seen.max() > 1:
         raise InputError(
-            f"Protein {proteins[times_seen.argmax()]} has two rows of scores. Keep one."
+            f"Protein {proteins[int(times_seen.argmax())]} has two rows of scores. Keep one."
         )
 
     sums = np.zeros((*changes.shape[:-1], len(Sum)))

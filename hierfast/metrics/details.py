@@ -23,7 +23,9 @@ class Details:
 
     def __init__(self, benchmark: Benchmark, scores: Scores) -> None:
         self._benchmark = benchmark
-        self._dtype = scores.values.dtype if scores.values.dtype.kind == "f" else np.dtype(float)
+        self._dtype: Any = (
+            scores.values.dtype if scores.values.dtype.kind == "f" else np.dtype(float)
+        )
         rows, parts = zip(*benchmark.prepare(scores), strict=True)
         found = np.concatenate(rows)
         places = np.full(len(benchmark.truth.proteins), -1)
@@ -49,7 +51,7 @@ class Details:
                 "precision": precision,
                 "recall": found,
                 "f": f_measure(precision, found),
-                **_rank(*(m[:, used] for m in (truth, scores, known)), None, recall)._asdict(),
+                **_rank(truth[:, used], scores[:, used], known[:, used], None, recall)._asdict(),
             }
             frames.append(pl.DataFrame(columns).fill_nan(None))
         return pl.concat(frames)

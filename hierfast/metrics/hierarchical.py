@@ -20,7 +20,7 @@ def hierarchical_measures(predicted: Any, true: Any, ontology: Ontology) -> dict
     ancestors = ontology.parent_csr.transitive()
     leaves = _leaves(predicted, ontology), _leaves(true, ontology)
     shared = _sizes(predicted.multiply(true))
-    found = {}
+    found: dict[str, Any] = {}
     for suffix, amounts, sets in [
         ("leaf", [best_overlap(a, b, ancestors) for a, b in (leaves, leaves[::-1])], leaves),  # B.3
         ("set", [shared, shared], (predicted, true)),  # B.5

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csc_array, issparse
+from scipy.sparse import csc_array, sparray, spmatrix
 
 from hierfast.errors import InputError
 from hierfast.methods.method import require_choice, require_fraction
@@ -68,11 +68,11 @@ def rank_terms(
     """
     require_fraction("recall", recall)
     require_choice("average", average or "macro", "macro", "micro")
-    truth, scores = (m if issparse(m) else np.asarray(m) for m in (truth, scores))
+    truth, scores = (m if _is_sparse(m) else np.asarray(m) for m in (truth, scores))
     if truth.shape != scores.shape or scores.ndim != 2:
         raise InputError(f"Give two matrices of one shape, not {truth.shape} and {scores.shape}.")
-    scores = csc_array(scores) if issparse(scores) else scores
-    stored = scores.data if issparse(scores) else scores
+    scores = csc_array(scores) if _is_sparse(scores) else scores
+    stored = scores.data if _is_sparse(scores) else scores
     if stored.size and np.isnan(stored.min()):
         raise InputError("The scores hold NaN. Fill in missing scores first.")
     labels = csc_array(truth != 0).tocoo()
@@ -94,12 +94,16 @@ def mean_of_defined(values: NDArray[np.float64]) -> float:
     return float(defined.mean()) if len(defined) else np.nan
 
 
+def _is_sparse(matrix: object) -> bool:
+    return isinstance(matrix, sparray | spmatrix)
+
+
 def _at(scores: Any, rows: NDArray[Any], columns: NDArray[Any]) -> NDArray[Any]:
     return np.asarray(scores[rows, columns]) if len(rows) else np.empty(0)
 
 
 def _sorted_columns(scores: Any) -> Iterator[NDArray[Any]]:
-    if issparse(scores):
+    if _is_sparse(scores):
         yield from map(np.sort, np.split(scores.data, scores.indptr[1:-1]))
         return
     for start in range(0, scores.shape[1], _BLOCK_COLUMNS):

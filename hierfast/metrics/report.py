@@ -89,7 +89,8 @@ class Report:
         merits = self._merit(self._total, metric)
         firsts = np.arange(len(merits)) * merits.shape[1]
         coverage = self._table["cov_w" if metric.endswith("_w") else "cov"].gather(firsts)
-        return self._table[firsts + merits.argmax(axis=1)].with_columns(cov_max=coverage)
+        rows: pl.DataFrame = self._table[firsts + merits.argmax(axis=1)]
+        return rows.with_columns(cov_max=coverage)
 
     @cached_property
     def intervals(self) -> pl.DataFrame:

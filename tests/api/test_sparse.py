@@ -172,7 +172,7 @@ def test_stored_scores_must_lie_from_0_to_1(method, value):
     [
         (("P2", "b", np.nan), "protein P2 for term b is nan"),
         (("P1", "a", np.nan), "protein P1 for term a is nan"),
-        (("P1", "a", -1.0), "protein P1 for term a is -1"),
+        (("P9", "a", -1.0), "protein P9 for term a is -1"),
         (("P2", "b", None), "protein P2 for term b"),
         ((None, "b", 0.5), "protein"),
     ],

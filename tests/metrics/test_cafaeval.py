@@ -21,7 +21,7 @@ FLAGS = {
     "max_terms": "-ia ia.tsv -prop fill -max_terms 5",  # cafaeval's 4 keeps five rows
     "known": "-ia ia.tsv -known known.tsv",
     "toi": "-ia ia.tsv -toi toi.txt",
-    "known_toi": "-ia ia.tsv -known known.tsv -toi toi.txt -no_orphans -prop fill",
+    "known_toi": "-ia ia.tsv -known known.tsv -toi toi.txt -no_orphans",
 }
 
 
