@@ -1,5 +1,6 @@
 """Every benchmark is a ratio to a peer that takes turns with it in the same run."""
 
+import compileall
 import gzip
 import logging
 import os
@@ -19,6 +20,7 @@ def data():
     folder = Path(os.environ.get("HIERFAST_DATA", Path(__file__).parents[2] / "shared" / "data"))
     if not folder.is_dir():
         pytest.skip("The benchmarks need the real data: set HIERFAST_DATA to its folder.")
+    compileall.compile_dir(Path(hf.__file__).parent, quiet=1)  # as installing does
     logging.getLogger("hierfast").setLevel(logging.ERROR)
     return folder
 

@@ -16,9 +16,11 @@ if TYPE_CHECKING:
     from hierfast.api.combine import average, normalise
     from hierfast.api.compare import compare
     from hierfast.api.evaluate import evaluate, scorer
+    from hierfast.api.files import reconcile_file
     from hierfast.api.frequencies import information_accretion, naive_scores
     from hierfast.api.propagate import propagate, to_slim
     from hierfast.api.select import forbid, select
+    from hierfast.api.species import reconcile_species
     from hierfast.api.submission import write_cafa
     from hierfast.io.annotations import read_annotations, write_annotations
     from hierfast.io.ontologies import read_ontology
@@ -48,6 +50,8 @@ __all__ = [
     "read_ontology",
     "read_scores",
     "reconcile",
+    "reconcile_file",
+    "reconcile_species",
     "scorer",
     "select",
     "to_slim",
@@ -59,6 +63,8 @@ __all__ = [
 
 # These are imported on first use, which keeps `import hierfast` as quick as NumPy's.
 _DEFERRED = {
+    "reconcile_file": "api.files",
+    "reconcile_species": "api.species",
     "evaluate": "api.evaluate",
     "compare": "api.compare",
     "scorer": "api.evaluate",

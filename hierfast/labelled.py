@@ -24,9 +24,14 @@ def _ids(labels: Iterable[str]) -> tuple[str, ...]:
     return as_ids([labels] if isinstance(labels, str) else labels)
 
 
+def is_lazy(values: object) -> bool:
+    """Whether `values` is a Dask array."""
+    return hasattr(values, "map_blocks")
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Labelled:
-    """A NumPy array or SciPy sparse array with an id for each row and column."""
+    """A NumPy, Dask or SciPy sparse array with an id for each row and column."""
 
     values: Any
     proteins: Sequence[str]
@@ -38,7 +43,13 @@ class Labelled:
             if not (isinstance(ids, tuple) and ids and type(ids[0]) is str):
                 object.__setattr__(self, axis, _ids(ids))
         values = self.values
-        values = values.tocsr() if hasattr(values, "tocsr") else np.asarray(values)
+        values = (
+            values.tocsr()
+            if hasattr(values, "tocsr")
+            else values
+            if is_lazy(values)
+            else np.asarray(values)
+        )
         object.__setattr__(self, "values", values)
         if values.shape != (len(self.proteins), len(self.terms)):
             raise InputError(
@@ -53,7 +64,7 @@ class Labelled:
 
     @property
     def is_sparse(self) -> bool:
-        return not isinstance(self.values, np.ndarray)
+        return hasattr(self.values, "indptr")
 
     def align(
         self, proteins: Iterable[str] | None = None, terms: Iterable[str] | None = None

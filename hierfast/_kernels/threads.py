@@ -7,7 +7,7 @@ import math
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from numbers import Integral
 from pathlib import Path
@@ -57,6 +57,18 @@ def spread(
     if errors:
         raise errors[min(errors)]
     return [results[start] for start in starts]
+
+
+def ahead(items: Iterable[Result]) -> Iterator[Result]:
+    """`items`, each made on another thread while the one before it is being used."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    source = ([item] for item in items)
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(lambda: next(source, []))
+        while found := coming.result():
+            coming = thread.submit(lambda: next(source, []))
+            yield found.pop()
 
 
 def count_threads(n_jobs: int | None) -> int:

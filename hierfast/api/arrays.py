@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hierfast.errors import InputError, examples
-from hierfast.labelled import Labelled, on_whole_ontology
+from hierfast.labelled import Labelled, is_lazy, on_whole_ontology
 from hierfast.methods.dense import DenseSweep, Matrix, working_dtype
 from hierfast.methods.method import Job, require_choice
 from hierfast.ontology import Ontology
@@ -47,7 +47,7 @@ class Unwrapped:
 
     @property
     def is_sparse(self) -> bool:
-        return not isinstance(self.values, np.ndarray)
+        return hasattr(self.values, "indptr")
 
     def sweep(
         self,
@@ -64,7 +64,7 @@ class Unwrapped:
             ontology, self.plan(ontology, terms), working_dtype(self.values.dtype), self.table
         )
         if not self.is_sparse:
-            return DenseSweep(job, self.values, self.proteins, any_range, n_jobs)
+            return DenseSweep(job, np.asarray(self.values), self.proteins, any_range, n_jobs)
         from hierfast.methods.sparse import SparseSweep
 
         return SparseSweep(job, self.values, self.proteins, absent == "unscored", n_jobs)
@@ -122,7 +122,7 @@ def _unwrap_array(scores: Any) -> Unwrapped:
     if is_instance(scores, "numpy.ma", "MaskedArray") and np.any(scores.mask):
         raise InputError("Some scores are masked. Fill them in first, as with scores.filled(0).")
     try:
-        values = np.asarray(scores)
+        values = scores if is_lazy(scores) else np.asarray(scores)
     except ValueError:
         raise InputError("The rows differ in length. Give every protein the same terms.") from None
     if values.ndim == 1:
@@ -132,7 +132,7 @@ def _unwrap_array(scores: Any) -> Unwrapped:
             "Scores must have the shape (n_proteins, n_terms) or (n_terms,), but this "
             f"{type(scores).__name__} has shape {values.shape}."
         )
-    return Unwrapped(values)
+    return Unwrapped(values, wrap=lambda q: q)
 
 
 def _unwrap_sparse(matrix: Any) -> Unwrapped:

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import reduce
 from numbers import Integral
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -11,13 +13,15 @@ from hierfast.api.labelled import as_scores
 from hierfast.api.truth import is_path, make_benchmark
 from hierfast.errors import InputError
 from hierfast.io.sources import open_scores
-from hierfast.labelled import Scores
+from hierfast.labelled import Scores, is_lazy
 from hierfast.methods.method import require_choice
 from hierfast.metrics.benchmark import Benchmark
-from hierfast.metrics.curves import Groups, count_sums, sign_of
+from hierfast.metrics.bins import binned_rankings
+from hierfast.metrics.curves import Counts, Groups, count_batch, sign_of, to_sums
 from hierfast.metrics.report import Report
 from hierfast.metrics.settings import METRICS, Settings
 from hierfast.ontology import Ontology
+from hierfast.scale.workers import in_order
 
 _GROUPS_FOR_THREADS = 16
 
@@ -33,6 +37,8 @@ def evaluate(
     terms_of_interest: Iterable[str] | None = None,
     preset: str | None = None,
     bootstrap: int = 0,
+    binned: bool = False,
+    client: Any = None,
     random_state: int | None = 0,
     n_jobs: int | None = None,
     **settings: Any,
@@ -42,7 +48,7 @@ def evaluate(
     Parameters
     ----------
     predictions : anything that `reconcile` takes, or a path
-        Scores from 0 to 1. A file is streamed.
+        Scores from 0 to 1. A file is streamed, and a Dask array reduced over its chunks.
     truth : Annotations, data frame, dict, matrix or path
         Matched to the predictions by protein id; a plain matrix, by position.
     ontology : Ontology
@@ -58,6 +64,10 @@ def evaluate(
         The settings of that challenge; any given below override them.
     bootstrap : int
         How many resamples of the proteins to draw for `Report.intervals`.
+    binned : bool
+        Also count `Report.binned`: per-term rankings that need no second look at the scores.
+    client : distributed.Client, optional
+        A cluster to score a file's batches on.
     random_state : int or None
     n_jobs : int, optional
     propagation : {"max", "fill", "none"}
@@ -83,7 +93,7 @@ def evaluate(
     all            2  0.909       0.11     1.000  0.500
     Mean Fmax: 0.9091
     """
-    given = None if is_path(predictions) else as_scores(predictions, ontology, terms)
+    given = None if is_path(predictions) else as_scores(predictions, ontology, terms, lazy=True)
     benchmark = make_benchmark(
         truth,
         ontology,
@@ -95,9 +105,9 @@ def evaluate(
         n_jobs=n_jobs,
     )
     if given is not None:
-        return score_against(benchmark, given.scores, bootstrap, random_state)
-    with open_scores(predictions, ontology) as source:
-        return score_against(benchmark, source.batches, bootstrap, random_state)
+        return score_against(benchmark, given.scores, bootstrap, random_state, binned)
+    with open_scores(predictions, ontology, terms=terms) as source:
+        return score_against(benchmark, source.batches, bootstrap, random_state, binned, client)
 
 
 def score_against(
@@ -105,6 +115,8 @@ def score_against(
     scores: Scores | Iterable[Scores],
     bootstrap: int = 0,
     seed: int | None = 0,
+    binned: bool = False,
+    client: Any = None,
 ) -> Report:
     """Evaluate `scores`, or batches of them, on a prepared `benchmark`."""
     if not isinstance(bootstrap, Integral) or isinstance(bootstrap, bool) or bootstrap < 0:
@@ -112,9 +124,23 @@ def score_against(
     groups = Groups.dealt(
         benchmark, None if bootstrap else _GROUPS_FOR_THREADS, seed if bootstrap else 0
     )
-    if isinstance(scores, Scores):
-        return Report(benchmark, count_sums(benchmark, [scores], groups), scores, bootstrap, seed)
-    return Report(benchmark, count_sums(benchmark, scores, groups), None, bootstrap, seed)
+    shared, in_memory = (benchmark, groups, binned), None
+    if not isinstance(scores, Scores):
+        counts = reduce(add, in_order(_count, shared, scores, client))
+    elif is_lazy(scores.values):
+        from hierfast.scale.chunks import reduce_rows
+
+        counts = reduce_rows(_count, shared, scores)
+    else:
+        counts, in_memory = _count(shared, scores), scores
+    report = Report(benchmark, to_sums(benchmark, groups, counts), in_memory, bootstrap, seed)
+    report.binned = binned_rankings(benchmark, counts.bins) if binned else None
+    return report
+
+
+def _count(shared: tuple[Benchmark, Groups, bool], batch: Scores) -> Counts:
+    benchmark, groups, binned = shared
+    return count_batch(benchmark, groups, batch, binned)
 
 
 def scorer(ontology: Ontology, metric: str = "f", **options: Any) -> "_Scorer":

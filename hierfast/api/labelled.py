@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hierfast.api.arrays import SCORE_ROLES, Unwrapped, is_frame, is_instance, unwrap
-from hierfast.labelled import Annotations, Labelled, Scores, on_whole_ontology
+from hierfast.labelled import Annotations, Labelled, Scores, is_lazy, on_whole_ontology
 from hierfast.ontology import Ontology
 from hierfast.ontology.plan import as_ids
 
@@ -37,11 +37,21 @@ def is_pair_frame(data: Any) -> bool:
 
 
 def as_scores(
-    data: Any, ontology: Ontology, terms: Iterable[str] | None = None, *, labels: bool = False
+    data: Any,
+    ontology: Ontology,
+    terms: Iterable[str] | None = None,
+    *,
+    labels: bool = False,
+    lazy: bool = False,
 ) -> Given:
-    """With `labels`, a long frame's further columns are no scores, unless one holds labels."""
+    """With `labels`, a long frame's further columns are no scores, unless one holds labels.
+
+    A Dask array is computed, unless the caller can take a `lazy` one.
+    """
     labels = labels or is_pair_frame(data)
     given = unwrap(data, ontology, SCORE_ROLES[:2] if labels else SCORE_ROLES)
+    if is_lazy(given.values) and not (lazy and given.values.shape[0] >= 0):
+        given = replace(given, values=given.values.compute())
     columns = given.plan(ontology, terms).columns
     named = given.proteins is not None and not is_instance(given.proteins, "pandas", "RangeIndex")
     if isinstance(data, Labelled):

@@ -1,12 +1,12 @@
 """Everything that happens to a batch of scores between reading and writing."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import hierfast as hf
-from hierfast.api.tally import Tally
-from hierfast.errors import InputError, examples
+from hierfast.api.tally import Tally, reconcile_counting
 from hierfast.labelled import Annotations, Scores
 from hierfast.methods import Method
 from hierfast.ontology import Ontology
@@ -26,31 +26,26 @@ class Pipeline:
     most_specific: bool = False
     top: int | None = None
     per_aspect: bool = False
+    cafa: bool = False
+    """Whether to close the result upwards, as a submission must be."""
     n_jobs: int | None = None
-    tally: Tally = field(default_factory=Tally)
 
     @property
     def selects(self) -> bool:
         return bool(self.min_score or self.most_specific or self.top)
 
-    def run(self, batches: Iterable[Scores]) -> Iterator[Scores]:
-        restricted = set(self.forbidden.proteins) if self.forbidden else set()
-        met = not restricted
-        for batch in batches:
-            if restricted and not restricted.isdisjoint(batch.proteins):
-                batch, met = hf.forbid(batch, self.ontology, self.forbidden), True
-            yield self._apply(batch)
-        if not met:
-            raise InputError(
-                f"The forbidden terms are for proteins like {examples(sorted(restricted))}, which "
-                "the scores do not have. Use the same ids in both."
-            )
+    @cached_property
+    def restricted(self) -> frozenset[str]:
+        """The proteins that have forbidden terms of their own."""
+        return frozenset(self.forbidden.proteins if self.forbidden else ())
 
-    def _apply(self, batch: Scores) -> Scores:
+    def apply(self, batch: Scores) -> tuple[Scores, Tally]:
         ontology, n_jobs = self.ontology, self.n_jobs
+        if n_restricted := len(self.restricted.intersection(batch.proteins)):
+            batch = hf.forbid(batch, ontology, self.forbidden)
         if self.forbidden_terms:
             batch = hf.forbid(batch, ontology, self.forbidden_terms)
-        batch = self.tally.reconcile(
+        batch, tally = reconcile_counting(
             batch, ontology, self.method, absent=self.absent, n_jobs=n_jobs
         )
         if self.slim is not None:
@@ -65,4 +60,8 @@ class Pipeline:
                 per_aspect=self.per_aspect,
                 n_jobs=n_jobs,
             )
-        return batch
+        if self.cafa:
+            from hierfast.api.propagate import closed_upwards
+
+            batch = closed_upwards(batch, ontology, n_jobs)
+        return batch, replace(tally, n_restricted=n_restricted)

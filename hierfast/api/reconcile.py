@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from itertools import zip_longest
 from typing import Any, Literal
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from hierfast.api.arrays import is_instance, unwrap
 from hierfast.errors import InputError
-from hierfast.labelled import Scores
+from hierfast.labelled import Scores, is_lazy
 from hierfast.methods import Method, get_method
 from hierfast.methods.dense import DenseSweep, Matrix, result_dtype
 from hierfast.ontology import Ontology
@@ -32,7 +33,8 @@ def reconcile(
     ----------
     scores : array-like of shape (n_proteins, n_terms) or (n_terms,)
         A NumPy array in any memory order, a data frame, a CPU tensor, a SciPy sparse
-        array, `Scores`, or a data frame of ``protein``, ``term`` and ``score``.
+        array, a Dask array (which stays lazy), `Scores`,
+        or a data frame of ``protein``, ``term`` and ``score``.
     ontology : Ontology
     method : str or Method
         A name from `hierfast.methods.METHODS`, or a method object.
@@ -65,6 +67,12 @@ def reconcile(
     """
     method = get_method(method, **parameters)
     given = unwrap(scores, ontology)
+    if is_lazy(given.values):
+        if out is not None:
+            raise InputError("A Dask array cannot take out=. Store the result, as with to_zarr.")
+        return given.wrap(
+            _lazily(given.values, ontology, given.plan(ontology, terms).columns, method, n_jobs)
+        )
     sweep = given.sweep(ontology, terms, any_range=method.any_range, absent=absent, n_jobs=n_jobs)
     values, job = given.values, sweep.job
     if not isinstance(sweep, DenseSweep):
@@ -77,6 +85,23 @@ def reconcile(
         return given.wrap(result) if out is None else _assign(out, given.wrap(result))
     _sweep_into(_writable(out, values, ontology), sweep, method)
     return out
+
+
+def _lazily(
+    array: Any, ontology: Ontology, terms: tuple[str, ...], method: Method, n_jobs: int | None
+) -> Any:
+    from hierfast.scale.chunks import map_rows
+
+    shared = partial(reconcile, ontology=ontology, method=method, n_jobs=n_jobs), terms
+    # An empty block shows bad parameters now, and not deep inside a computation.
+    dtype = _reconcile_block(shared, np.empty((0, len(terms)), array.dtype), 0).dtype
+    return map_rows(_reconcile_block, shared, array, dtype)
+
+
+def _reconcile_block(shared: tuple[Any, tuple[str, ...]], block: Matrix, first_row: int) -> Any:
+    run, terms = shared
+    rows = tuple(f"in row {first_row + row}" for row in range(block.shape[0]))
+    return run(Scores(block, rows, terms)).values
 
 
 def _assign(frame: Any, result: Any) -> Any:

@@ -13,8 +13,9 @@ from hierfast.api.labelled import as_scores
 from hierfast.api.propagate import closed_upwards
 from hierfast.api.violations import Violation, violations
 from hierfast.errors import InputError
-from hierfast.io.cafa import count_breaches, write_submission
+from hierfast.io.cafa import count_breaches
 from hierfast.io.files import FilePath
+from hierfast.io.sinks import write_batches
 from hierfast.io.sources import Source
 from hierfast.labelled import Scores
 from hierfast.ontology import Ontology
@@ -36,7 +37,7 @@ def write_cafa(
             )
         scores = Source([given.scores])
     closed = (closed_upwards(batch, ontology, n_jobs) for batch in scores.batches)
-    write_submission(closed, path, ontology, n_jobs)
+    write_batches(Source(closed), path, ontology, content="cafa", n_jobs=n_jobs)
 
 
 @dataclass

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,33 +18,48 @@ if TYPE_CHECKING:
     from hierfast._kernels.protocol import Step
 
 
-@dataclass
+@dataclass(frozen=True)
 class Tally:
-    """What reconciling one batch after another has done so far."""
+    """What reconciling did to some proteins. Tallies add up."""
 
     n_proteins: int = 0
     violations_before: int = 0
     violations_after: int = 0
-    columns: set[int] = field(default_factory=set)
+    n_restricted: int = 0
+    """The proteins that had forbidden terms of their own."""
+    columns: str = "0"
+    """A bit for each column with a result, in hexadecimal."""
 
     @property
     def n_terms(self) -> int:
-        return len(self.columns)
+        return int(self.columns, 16).bit_count()
 
-    def reconcile(
-        self, batch: Scores, ontology: Ontology, method: Method, **options: Any
-    ) -> Scores:
-        counts = np.zeros((2, len(batch.proteins)), np.int64)
-        result: Scores = reconcile(batch, ontology, _Counted(method, counts), **options)
-        self.n_proteins += len(batch.proteins)
-        used = np.ones(len(result.terms), bool)
-        if result.is_sparse:
-            used[:] = False
-            used[result.values.indices] = True
-        self.columns.update(np.flatnonzero(used).tolist())
-        self.violations_before += int(counts[0].sum())
-        self.violations_after += int(counts[1].sum())
-        return result
+    def __add__(self, other: Tally) -> Tally:
+        return Tally(
+            self.n_proteins + other.n_proteins,
+            self.violations_before + other.violations_before,
+            self.violations_after + other.violations_after,
+            self.n_restricted + other.n_restricted,
+            f"{int(self.columns, 16) | int(other.columns, 16):x}",
+        )
+
+    def __repr__(self) -> str:
+        return (
+            f"<Tally: {self.n_proteins:,} proteins, {self.n_terms:,} terms, violations "
+            f"{self.violations_before:,} before and {self.violations_after:,} after>"
+        )
+
+
+def reconcile_counting(
+    batch: Scores, ontology: Ontology, method: Method, **options: Any
+) -> tuple[Scores, Tally]:
+    counts = np.zeros((2, len(batch.proteins)), np.int64)
+    result: Scores = reconcile(batch, ontology, _Counted(method, counts), **options)
+    used = np.full(len(result.terms), not result.is_sparse)
+    if result.is_sparse:
+        used[result.values.indices] = True
+    before, after = counts.sum(axis=1).tolist()
+    return result, Tally(len(batch.proteins), before, after, 0, np.packbits(used).tobytes().hex())
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The ``hierfast`` command. Each subcommand parses, calls the library and prints."""
 
+import gc
 import logging
 from importlib import import_module
 from typing import Any
@@ -47,7 +48,11 @@ class _Notes(logging.Handler):
 @click.version_option(__version__, message=f"hierfast %(version)s ({instruction_set})")
 @click.pass_context
 def main(context: click.Context) -> None:
-    """Make protein function scores obey their ontology."""
+    """Make protein function scores obey their ontology, and evaluate them."""
+    # Commands make many objects and hardly any cycles, so looking for those is wasted.
+    thresholds = gc.get_threshold()
+    gc.set_threshold(200_000)
+    context.call_on_close(lambda: gc.set_threshold(*thresholds))
     logger, handler = logging.getLogger("hierfast"), _Notes()
     logger.addHandler(handler)
     context.call_on_close(lambda: logger.removeHandler(handler))

@@ -1,14 +1,20 @@
 """The flags that say how to evaluate. Those with one dash are cafaeval's."""
 
+from dataclasses import dataclass, replace
 from functools import wraps
+from pathlib import Path
 from typing import Any
 
 import click
 
 from hierfast.cli.annotation_options import annotation_options
 from hierfast.cli.options import INPUT, Command, combine, read_slim
+from hierfast.errors import InputError
 from hierfast.io.annotations import read_annotations
+from hierfast.io.files import is_zarr
 from hierfast.io.gaf import Filter
+from hierfast.io.species import Species, files_in
+from hierfast.labelled import Annotations
 from hierfast.metrics.settings import METRICS, PRESETS
 from hierfast.ontology import Ontology
 
@@ -64,10 +70,36 @@ _flags = combine(
 )
 
 
+@dataclass(frozen=True)
+class Truth:
+    """The annotations that TRUTH names, not yet read."""
+
+    path: str
+    ontology: Ontology
+    wanted: Filter
+
+    def read(self, species: Species | None = None) -> Annotations:
+        """All of them, or one species': its file in a folder, or its taxon's rows of a GAF."""
+        path, wanted = Path(self.path), self.wanted
+        if species and path.is_dir() and not is_zarr(path):
+            files = [file for file in files_in(path) if Species(file).name == species.name]
+            if len(files) != 1:
+                raise InputError(f"{path} needs one file called {species.name}, not {len(files)}.")
+            path = files[0]
+        elif species and species.taxon:
+            wanted = replace(wanted, taxa=[species.taxon])
+        elif species:
+            raise InputError(
+                f"Which annotations are those of {species.name}? Make TRUTH a folder with a file "
+                "of each species' name, or give a manifest of taxa and a GAF."
+            )
+        return read_annotations(path, self.ontology, **vars(wanted))
+
+
 def benchmark_options(command: Command) -> Command:
     """Add TRUTH and the flags.
 
-    `command` gets `truth` as annotations, the `settings` that were given, and `scope`,
+    `command` gets `truth` as a `Truth`, the `settings` that were given, and `scope`,
     the other arguments that `hierfast.evaluate` takes.
     """
 
@@ -86,7 +118,8 @@ def benchmark_options(command: Command) -> Command:
             "terms_of_interest": read_slim(ontology, rest.pop("toi")),
             "n_jobs": rest.pop("n_jobs") or None,
         }
-        annotations = read_annotations(truth, ontology, **vars(wanted))
-        return command(ontology, truth=annotations, settings=settings, scope=scope, **rest)
+        return command(
+            ontology, truth=Truth(truth, ontology, wanted), settings=settings, scope=scope, **rest
+        )
 
     return build

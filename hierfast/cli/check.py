@@ -34,7 +34,12 @@ def command(
     The exit status is 1 if a child outscores its parent.
     """
     with open_scores(scores, ontology, terms=terms, proteins=proteins) as source:
-        found = check(replace(source, batches=with_progress(source)), ontology, show, n_jobs)
+        found = check(
+            replace(source, batches=with_progress(source.batches, source.n_proteins)),
+            ontology,
+            show,
+            n_jobs,
+        )
     click.echo(
         f"{counted(found.n_violations, 'violation')} in {counted(found.n_proteins, 'protein')}."
     )

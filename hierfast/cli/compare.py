@@ -6,10 +6,9 @@ import click
 from tqdm import tqdm
 
 from hierfast.api.compare import compare
-from hierfast.cli.benchmark_options import benchmark_options
+from hierfast.cli.benchmark_options import Truth, benchmark_options
 from hierfast.cli.options import INPUT, id_options, ontology_argument
 from hierfast.io.sources import read_scores
-from hierfast.labelled import Annotations
 from hierfast.ontology import Ontology
 
 
@@ -25,7 +24,7 @@ from hierfast.ontology import Ontology
 def command(
     ontology: Ontology,
     scores: str,
-    truth: Annotations,
+    truth: Truth,
     settings: dict[str, Any],
     scope: dict[str, Any],
     preset: str | None,
@@ -38,7 +37,7 @@ def command(
     """Show what each reconciler gains on SCORES, judged on held-out proteins of TRUTH."""
     found = compare(
         read_scores(scores, ontology, **ids),
-        truth,
+        truth.read(),
         ontology,
         methods.replace(",", " ").split() if methods else None,
         folds=folds,

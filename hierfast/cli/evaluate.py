@@ -1,6 +1,7 @@
 import json
 import logging
 from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +10,15 @@ import polars as pl
 
 from hierfast.api.evaluate import score_against
 from hierfast.api.truth import make_benchmark
-from hierfast.cli.benchmark_options import benchmark_options
-from hierfast.cli.options import INPUT, id_options, ontology_argument
+from hierfast.cli.benchmark_options import Truth, benchmark_options
+from hierfast.cli.options import INPUT, cluster_options, id_options, ontology_argument
 from hierfast.cli.progress import with_progress
 from hierfast.errors import InputError
+from hierfast.io.files import is_zarr
 from hierfast.io.results import write_results
 from hierfast.io.sources import open_scores, stack
-from hierfast.labelled import Annotations
+from hierfast.io.species import Species, files_in, read_species
+from hierfast.metrics.benchmark import Benchmark
 from hierfast.metrics.report import Report
 from hierfast.metrics.settings import Settings
 from hierfast.ontology import Ontology
@@ -71,11 +74,20 @@ def _set_log_level(context: click.Context, _: click.Parameter, level: str) -> No
     callback=_set_log_level,
     help="'error' hides the notes on remapped and dropped rows.",
 )
+@click.option(
+    "--binned", is_flag=True, help="Also write binned AUROC and average precision, streaming."
+)
+@click.option(
+    "--by-species",
+    is_flag=True,
+    help="PREDICTIONS is a folder or manifest of species, each with its own truth.",
+)
 @id_options
+@cluster_options
 def command(
     ontology: Ontology,
     predictions: str,
-    truth: Annotations,
+    truth: Truth,
     settings: dict[str, Any],
     scope: dict[str, Any],
     preset: str | None,
@@ -85,7 +97,10 @@ def command(
     threshold: float,
     plots: bool,
     as_json: bool,
-    **ids: str | None,
+    binned: bool,
+    by_species: bool,
+    client: Any,
+    **ids: Any,
 ) -> None:
     """Score PREDICTIONS, a file or a folder of files, against the annotations in TRUTH.
 
@@ -93,14 +108,25 @@ def command(
     """
     if plots:
         from hierfast.metrics.plots import save_plots
-    benchmark = make_benchmark(truth, ontology, Settings.of(preset, **settings), **scope)
+    chosen = Settings.of(preset, **settings)
+    runs: list[tuple[str, Path, Species | None]]
+    if by_species:
+        runs = [(species.name, species.path, species) for species in read_species(predictions)]
+    else:
+        runs = [(name, path, None) for name, path in _files(Path(predictions), out_dir).items()]
+
+    @lru_cache(maxsize=1)
+    def benchmark(species: Species | None) -> Benchmark:
+        return make_benchmark(truth.read(species), ontology, chosen, **scope)
+
     reports = {}
-    for name, path in _files(Path(predictions), out_dir).items():
+    for name, path, species in runs:
+        against = benchmark(species)
         with open_scores(path, ontology, **ids) as source:
-            batches = with_progress(source)
+            batches = with_progress(source.batches, source.n_proteins)
             try:
                 scores = stack(list(batches)) if details else batches
-                reports[name] = score_against(benchmark, scores, bootstrap)
+                reports[name] = score_against(against, scores, bootstrap, 0, binned, client)
             except InputError as error:
                 raise error if str(path) in str(error) else InputError(f"{path}: {error}") from None
     write_results(_tables(reports, bool(bootstrap), threshold if details else None), out_dir)
@@ -116,16 +142,13 @@ def command(
 
 def _files(given: Path, out_dir: Path) -> dict[str, Path]:
     """The files of predictions, by the names that cafaeval gives them."""
-    if not given.is_dir():
+    if not given.is_dir() or is_zarr(given):
         return {given.name: given}
     files: dict[str, Path] = {}
-    for path in sorted(given.rglob("*")):
-        parts = path.relative_to(given).parts
-        is_ours = path.name.endswith((".terms.txt", ".proteins.txt")) or (
-            path.name.startswith("evaluation_") and path.parent.resolve() == out_dir.resolve()
-        )
-        if is_ours or not path.is_file() or any(part.startswith(".") for part in parts):
+    for path in files_in(given):
+        if path.name.startswith("evaluation_") and path.parent.resolve() == out_dir.resolve():
             continue
+        parts = path.relative_to(given).parts
         if (other := files.setdefault("_".join(parts), path)) != path:
             raise InputError(f"{path} and {other} would get one name in the results. Rename one.")
     if not files:
@@ -145,6 +168,8 @@ def _tables(
     tables = {"all": of_all(lambda report: report.curves)}
     for metric in next(iter(reports.values())).metrics:
         tables[f"best_{metric}"] = of_all(Report.best, metric)
+    if next(iter(reports.values())).binned is not None:
+        tables["binned"] = of_all(lambda report: report.binned)
     if intervals:
         tables["intervals"] = of_all(lambda report: report.intervals)
     if threshold is not None:

@@ -11,6 +11,7 @@ from hierfast.io.files import suffix
 from hierfast.io.ids import read_ids
 from hierfast.io.ontologies import RELATIONS, read_ontology
 from hierfast.ontology import Ontology
+from hierfast.scale.workers import connect
 
 Command = Callable[..., Any]
 
@@ -86,3 +87,18 @@ def read_slim(ontology: Ontology, slim: str | None) -> tuple[str, ...] | None:
     if slim in ontology.slims or not Path(slim).exists():
         return slim_terms(ontology, slim)
     return slim_terms(ontology, read_ontology(slim) if suffix(slim) == ".obo" else read_ids(slim))
+
+
+def cluster_options(command: Command) -> Command:
+    """Add the flags for Dask; `command` gets a `client`, or None."""
+
+    @click.option("--scheduler", metavar="ADDRESS", help="Compute on this Dask cluster.")
+    @click.option(
+        "--workers", type=click.IntRange(1), help="Compute on so many local Dask workers."
+    )
+    @wraps(command)
+    def connected(*arguments: Any, scheduler: str | None, workers: int | None, **rest: Any) -> Any:
+        with connect(scheduler, workers) as client:
+            return command(*arguments, client=client, **rest)
+
+    return connected

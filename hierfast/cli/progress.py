@@ -1,20 +1,33 @@
 """A progress bar, on a terminal only."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 
-from hierfast.io.sources import Source
-from hierfast.labelled import Scores
+from hierfast.labelled import Kind
 
 
-def with_progress(source: Source) -> Iterator[Scores]:
-    """The batches of `source`, each counted once its consumer is done with it."""
+@contextmanager
+def progress_bar() -> Iterator[Callable[[int, int | None], None]]:
+    """A function to call with the number of proteins done, and their total if known."""
     if not sys.stderr.isatty():
-        yield from source.batches
+        yield lambda done, total: None
         return
     from tqdm import tqdm
 
-    with tqdm(total=source.n_proteins, unit=" proteins", unit_scale=True, leave=False) as bar:
-        for batch in source.batches:
+    with tqdm(unit=" proteins", unit_scale=True, leave=False) as bar:
+
+        def show(done: int, total: int | None) -> None:
+            bar.total = total
+            bar.update(done - bar.n)
+
+        yield show
+
+
+def with_progress(batches: Iterable[Kind], total: int | None = None) -> Iterator[Kind]:
+    """The `batches`, each counted once its consumer is done with it."""
+    done = 0
+    with progress_bar() as show:
+        for batch in batches:
             yield batch
-            bar.update(len(batch.proteins))
+            show(done := done + len(batch.proteins), total)

@@ -14,6 +14,7 @@ from hierfast.cli.options import (
     read_slim,
     slim_option,
 )
+from hierfast.cli.progress import with_progress
 from hierfast.errors import counted
 from hierfast.io.annotations import open_annotations, write_annotations
 from hierfast.io.gaf import Filter
@@ -67,7 +68,7 @@ def command(
     with open_annotations(
         annotations, ontology, read_ids(proteins) if proteins else None, wanted
     ) as batches:
-        write_annotations(closed(batches), output, ontology, names=names)
+        write_annotations(closed(with_progress(batches)), output, ontology, names=names)
     click.echo(
         f"{counted(n_before, 'annotation')} of {counted(n_proteins, 'protein')} became {n_after:,}."
         + (f" Left out: {counted(n_negated, 'NOT annotation')}." if n_negated else ""),

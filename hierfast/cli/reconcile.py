@@ -1,15 +1,14 @@
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import click
 
 import hierfast as hf
-from hierfast.api.pipeline import Pipeline
+from hierfast.api.tally import Tally
 from hierfast.cli.method_options import method_options
 from hierfast.cli.options import (
     INPUT,
+    cluster_options,
     id_options,
     jobs_option,
     names_option,
@@ -18,9 +17,10 @@ from hierfast.cli.options import (
     read_slim,
     slim_option,
 )
-from hierfast.cli.progress import with_progress
+from hierfast.cli.progress import progress_bar
 from hierfast.errors import counted
-from hierfast.io.sources import Layout, Source, open_scores
+from hierfast.io.files import is_zarr
+from hierfast.methods import Method
 
 
 @click.command("reconcile")
@@ -57,67 +57,60 @@ from hierfast.io.sources import Layout, Source, open_scores
 @names_option
 @click.option("--layout", type=click.Choice(["long", "wide"]), help="[default: as the input]")
 @click.option("--cafa", is_flag=True, help="Write a CAFA submission.")
+@click.option("--manifest", is_flag=True, help="SCORES lists a file and a taxon on each line.")
+@click.option(
+    "--constraints",
+    type=INPUT,
+    help="For many species: rows of a taxon and a term that it cannot have.",
+)
+@click.option(
+    "--resume", is_flag=True, help="Fail, rather than start over, if a killed run cannot go on."
+)
 @id_options
 @jobs_option
+@cluster_options
 def command(
     ontology: hf.Ontology,
     scores: tuple[str, ...],
     output: str,
-    normalise: Any,
+    method: Method,
     forbid: str | None,
     forbid_terms: str | None,
     slim: str | None,
-    names: bool,
-    layout: Layout | None,
-    cafa: bool,
-    terms: str | None,
-    proteins: str | None,
-    **settings: Any,
+    manifest: bool,
+    constraints: str | None,
+    **options: Any,
 ) -> None:
     """Make SCORES consistent with ONTOLOGY.
 
-    SCORES is a long table of protein, term and score, a wide table, Parquet, .npz, or
-    .npy with --terms. Several are averaged first.
+    SCORES is a long table of protein, term and score, a wide table, Parquet, Zarr, .npz,
+    or .npy with --terms. Several are averaged first. For a folder or a manifest of one
+    file a species, the output is a folder. A killed run resumes when it is run again.
     """
-    if cafa and (names or layout == "wide"):
-        raise click.UsageError(
-            "A CAFA submission has three columns. Leave out --names and --layout."
-        )
-    pipeline = Pipeline(
-        ontology,
-        forbidden=hf.read_annotations(forbid, ontology) if forbid else None,
-        forbidden_terms=read_slim(ontology, forbid_terms) or (),
-        slim=read_slim(ontology, slim),
-        **settings,
-    )
-    n_jobs = pipeline.n_jobs
-    with _open_all(scores, ontology, normalise, terms=terms, proteins=proteins) as source:
-        results = replace(source, batches=pipeline.run(with_progress(source)))
-        if cafa:
-            hf.write_cafa(results, output, ontology, n_jobs=n_jobs)
+    by_species = manifest or (Path(scores[0]).is_dir() and not is_zarr(scores[0]))
+    if by_species and len(scores) > 1:
+        raise click.UsageError("Give one folder or manifest.")
+    if constraints and not by_species:
+        raise click.UsageError("--constraints is for many species. For one, use --forbid-terms.")
+    options |= {
+        "forbidden": hf.read_annotations(forbid, ontology) if forbid else None,
+        "forbidden_terms": read_slim(ontology, forbid_terms) or (),
+        "slim": read_slim(ontology, slim),
+    }
+    with progress_bar() as options["progress"]:
+        if by_species:
+            tallies = hf.reconcile_species(
+                scores[0], output, ontology, method, constraints=constraints, **options
+            )
         else:
-            if pipeline.selects and not output.endswith((".npy", ".npz")):
-                layout = layout or "long"
-            hf.write_scores(results, output, ontology, layout=layout, names=names, n_jobs=n_jobs)
-    tally = pipeline.tally
-    click.echo(
+            tallies = {"": hf.reconcile_file(scores, output, ontology, method, **options)}
+    for name, tally in tallies.items():
+        click.echo(f"{name}: " * by_species + _summary(tally, method), err=True)
+
+
+def _summary(tally: Tally, method: Method) -> str:
+    return (
         f"Reconciled {counted(tally.n_proteins, 'protein')} over {counted(tally.n_terms, 'term')} "
-        f"with {pipeline.method.name}.\n"
-        f"Violations: {tally.violations_before:,} before, {tally.violations_after:,} after.",
-        err=True,
+        f"with {method.name}.\n"
+        f"Violations: {tally.violations_before:,} before, {tally.violations_after:,} after."
     )
-
-
-@contextmanager
-def _open_all(
-    paths: tuple[str, ...], ontology: hf.Ontology, normalise: Any, **ids: Any
-) -> Iterator[Source]:
-    """One file is streamed; normalising and averaging need all the scores at once."""
-    if len(paths) == 1 and not normalise:
-        with open_scores(paths[0], ontology, **ids) as source:
-            yield source
-        return
-    parts = [hf.read_scores(path, ontology, **ids) for path in paths]
-    if normalise:
-        parts = [hf.normalise(part, ontology, normalise) for part in parts]
-    yield Source.of(parts[0] if len(parts) == 1 else hf.average(parts, ontology))

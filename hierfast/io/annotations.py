@@ -12,15 +12,15 @@ from scipy.sparse import vstack
 from hierfast.errors import InputError
 from hierfast.io.annotation_table import read_annotation_table
 from hierfast.io.dialect import guard
-from hierfast.io.files import FilePath, label, open_input, open_output, suffix
+from hierfast.io.files import FilePath, is_zarr, label, open_input, suffix
 from hierfast.io.gaf import Filter, columns_of, read_gaf
-from hierfast.io.long import long_frames
 from hierfast.io.pairs import Pairs
-from hierfast.io.sinks import separator_for
+from hierfast.io.sinks import MATRIX_FORMATS, write_batches
+from hierfast.io.sources import Source, open_scores
 from hierfast.io.table import Table
-from hierfast.labelled import Annotations, Labelled, Scores
+from hierfast.labelled import Annotations, Labelled, Scores, on_whole_ontology
 from hierfast.ontology import Ontology
-from hierfast.ontology.plan import as_ids
+from hierfast.ontology.plan import as_ids, plan_for
 from hierfast.ranking import as_labels, at_least, filter_pairs
 
 _SIGNS = np.float32(-1), np.float32(1)
@@ -76,6 +76,12 @@ def open_annotations(
     if proteins is not None:
         given = as_ids([proteins] if isinstance(proteins, str) else proteins)
         ids = list({*given, *map(guard, given)})
+    if is_zarr(path) or suffix(path) in (*MATRIX_FORMATS, ".parquet"):
+        if wanted != Filter():
+            raise InputError(f"{path} has no evidence codes, taxa or dates to filter by.")
+        with open_scores(path, ontology, labels=True) as source:
+            yield (_from_labels(batch, ontology, ids) for batch in source.batches)
+        return
     with open_input(path) as stream, Pairs(label(path), ontology) as pairs:
         table = Table(stream, label(path), least=2)
         if not table.head:
@@ -102,17 +108,10 @@ def write_annotations(
     names: bool = False,
 ) -> None:
     """Write a protein and a term on each line; with `names`, also the term's name and aspect."""
-    if suffix(path) in (".npy", ".npz", ".parquet"):
-        raise InputError(
-            f"Annotations are written as text, not as {suffix(path)}. Use .tsv or .csv."
-        )
     batches = annotations if isinstance(annotations, Iterator | list | tuple) else [annotations]
-    pairs = map(_asserted, batches)
-    with open_output(path) as stream:
-        for number, frame in enumerate(long_frames(pairs, ontology, names, for_text=True)):
-            frame.drop("score").write_csv(
-                stream, separator=separator_for(suffix(path)), include_header=names and not number
-            )
+    write_batches(
+        Source(map(_asserted, batches), "long"), path, ontology, content="pairs", names=names
+    )
 
 
 def _asserted(batch: object) -> Scores:
@@ -122,6 +121,21 @@ def _asserted(batch: object) -> Scores:
             "Label it first, with hierfast.Annotations(values, proteins, terms)."
         )
     return at_least(Scores(batch.values, batch.proteins, batch.terms))
+
+
+def _from_labels(
+    batch: Scores, ontology: Ontology | None, proteins: list[str] | None
+) -> Annotations:
+    """A batch of a matrix or of a Parquet table, where a value above 0 is an annotation."""
+    if proteins is not None:
+        wanted = set(proteins)
+        batch = batch.align([protein for protein in batch.proteins if protein in wanted])
+    batch.require_within()
+    labels = _split(at_least(batch), can_deny=False)
+    if ontology is None:
+        return labels
+    plan_for(ontology, batch.terms)  # reports the columns, once
+    return on_whole_ontology(labels, ontology, report=False)
 
 
 def _split(batch: Scores, can_deny: bool) -> Annotations:

@@ -1,7 +1,6 @@
 """The rules for a CAFA submission, and its numbers."""
 
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -9,11 +8,9 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from hierfast.errors import InputError
-from hierfast.io.files import FilePath, open_output, suffix
-from hierfast.io.long import long_frames
 from hierfast.labelled import Scores
 from hierfast.ontology import Ontology
-from hierfast.ranking import at_least, best
+from hierfast.ranking import best
 
 TERMS_AN_ASPECT = 500
 TERMS_A_PROTEIN = 1500
@@ -28,25 +25,19 @@ def three_figures(scores: NDArray[np.floating]) -> NDArray[np.float64]:
     return rounded
 
 
-def write_submission(
-    batches: Iterable[Scores], path: FilePath, ontology: Ontology, n_jobs: int | None
-) -> None:
-    """Round and cap `batches`, which are sparse, within [0, 1] and closed upwards."""
-    if suffix(path) in (".csv", ".npy", ".npz", ".parquet"):
-        raise InputError(f"A CAFA submission is tab-separated text, not {suffix(path)}. Use .tsv.")
-
-    def capped(batch: Scores) -> Scores:
-        pairs = at_least(batch).values
-        rounded = csr_array((three_figures(pairs.data), pairs.indices, pairs.indptr), pairs.shape)
-        kept = replace(batch, values=rounded)
-        kept = best(kept, ontology, TERMS_AN_ASPECT, per_aspect=True, n_jobs=n_jobs)
-        if len(ontology.aspect_codes[0]) * TERMS_AN_ASPECT > TERMS_A_PROTEIN:
-            kept = best(kept, ontology, TERMS_A_PROTEIN, per_aspect=False, n_jobs=n_jobs)
-        return kept
-
-    with open_output(path) as stream:
-        for frame in long_frames(map(capped, batches), ontology, names=False, for_text=True):
-            frame.write_csv(stream, separator="\t", include_header=False, float_scientific=False)
+def for_submission(batch: Scores, ontology: Ontology, n_jobs: int | None) -> Scores:
+    """Round, rank and cap a sparse `batch` that is above 0 and closed upwards."""
+    batch.require_within(0, 1)
+    if batch.proteins[:2] == ("0", "1"):
+        raise InputError("A submission needs protein ids, not row numbers. Give --proteins.")
+    pairs = batch.values
+    rounded = csr_array((three_figures(pairs.data), pairs.indices, pairs.indptr), pairs.shape)
+    kept = best(
+        replace(batch, values=rounded), ontology, TERMS_AN_ASPECT, per_aspect=True, n_jobs=n_jobs
+    )
+    if len(ontology.aspect_codes[0]) * TERMS_AN_ASPECT > TERMS_A_PROTEIN:
+        kept = best(kept, ontology, TERMS_A_PROTEIN, per_aspect=False, n_jobs=n_jobs)
+    return kept
 
 
 def count_breaches(batch: Scores) -> Counter[str]:

@@ -27,6 +27,23 @@ def suffix(path: FilePath) -> str:
     return Path(os.fspath(path).lower().removesuffix(".gz")).suffix
 
 
+def is_zipped(path: FilePath) -> bool:
+    return os.fspath(path).lower().endswith(".gz")
+
+
+def is_zarr(path: FilePath) -> bool:
+    """Whether `path` is an existing Zarr store, in format 2 or 3."""
+    return any(Path(path, name).is_file() for name in ("zarr.json", ".zgroup", ".zarray"))
+
+
+def require_folder_for(path: FilePath) -> Path:
+    """`path` with its links followed, once its folder is known to exist."""
+    target = Path(path).resolve()
+    if not target.parent.is_dir():
+        raise InputError(f"Cannot write {path}: there is no folder {target.parent}. Make it first.")
+    return target
+
+
 def is_pipe(path: FilePath) -> bool:
     """Whether `path` is a stream, which can be neither read twice nor replaced."""
     file = Path(path)
@@ -92,22 +109,20 @@ def open_output(path: FilePath) -> Iterator[IO[bytes]]:
     with ExitStack() as stack:
         stream: Any = sys.stdout.buffer
         if str(path) != "-":
-            draft = Path(path) if is_pipe(path) else stack.enter_context(replacing(path))
+            draft = Path(path) if is_pipe(path) else stack.enter_context(_replacing(path))
             stream = stack.enter_context(draft.open("ab" if is_pipe(path) else "wb"))
-        if os.fspath(path).lower().endswith(".gz"):
+        if is_zipped(path):
             stream = stack.enter_context(gzip.GzipFile("", "wb", 2, stream, mtime=0))
         yield stream
         stream.flush()
 
 
 @contextmanager
-def replacing(path: FilePath) -> Iterator[Path]:
+def _replacing(path: FilePath) -> Iterator[Path]:
     """A draft beside `path` that takes its place if all goes well."""
-    target = Path(path).resolve()
+    target = require_folder_for(path)
     if target.is_dir():
         raise InputError(f"{path} is a folder. Name a file to write.")
-    if not target.parent.is_dir():
-        raise InputError(f"Cannot write {path}: there is no folder {target.parent}. Make it first.")
     draft = target.with_name(f".{target.name[:200]}.{os.urandom(4).hex()}.part")
     try:
         draft.touch(exist_ok=False)

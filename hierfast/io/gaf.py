@@ -9,6 +9,7 @@ from datetime import date
 
 import polars as pl
 
+from hierfast._kernels.threads import ahead
 from hierfast.errors import InputError, choices
 from hierfast.io.files import decode
 from hierfast.io.table import Block, Table
@@ -117,7 +118,7 @@ def read_gaf(table: Table, columns: dict[str, int], wanted: Filter) -> Iterator[
     if len(table.head[0]) == 1 or (heading and ":" not in heading):  # a title or a header
         table.skip_header()
     condition = wanted.condition()
-    for block in table.blocks():
+    for block in ahead(table.blocks()):
         rows = _parse(table, block, columns)
         needed = pl.col("protein", "term", "evidence", "date")
         for line in rows.filter(pl.any_horizontal(needed.is_null()))["line"].head(1):

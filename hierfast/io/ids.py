@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import IO
 
 import numpy as np
@@ -108,3 +109,9 @@ def _id_column(header: list[str], rows: list[list[str]]) -> int:
     numbers = [int(row[0]) for row in rows]
     counts_rows = any(numbers == list(range(start, start + len(rows))) for start in (0, 1))
     return int(counts_rows or header[:1] == [""])
+
+
+def id_file(path: FilePath, axis: str) -> Path:
+    """Where the ids of the `axis`, "terms" or "proteins", of a ``.npy`` file are kept."""
+    file = Path(str(path).removesuffix(".gz"))
+    return file.parent / f"{file.stem}.{axis}.txt"

@@ -1,7 +1,7 @@
 """Long tables of scores: ``protein term score`` on each line."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
@@ -117,24 +117,30 @@ def _not_a_score(protein: str, term: str, score: object) -> str:
     )
 
 
-def long_frames(
-    batches: Iterable[Scores], ontology: Ontology | None, names: bool, for_text: bool
-) -> Iterator[pl.DataFrame]:
-    """Each of the sparse `batches` as rows in the order in which they are stored."""
-    terms, labels = None, pl.DataFrame()
-    for batch in batches:
-        if batch.terms is not terms:
-            terms = batch.terms
-            texts = {"term": terms}
-            if names and ontology is not None:
-                places = ontology.locate(terms)
-                for title, column in [("name", ontology.names), ("aspect", ontology.aspects)]:
-                    texts[title] = [column[place] if place >= 0 else "" for place in places]
-            labels = _texts(texts, for_text)
+class LongFrames:
+    """Turns sparse batches into rows, in the order in which they are stored."""
+
+    def __init__(self, ontology: Ontology | None, names: bool, for_text: bool) -> None:
+        self._names_from, self._for_text = ontology if names else None, for_text
+        self._terms: Sequence[str] | None = None
+
+    def of(self, batch: Scores) -> pl.DataFrame:
+        if batch.terms != self._terms:
+            self._terms, self._labels = batch.terms, self._label(batch.terms)
         pairs = batch.values.tocoo(copy=False)
-        frame = labels[pairs.col].insert_column(1, pl.Series("score", pairs.data))
-        proteins = _texts({"protein": batch.proteins}, for_text).to_series()
-        yield frame.insert_column(0, proteins.gather(pairs.row))
+        frame: pl.DataFrame = self._labels[pairs.col].insert_column(
+            1, pl.Series("score", pairs.data)
+        )
+        proteins = _texts({"protein": batch.proteins}, self._for_text).to_series()
+        return frame.insert_column(0, proteins.gather(pairs.row))
+
+    def _label(self, terms: Sequence[str]) -> pl.DataFrame:
+        texts, ontology = {"term": terms}, self._names_from
+        if ontology is not None:
+            places = ontology.locate(terms).tolist()
+            for title, column in [("name", ontology.names), ("aspect", ontology.aspects)]:
+                texts[title] = [column[place] if place >= 0 else "" for place in places]
+        return _texts(texts, self._for_text)
 
 
 def _texts(columns: Mapping[str, Sequence[str]], guarded: bool) -> pl.DataFrame:

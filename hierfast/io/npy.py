@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from io import BytesIO
+from itertools import islice
 from typing import IO, Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from hierfast.io.files import FilePath
 from hierfast.io.ids import read_ids
 from hierfast.labelled import Scores
 
-BATCH_BYTES = 1 << 26
+BATCH_BYTES = 1 << 25
 
 
 @contextmanager
@@ -35,7 +36,7 @@ def _as_text(ids: np.ndarray) -> tuple[str, ...]:
     return tuple(np.char.strip(ids.ravel().astype(str)).tolist())
 
 
-def _numbers(start: int, stop: int) -> tuple[str, ...]:
+def numbered(start: int, stop: int) -> tuple[str, ...]:
     return tuple(map(str, range(start, stop)))
 
 
@@ -45,11 +46,11 @@ def _as_matrix(shape: tuple[int, ...], name: str) -> tuple[int, int]:
     return (shape[0] if len(shape) == 2 else 1), shape[-1]
 
 
-def _require_ids(ids: Sequence[str], expected: int, name: str, axis: str) -> None:
-    if len(ids) != expected:
+def require_ids(n_ids: int, expected: int, name: str, axis: str) -> None:
+    if n_ids != expected:
         raise InputError(
             f"{name} has {expected:,} {'rows' if axis == 'proteins' else 'columns'}, but "
-            f"{len(ids):,} {axis} are named. Give a file of one id for each, with --{axis}."
+            f"{n_ids:,} {axis} are named. Give a file of one id for each, with --{axis}."
         )
 
 
@@ -76,14 +77,9 @@ def read_npz(
             if path is not None and read_ids(path, size) != ids[-1]:
                 raise InputError(f"{name} names its own {axis}, and those given differ. Omit them.")
         else:
-            ids.append(_numbers(0, size) if path is None else read_ids(path, size))
-        _require_ids(ids[-1], size, name, axis)
+            ids.append(numbered(0, size) if path is None else read_ids(path, size))
+        require_ids(len(ids[-1]), size, name, axis)
     return Scores(arrays["scores"].reshape(shape), *ids)
-
-
-def write_npz(stream: IO[bytes], scores: Scores) -> None:
-    proteins, terms = np.array(scores.proteins, str), np.array(scores.terms, str)
-    np.savez(stream, scores=scores.values, proteins=proteins, terms=terms)
 
 
 class NpyReader:
@@ -106,17 +102,26 @@ class NpyReader:
         self.n_proteins, n_terms = _as_matrix(shape, name)
         self._terms = read_ids(terms, n_terms)
         self._proteins = read_ids(proteins, self.n_proteins) if proteins else None
-        _require_ids(self._terms, n_terms, name, "terms")
+        require_ids(len(self._terms), n_terms, name, "terms")
         if self._proteins is not None:
-            _require_ids(self._proteins, self.n_proteins, name, "proteins")
+            require_ids(len(self._proteins), self.n_proteins, name, "proteins")
 
     def __iter__(self) -> Iterator[Scores]:
+        return self.parts(0)
+
+    def parts(self, skipped: int) -> Iterator[Scores]:
+        """The batches after the first `skipped`."""
         n_terms, size = len(self._terms), self._dtype.itemsize
         step = max(1, BATCH_BYTES // max(1, n_terms * size))
         if self._by_column and not self._stream.seekable():
             step = max(1, self.n_proteins)
         origin = self._stream.tell() if self._stream.seekable() else 0
-        for start in range(0, max(1, self.n_proteins), step):
+        if skipped and not self._stream.seekable():
+            yield from islice(self.parts(0), skipped, None)
+            return
+        if skipped:
+            self._stream.seek(origin + skipped * step * n_terms * size)
+        for start in range(skipped * step, max(1, self.n_proteins), step):
             stop = min(start + step, self.n_proteins)
             values = np.empty((stop - start, n_terms), self._dtype, "F" if self._by_column else "C")
             if self._by_column and step < self.n_proteins:
@@ -125,7 +130,7 @@ class NpyReader:
                     self._fill(values[:, column])
             else:
                 self._fill(values.ravel("K"))
-            proteins = self._proteins[start:stop] if self._proteins else _numbers(start, stop)
+            proteins = self._proteins[start:stop] if self._proteins else numbered(start, stop)
             yield Scores(values, proteins, self._terms)
 
     def _fill(self, values: np.ndarray) -> None:

@@ -1,11 +1,8 @@
 """Parquet files, long or wide."""
 
-import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import chain
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 import polars as pl
@@ -50,7 +47,7 @@ class ParquetReader:
             )
         start = 0
         # Each slice costs time for every column, so they are longer than other batches.
-        for frame in self._slices(self._table, max(1, BATCH_BYTES // 2 // len(names))):
+        for frame in self._slices(self._table, max(1, BATCH_BYTES // len(names))):
             numbers = pl.Series(np.arange(start, start + len(frame)))
             proteins = frame.drop_in_place(labels[0]) if labels else numbers
             yield Scores(frame.to_numpy(), proteins.cast(pl.String).to_list(), frame.columns)
@@ -71,21 +68,6 @@ class ParquetReader:
             raise InputError(
                 f"{self._name} is truncated or damaged ({cause}). Copy it again."
             ) from None
-
-
-def write_parquet(stream: IO[bytes], frames: Iterable[pl.DataFrame]) -> None:
-    """Polars cannot append to a file, so several `frames` wait on disk until all are there."""
-    frames = iter(frames)
-    first, second = next(frames), next(frames, None)
-    if second is None:
-        first.write_parquet(stream)
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        parts = []
-        for number, frame in enumerate(chain([first, second], frames)):
-            parts.append(Path(folder, f"{number}.arrow"))
-            frame.write_ipc(parts[-1], compression="lz4")
-        pl.scan_ipc(parts).sink_parquet(stream, row_group_size=max(len(first), 1))
 
 
 def wide_frame(scores: Scores) -> pl.DataFrame:

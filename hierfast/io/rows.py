@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 
 import polars as pl
 
+from hierfast._kernels.threads import ahead
 from hierfast.io.files import decode
 from hierfast.io.table import CAFA_KEYWORD, Block, Table
 
@@ -20,9 +21,12 @@ def read_rows(
     column `rest` takes in all further fields, joined by semicolons. Fields may still
     have blanks around them.
     """
-    for block in table.blocks():
+
+    def parse(block: Block) -> pl.DataFrame:
         frame = _parse_clean(table, block, columns, score, rest)
-        yield _parse_by_line(table, block, columns, rest) if frame is None else frame
+        return _parse_by_line(table, block, columns, rest) if frame is None else frame
+
+    return ahead(map(parse, ahead(table.blocks())))
 
 
 def _parse_clean(

@@ -10,7 +10,8 @@ from typing import IO, TYPE_CHECKING, Literal
 import numpy as np
 
 from hierfast.errors import InputError
-from hierfast.io.files import FilePath, is_pipe, label, open_input
+from hierfast.io.files import FilePath, is_pipe, is_zarr, label, open_input
+from hierfast.io.ids import id_file
 from hierfast.io.npy import NpyReader, read_npz
 from hierfast.io.table import Table
 from hierfast.labelled import Scores
@@ -46,7 +47,7 @@ def read_scores(
     terms: FilePath | Iterable[str] | None = None,
     proteins: FilePath | Iterable[str] | None = None,
 ) -> Scores:
-    """Read a long or wide table, Parquet, ``.npz`` or ``.npy`` file of scores.
+    """Read a long or wide table, Parquet, Zarr, ``.npz`` or ``.npy`` file of scores.
 
     A long table gives sparse `Scores`, and the others dense ones. The content decides
     the format. A file may be gzipped, and ``"-"`` is standard input.
@@ -79,11 +80,6 @@ def stack(batches: list[Scores]) -> Scores:
     return Scores(values, tuple(p for batch in batches for p in batch.proteins), batches[0].terms)
 
 
-def id_file(path: FilePath, axis: str) -> Path:
-    """Where the ids of the `axis`, "terms" or "proteins", of a ``.npy`` file are kept."""
-    return Path(str(path).removesuffix(".gz")).with_suffix(f".{axis}.txt")
-
-
 @contextmanager
 def open_scores(
     path: FilePath,
@@ -91,13 +87,23 @@ def open_scores(
     *,
     terms: FilePath | Iterable[str] | None = None,
     proteins: FilePath | Iterable[str] | None = None,
+    labels: bool = False,
 ) -> Iterator[Source]:
-    """Like `read_scores`, but a batch of proteins at a time."""
+    """Like `read_scores`, but a batch of proteins at a time.
+
+    With `labels`, a long Parquet table needs no scores.
+    """
     name = label(path)
     terms, proteins = (
         ids if ids is None or isinstance(ids, str | PathLike) else as_ids(ids)
         for ids in (terms, proteins)
     )
+    if is_zarr(path):
+        from hierfast.io.zarr import ZarrReader
+
+        store = ZarrReader(path, terms, proteins, ontology.terms if ontology else ())
+        yield Source(store, n_proteins=store.n_proteins)
+        return
     with open_input(path) as stream:
         magic = stream.peek(6)[:6]
         if magic == b"\x93NUMPY":
@@ -116,14 +122,14 @@ def open_scores(
             raise InputError(f"{name} is no .npy file. Leave out --terms and --proteins.")
         else:
             with _open_table(
-                stream, path, ontology, is_parquet=magic.startswith(b"PAR1")
+                stream, path, ontology, is_parquet=magic.startswith(b"PAR1"), labels=labels
             ) as source:
                 yield source
 
 
 @contextmanager
 def _open_table(
-    stream: IO[bytes], path: FilePath, ontology: Ontology | None, is_parquet: bool
+    stream: IO[bytes], path: FilePath, ontology: Ontology | None, is_parquet: bool, labels: bool
 ) -> Iterator[Source]:
     """The formats that need Polars, which the others should not wait for."""
     from hierfast.io import long, pairs, parquet, wide
@@ -133,7 +139,7 @@ def _open_table(
         if is_parquet:
             is_plain = stream.seekable() and not is_pipe(path)
             reader = parquet.ParquetReader(Path(path) if is_plain else stream.read(), name)
-            if not reader.read_long(rows, long.ROLES):
+            if not reader.read_long(rows, long.ROLES[:2] if labels else long.ROLES):
                 yield Source(reader.read_wide(), n_proteins=reader.n_rows)
                 return
         else:
@@ -145,4 +151,5 @@ def _open_table(
                 return
             long.read_long(table, rows)
         yield Source(rows.batches(), "long", rows.n_proteins, rows)
-        rows.report_repeats()
+        if not labels:
+            rows.report_repeats()

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO
 
+import numpy as np
+
 from hierfast.errors import InputError
 from hierfast.io.dialect import Dialect, is_remark
 from hierfast.io.files import decode
@@ -77,7 +79,8 @@ class Table:
     def blocks(self) -> Iterator[Block]:
         data, self._unread = b"".join(self._unread), []
         while data := b"".join([data, self._stream.read(BLOCK_BYTES), self._read_line()]):
-            n_lines = data.count(b"\n") + (not data.endswith(b"\n"))
+            n_lines = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+            n_lines += not data.endswith(b"\n")
             yield Block(data, self._line, n_lines)
             self._line += n_lines
             data = b""

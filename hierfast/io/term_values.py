@@ -1,11 +1,14 @@
 """Tables of one number a term, such as weights or information accretion."""
 
+import re
 from math import isfinite
 
 from hierfast.errors import InputError
 from hierfast.io.dialect import is_number, unguard
 from hierfast.io.files import FilePath, label, open_input
-from hierfast.io.table import Table
+from hierfast.io.table import Block, Table
+
+_PLAIN_ROW = re.compile(r"^(\w[\w:.-]*)\t(-?\d{1,9}(?:\.\d*)?(?:e-\d+)?)\r?$", re.MULTILINE)
 
 
 def read_term_values(path: FilePath) -> dict[str, float]:
@@ -14,7 +17,10 @@ def read_term_values(path: FilePath) -> dict[str, float]:
         table = Table(stream, label(path), least=2)
         if table.head and _is_header(table.head[0]):
             table.skip_header()
-        rows = [row for block in table.blocks() for row in table.rows(block)]
+        blocks = list(table.blocks())
+    if len(blocks) == 1 and (plain := _read_plain(blocks[0])):
+        return plain
+    rows = [row for block in blocks for row in table.rows(block)]
     values: dict[str, float] = {}
     for line, fields in rows:
         term, text, *others = [*fields, "", ""]
@@ -29,6 +35,13 @@ def read_term_values(path: FilePath) -> dict[str, float]:
     if not values:
         raise InputError(f"{table.name} holds no values. Give 'term value' rows.")
     return values
+
+
+def _read_plain(block: Block) -> dict[str, float] | None:
+    """The fast way, for distinct ids that each have a tab and a plain decimal."""
+    rows = _PLAIN_ROW.findall(block.data.decode("ascii", "replace"))
+    values = {term: float(number) for term, number in rows}
+    return values if len(values) == block.n_lines else None
 
 
 def _is_header(fields: list[str]) -> bool:

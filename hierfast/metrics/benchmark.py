@@ -112,6 +112,11 @@ class Benchmark:
         names = self.ontology.aspect_codes[0]
         return {name or "all": code for code, name in enumerate(names) if used[code]}
 
+    @cached_property
+    def terms_to_find(self) -> Places:
+        """The evaluated terms that some protein has still to be given."""
+        return np.flatnonzero((self.to_find.sum(axis=0) > 0) & (self.term_aspects >= 0))
+
     def proteins_of(self, code: int) -> Places:
         """The rows of `truth` that belong to an aspect."""
         return np.flatnonzero(self.true_weights[:, code, 0] >= 0)

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from hierfast._kernels.threads import count_threads, spread
 from hierfast.errors import InputError, examples
 from hierfast.labelled import Places, Scores
 from hierfast.metrics.benchmark import Benchmark
+from hierfast.metrics.bins import count_bins
 
 Floats = NDArray[np.float64]
 
@@ -55,25 +58,61 @@ class Groups:
         return cls(of_protein, count)
 
 
+@dataclass(frozen=True)
+class Counts:
+    """What some proteins add to an evaluation. Counts add up, in any order."""
+
+    changes: Floats
+    """Group x aspect x threshold x (plain, weighted) x the first five of `Sum`."""
+    rows: list[Places]
+    """The rows of the truth that had predictions."""
+    some_ids: tuple[str, ...]
+    bins: Any = 0
+    """What `count_bins` gives, if that was asked for."""
+
+    def __add__(self, other: "Counts") -> "Counts":
+        ids = (self.some_ids + other.some_ids)[:4]
+        return Counts(
+            self.changes + other.changes, self.rows + other.rows, ids, self.bins + other.bins
+        )
+
+
+def count_batch(
+    benchmark: Benchmark, groups: Groups, batch: Scores, binned: bool = False
+) -> Counts:
+    thresholds, n_aspects = benchmark.settings.thresholds, benchmark.true_weights.shape[1]
+    changes = np.zeros((groups.count, n_aspects, len(thresholds), 2, Sum.PROTEINS))
+    # Thresholds are rounded as the scores were, so that a score of 0.07 passes 0.07.
+    rounded = thresholds.astype(batch.values.dtype if batch.values.dtype.kind == "f" else float)
+    seen = []
+    bins: Any = 0
+    for rows, predictions in benchmark.prepare(batch, floor=0 if binned else float(rounded[0])):
+        seen.append(rows)
+        _add_changes(changes, benchmark, groups, rows, predictions, rounded)
+        bins += count_bins(benchmark, rows, predictions) if binned else 0
+    return Counts(changes, seen, tuple(batch.proteins[:4]), bins)
+
+
 def count_sums(benchmark: Benchmark, batches: Iterable[Scores], groups: Groups) -> Floats:
+    """`to_sums` for all of `batches`."""
+    return to_sums(
+        benchmark, groups, reduce(add, (count_batch(benchmark, groups, it) for it in batches))
+    )
+
+
+def to_sums(benchmark: Benchmark, groups: Groups, counts: Counts) -> Floats:
     """An array of group x aspect x threshold x (plain, weighted) x `Sum`."""
-    thresholds, true_weights = benchmark.settings.thresholds, benchmark.true_weights
-    changes = np.zeros((groups.count, true_weights.shape[1], len(thresholds), 2, Sum.PROTEINS))
-    times_seen = np.zeros(len(true_weights), np.int64)
-    some_ids: list[str] = []
-    for batch in batches:
-        some_ids += batch.proteins[: max(0, 4 - len(some_ids))]
-        # Thresholds are rounded as the scores were, so that a score of 0.07 passes 0.07.
-        rounded = thresholds.astype(batch.values.dtype if batch.values.dtype.kind == "f" else float)
-        for rows, predictions in benchmark.prepare(batch, floor=float(rounded[0])):
-            np.add.at(times_seen, rows, 1)
-            _add_changes(changes, benchmark, groups, rows, predictions, rounded)
-    proteins = benchmark.truth.proteins
-    if not times_seen.any():
+    proteins, changes, true_weights = (
+        benchmark.truth.proteins,
+        counts.changes,
+        benchmark.true_weights,
+    )
+    if not counts.rows:
         raise InputError(
-            f"The predictions ({examples(some_ids) or 'none'}) and the truth "
+            f"The predictions ({examples(counts.some_ids) or 'none'}) and the truth "
             f"({examples(proteins)}) share no protein. Use the same ids in both."
         )
+    times_seen = np.bincount(np.concatenate(counts.rows))
     if times_seen.max() > 1:
         raise InputError(
             f"Protein {proteins[int(times_seen.argmax())]} has two rows of scores. Keep one."

@@ -40,7 +40,11 @@ class Report:
     metrics : list of str
         The metrics that can be asked for; those weighted by IA end in ``_w``.
     settings : Settings
+    binned : polars.DataFrame or None
+        If asked for, each term's AUROC and average precision from 256 bins of scores.
     """
+
+    binned: pl.DataFrame | None = None
 
     def __init__(
         self,

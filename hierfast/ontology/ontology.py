@@ -178,6 +178,11 @@ class Ontology:
         return _take(self.terms, self.child_csr.reachable(self.index(term)))
 
     @property
+    def known_ids(self) -> tuple[str, ...]:
+        """Every id that can be looked up: the terms, then the alternative and replaced ids."""
+        return tuple(self._index)
+
+    @property
     def roots(self) -> tuple[str, ...]:
         """The terms without parents."""
         return _take(self.terms, np.flatnonzero(self.depths == 0))

@@ -1,0 +1,207 @@
+"""Reconcile from file to file, in flat memory, so that a killed run can go on."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, fields
+from itertools import islice
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+import hierfast as hf
+from hierfast.api.fingerprint import fingerprint
+from hierfast.api.pipeline import Pipeline
+from hierfast.api.tally import Tally
+from hierfast.errors import InputError, examples
+from hierfast.io.files import FilePath, is_pipe, suffix
+from hierfast.io.ids import id_file
+from hierfast.io.sinks import MATRIX_FORMATS, open_sink
+from hierfast.io.sources import Layout, Source, open_scores
+from hierfast.io.workspace import Workspace
+from hierfast.labelled import Scores
+from hierfast.methods import Method, get_method
+from hierfast.methods.dense import result_dtype
+from hierfast.ontology import Ontology
+from hierfast.ontology.plan import plan_for
+from hierfast.scale.workers import in_order
+
+logger = logging.getLogger(__name__)
+
+Progress = Callable[[int, int | None], object]
+
+
+def reconcile_file(
+    scores: FilePath | Sequence[FilePath],
+    output: FilePath,
+    ontology: Ontology,
+    method: str | Method = "isotonic",
+    *,
+    resume: bool = False,
+    client: Any = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Tally:
+    """Reconcile a file of any size into another, a batch of proteins at a time.
+
+    The output appears whole or not at all. If the same call was cut short before, it
+    goes on from where that stopped; if anything has changed since, it starts over.
+
+    Parameters
+    ----------
+    scores : path, or a list of them to `average` first
+    output : path
+    ontology : Ontology
+    method : str or Method
+    resume : bool
+        Raise an error rather than start over.
+    client : distributed.Client, optional
+        A cluster to compute on. From Zarr to Zarr its workers also read and write.
+    progress : callable, optional
+        Gets the number of proteins done, and their total if that is known.
+    **options
+        The method's parameters; ``absent`` and ``n_jobs`` as in `reconcile`; ``terms``
+        and ``proteins`` as in `read_scores`; ``layout`` and ``names`` as in
+        `write_scores`; the options of `select`; ``normalise`` ("max" or "quantile");
+        ``forbidden`` (`Annotations`) and ``forbidden_terms``; ``slim`` (term ids); ``cafa``.
+    """
+    return Transfer.of(scores, output, ontology, method, **options).run(resume, client, progress)
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """One run from files to a file."""
+
+    paths: Sequence[FilePath]
+    output: FilePath
+    pipeline: Pipeline = field(repr=False)
+    terms: Any = None
+    proteins: Any = None
+    normalise: Literal["max", "quantile"] | None = None
+    layout: Layout | None = None
+    names: bool = False
+
+    @classmethod
+    def of(
+        cls, scores: Any, output: FilePath, ontology: Ontology, method: str | Method, **options: Any
+    ) -> "Transfer":
+        own, stages = (
+            {it.name: options.pop(it.name) for it in fields(kind) if it.name in options}
+            for kind in (cls, Pipeline)
+        )
+        paths = [scores] if isinstance(scores, str | PathLike) else list(scores)
+        return cls(
+            paths, output, Pipeline(ontology, get_method(method, **options), **stages), **own
+        )
+
+    def fingerprints(self) -> dict[str, str] | None:
+        """What must be the same for one run to finish another; None if there is a pipe."""
+        ids = [it for it in (self.terms, self.proteins) if isinstance(it, str | PathLike)]
+        if any(map(is_pipe, [*self.paths, *ids, self.output])):
+            return None
+        beside = [id_file(path, axis) for path in self.paths for axis in ("terms", "proteins")]
+        stages = vars(self.pipeline) | dict.fromkeys(["ontology", "method", "n_jobs", "restricted"])
+        return {
+            "input": fingerprint(
+                *map(Path, [*self.paths, *ids, *beside]), self.terms, self.proteins
+            ),
+            "ontology": fingerprint(self.pipeline.ontology),
+            "method": fingerprint(self.pipeline.method),
+            "options": fingerprint(sorted(stages.items()), self.normalise, self.layout, self.names),
+            "version of hierfast": hf.__version__,
+        }
+
+    def run(
+        self, resume: bool = False, client: Any = None, progress: Progress | None = None
+    ) -> Tally:
+        pipeline, fingerprints = self.pipeline, self.fingerprints()
+        if resume and fingerprints is None:
+            raise InputError("A run on a pipe cannot be resumed. Use files, or leave out --resume.")
+        with (
+            Workspace(self.output, fingerprints, insist=resume) as workspace,
+            self._open() as source,
+        ):
+            state = workspace.state
+            tally = Tally(**state.get("tally", {}))
+            if n_done := state.setdefault("batches", 0):
+                logger.warning(
+                    "Resuming %s after %s proteins.", self.output, f"{tally.n_proteins:,}"
+                )
+            sink: Any = self._sink(workspace, source)
+            tasks = self._tasks(source, n_done, sink, on_cluster=client is not None)
+            for result, counted in in_order(_process, pipeline, tasks, client):
+                # Recorded before a batch and not after, so a resumed run has one to write.
+                if state["batches"]:
+                    workspace.checkpoint()
+                if result is None:
+                    sink.advance(counted.n_proteins)
+                else:
+                    sink.write(result)
+                tally += counted
+                state.update(batches=state["batches"] + 1, tally=asdict(tally))
+                if progress:
+                    progress(tally.n_proteins, source.n_proteins)
+            if pipeline.restricted and not tally.n_restricted:
+                raise InputError(
+                    "The scores have none of the proteins that terms are forbidden to "
+                    f"({examples(sorted(pipeline.restricted))}). Use the same ids in both."
+                )
+            sink.close()
+        return tally
+
+    @contextmanager
+    def _open(self) -> Iterator[Source]:
+        """One file is streamed; normalising and averaging need all the scores at once."""
+        ontology, ids = self.pipeline.ontology, {"terms": self.terms, "proteins": self.proteins}
+        if len(self.paths) == 1 and not self.normalise:
+            with open_scores(self.paths[0], ontology, **ids) as source:
+                yield source
+            return
+        parts = [hf.read_scores(path, ontology, **ids) for path in self.paths]
+        if self.normalise:
+            parts = [hf.normalise(part, ontology, self.normalise) for part in parts]
+        yield Source.of(parts[0] if len(parts) == 1 else hf.average(parts, ontology))
+
+    def _sink(self, workspace: Workspace, source: Source) -> object:
+        pipeline, layout = self.pipeline, self.layout
+        if pipeline.selects and suffix(self.output) not in MATRIX_FORMATS:
+            layout = layout or "long"
+        content: Any = "cafa" if pipeline.cafa else "scores"
+        return open_sink(
+            workspace, source, pipeline.ontology, layout, content, self.names, pipeline.n_jobs
+        )
+
+    def _tasks(self, source: Source, n_done: int, sink: Any, on_cluster: bool) -> Iterable["_Task"]:
+        """Each batch that is left, and where its worker may put the result by itself."""
+        batches: Any = source.batches
+        left = batches.parts(n_done) if hasattr(batches, "parts") else islice(batches, n_done, None)
+        for batch in left:
+            if on_cluster and source.layout == "wide":
+                plan_for(self.pipeline.ontology, batch.terms)  # reports the columns here, once
+            if isinstance(batch, Scores):
+                yield _Task(batch)
+            elif not on_cluster:
+                yield _Task(batch.load())
+            elif hasattr(sink, "reserve") and self.pipeline.slim is None:
+                yield _Task(
+                    batch,
+                    sink.reserve(batch.proteins, batch.terms, result_dtype(batch.array.dtype)),
+                )
+            else:
+                yield _Task(batch)
+
+
+@dataclass(frozen=True)
+class _Task:
+    batch: Any
+    slot: Any = None
+
+
+def _process(pipeline: Pipeline, task: _Task) -> tuple[Scores | None, Tally]:
+    result, tally = pipeline.apply(
+        task.batch if isinstance(task.batch, Scores) else task.batch.load()
+    )
+    if task.slot is None:
+        return result, tally
+    task.slot.fill(result.values)
+    return None, tally

@@ -1,0 +1,1 @@
+"""Spreads batches of proteins over threads or a Dask cluster. Dask only schedules."""

@@ -1,0 +1,89 @@
+"""Runs one function on a stream of batches, here or on a Dask cluster."""
+
+import logging
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, TypeVar
+
+from hierfast._kernels.threads import ahead
+from hierfast.errors import InputError, MissingExtraError
+
+Shared = TypeVar("Shared")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def in_order(
+    function: Callable[[Shared, Item], Result],
+    shared: Shared,
+    items: Iterable[Item],
+    client: Any = None,
+) -> Iterator[Result]:
+    """``function(shared, item)`` for each item, with only a few under way at any time.
+
+    Making the items, computing and consuming the results all overlap. On the cluster
+    of a Dask `client`, `shared` travels to each worker once.
+    """
+    if client is None:
+        return ahead(function(shared, item) for item in ahead(items))
+    return _on_cluster(function, shared, ahead(items), client)
+
+
+def _on_cluster(function: Any, shared: Any, items: Iterable[Any], client: Any) -> Iterator[Any]:
+    from concurrent.futures import CancelledError
+
+    from distributed import KilledWorker
+
+    # Scattered data dies with its worker, but a task's result can be made again.
+    once = client.submit(_Parcel(shared), pure=False)
+    running: deque[Any] = deque()
+    try:
+        for item in items:
+            running.append(client.submit(_unpacked, function, once, _Parcel(item), pure=False))
+            while len(running) > 2 * sum(client.nthreads().values()) + 1:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    except (KilledWorker, CancelledError) as error:
+        raise ConnectionError(f"The cluster failed: {error}") from None
+
+
+class _Parcel:
+    """Keeps Dask from searching a large value for keys."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __call__(self) -> Any:
+        return self.value
+
+
+def _unpacked(function: Any, shared: Any, item: _Parcel) -> Any:
+    return function(shared, item.value)
+
+
+@contextmanager
+def connect(scheduler: str | None, n_workers: int | None) -> Iterator[Any]:
+    """A client of the `scheduler`, or of a new local cluster; None if neither is asked for."""
+    if scheduler is None and n_workers is None:
+        yield None
+        return
+    if scheduler is not None and n_workers is not None:
+        raise InputError("Give --scheduler for a cluster that exists, or --workers, but not both.")
+    try:
+        import distributed
+    except ImportError:
+        raise MissingExtraError("Clusters", "scale") from None
+    dask: Any = distributed
+    with ExitStack() as stack:
+        if scheduler is None:
+            local = dask.LocalCluster(
+                n_workers=n_workers,
+                threads_per_worker=1,
+                host="127.0.0.1",
+                dashboard_address=None,
+                silence_logs=logging.ERROR,
+            )
+            scheduler = stack.enter_context(local)
+        yield stack.enter_context(dask.Client(scheduler, set_as_default=False))

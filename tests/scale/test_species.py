@@ -1,0 +1,81 @@
+import json
+
+import pytest
+from click.testing import CliRunner
+
+import hierfast as hf
+from hierfast.cli import main
+
+TOY = hf.Ontology.from_edges([("GO:1", "GO:2"), ("GO:2", "GO:3"), ("GO:1", "GO:4")])
+NAMES = ["team_9606.tsv", "team_10090.tsv"]
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = [("H", "GO:3", 9606), ("M", "GO:4", 10090)]
+    texts = {
+        "toy.tsv": "".join(f"{parent}\t{child}\n" for parent, child in TOY.edges),
+        "in/team_9606.tsv": "H\tGO:3\t0.9\nH\tGO:4\t0.2\n",
+        "in/team_10090.tsv": "M\tGO:3\t0.8\nM\tGO:4\t0.3\n",
+        "manifest.csv": "taxon,file\n9606,in/team_9606.tsv\ntaxon:10090,in/team_10090.tsv\n",
+        "never.tsv": "taxon\tterm\nNCBITaxon:10090\tGO:2\n606\tGO:4\n",
+        "truth/team_9606.txt": "H\tGO:3\n",
+        "truth/team_10090.txt": "M\tGO:4\n",
+        "truth.gaf": "".join(
+            f"DB\t{protein}\tx\t\t{term}\tref\tIDA\t\tP\t\t\tprotein\ttaxon:{taxon}\t20200101\tDB\n"
+            for protein, term, taxon in rows
+        ),
+    }
+    for name, text in texts.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+
+
+def run(command):
+    result = CliRunner().invoke(main, command.split())
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+@pytest.mark.parametrize("listing", ["in", "manifest.csv --manifest"])
+def test_each_species_has_its_own_forbidden_terms(tmp_path, listing):
+    run(f"reconcile toy.tsv {listing} -o out --constraints never.tsv")
+    human, mouse = ((tmp_path / "out" / name).read_text() for name in NAMES)
+    assert human == "H\tGO:1\t0.9\nH\tGO:2\t0.9\nH\tGO:3\t0.9\nH\tGO:4\t0.2\n"
+    assert mouse == "M\tGO:1\t0.3\nM\tGO:4\t0.3\n"
+    assert len(list((tmp_path / "out").iterdir())) == 2
+
+
+@pytest.mark.parametrize("inputs", ["in truth", "manifest.csv truth.gaf"])
+def test_metrics_by_species(inputs):
+    found = json.loads(run(f"evaluate toy.tsv {inputs} --by-species --json"))
+    scores = {name: report["score"] for name, report in found.items()}
+    assert scores == pytest.approx({"team_9606": 1, "team_10090": 2 / 3})
+
+
+def test_finished_species_are_not_done_again(tmp_path):
+    calls = []
+
+    def stop_at_the_second(*_):
+        calls.append(None)
+        if len(calls) == 2:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        hf.reconcile_species("in", "out", TOY, progress=stop_at_the_second)
+    tallies = hf.reconcile_species("in", "out", TOY, progress=stop_at_the_second)
+    assert len(calls) == 3
+    assert [tally.n_proteins for tally in tallies.values()] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("folder", "constraints", "message"),
+    [
+        ("in", None, "would replace the scores"),
+        ("out", {7227: ["GO:2"]}, "No file is of a constrained"),
+    ],
+)
+def test_refusals(folder, constraints, message):
+    with pytest.raises(hf.InputError, match=message):
+        hf.reconcile_species("in", folder, TOY, constraints=constraints)
