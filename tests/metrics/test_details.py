@@ -1,0 +1,77 @@
+"""Results by term, level and aspect, and the hierarchical measures."""
+
+import numpy as np
+import pytest
+from sklearn.metrics import average_precision_score, f1_score, roc_auc_score
+
+import hierfast as hf
+from tests.graphs import SMALL
+from tests.metrics.samples import TWO, WIDE, labels, noisy, table
+
+
+@pytest.mark.parametrize("partial", [False, True])
+def test_terms_are_judged_on_their_aspects_proteins_without_known_pairs(rng, partial):
+    truth, known = labels(80), labels(80, 0.03, seed=5) & partial
+    scores = noisy(truth) * (rng.random(truth.shape) < 0.5)
+    scores[:9] = 0
+    ids = [f"P{k}" for k in range(80)]
+    report = hf.evaluate(
+        hf.Scores(scores, ids, WIDE.terms).align(ids[:8:-1]),
+        hf.Annotations(truth, ids, WIDE.terms),
+        WIDE,
+        known=hf.Annotations(known, ids, WIDE.terms) if partial else None,
+        roots=False,
+    )
+    closed, terms = hf.propagate(scores, WIDE), report.per_term(0.6)
+    assert len(terms) == len(WIDE) - 2
+    for aspect in report.per_aspect(0.6).to_dicts():
+        in_aspect = np.array(WIDE.aspects) == aspect["aspect"]
+        counted = in_aspect & (WIDE.depths > 0)
+        pairs = truth[:, counted].any(axis=1)[:, None] if partial else truth[:, in_aspect]
+        pairs = pairs.any(axis=1)[:, None] & counted & ~known
+        rows = terms.filter(terms["positives"] > 0, aspect=aspect["aspect"])
+        for row in rows.to_dicts():
+            k = WIDE.index(row["term"])
+            true, given = truth[pairs[:, k], k], closed[pairs[:, k], k]
+            assert row["f"] == pytest.approx(f1_score(true, given >= 0.6))
+            assert row["auroc"] == pytest.approx(roc_auc_score(true, given))
+            assert row["average_precision"] == pytest.approx(average_precision_score(true, given))
+        assert aspect["auroc"] == pytest.approx(rows["auroc"].mean())
+        assert aspect["micro_auroc"] == pytest.approx(roc_auc_score(truth[pairs], closed[pairs]))
+
+
+def test_levels_average_the_terms_that_have_positives():
+    # b is found for one of its two proteins, c for its only one; d is never true.
+    report = hf.evaluate(table("P d 0.9, Q c 0.9"), {"P": ["b"], "Q": ["b", "c"]}, TWO)
+    found = report.per_level().select("depth", "terms", "precision", "recall", "f").to_numpy()
+    np.testing.assert_allclose(found, [[0, 1, 1, 1, 1], [1, 2, 1, 3 / 4, (2 / 3 + 1) / 2]])
+
+
+def harmonic(precision, recall):
+    return 2 * precision * recall / (precision + recall)
+
+
+def test_hierarchical_measures_on_a_tree():
+    # P: predicted leaves b (path a b) and c (a c); true leaf d (a b d). Q has no prediction.
+    report = hf.evaluate(table("P b 0.9, P c 0.5, P d 0.4"), {"P": ["d"], "Q": ["c"]}, TWO)
+    leaf, sets = ((1 + 1 / 2) / 2 / 2, 2 / 3 / 2), (2 / 3 / 2, 2 / 3 / 2)
+    assert report.hierarchical().drop("aspect").row(0, named=True) == pytest.approx(
+        {
+            **{"hp_leaf": leaf[0], "hr_leaf": leaf[1], "hf_leaf": harmonic(*leaf)},
+            **{"hp_set": sets[0], "hr_set": sets[1], "hf_set": harmonic(*sets)},
+            # P errs at c and d, which cost 1/2 each. Q errs at a, which hides its error at c.
+            "h_loss": (2 + 1) / 2,
+            "h_loss_normalised": (1 / 2 + 1 / 2 + 1) / 2,
+        }
+    )
+
+
+def test_hierarchical_measures_on_a_diamond():
+    # d lies below b and c. Predicting b finds half of d's paths, and the miss at c hides d.
+    found = hf.evaluate(table("P b 0.9"), {"P": ["d"]}, SMALL["diamond"]).hierarchical()
+    assert found.select("hp_leaf", "hr_leaf", "h_loss", "h_loss_normalised").row(0) == (
+        1,
+        0.5,
+        1,
+        0.5,
+    )
