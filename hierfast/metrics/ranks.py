@@ -53,7 +53,8 @@ def rank_terms(
     Parameters
     ----------
     truth, scores : arrays or sparse arrays of shape (n_proteins, n_terms)
-        Taken as they are; `Report.per_term` propagates them first.
+        Taken as they are, by position; `Report.per_term` propagates them first.
+        Labels above 0 are positives.
     average : {None, "macro", "micro"}
         None gives arrays with a value for each term, "macro" their means over the terms
         for which they are defined, and "micro" ranks all pairs together.
@@ -71,11 +72,15 @@ def rank_terms(
     truth, scores = (m if _is_sparse(m) else np.asarray(m) for m in (truth, scores))
     if truth.shape != scores.shape or scores.ndim != 2:
         raise InputError(f"Give two matrices of one shape, not {truth.shape} and {scores.shape}.")
-    scores = csc_array(scores) if _is_sparse(scores) else scores
+    if _is_sparse(scores):
+        scores = csc_array(scores)
+        if not scores.has_canonical_format:
+            scores = scores.copy()
+            scores.sum_duplicates()  # what SciPy takes repeated entries to mean
     stored = scores.data if _is_sparse(scores) else scores
     if stored.size and np.isnan(stored.min()):
         raise InputError("The scores hold NaN. Fill in missing scores first.")
-    labels = csc_array(truth != 0).tocoo()
+    labels = csc_array(truth > 0).tocoo()
     positives = _at(scores, labels.row, labels.col)
     n_cases = np.broadcast_to(scores.shape[0] - n_left_out, scores.shape[1]).tolist()
     if average == "micro":
