@@ -1,18 +1,22 @@
 """Turns the user's truth, weights and lists of terms into a `Benchmark`."""
 
+import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
-from hierfast.api.arrays import is_frame, is_instance
+from hierfast.api.arrays import SCORE_ROLES, is_frame, is_instance, unwrap
 from hierfast.api.labelled import Given, as_annotations
 from hierfast.api.propagate import propagate, slim_terms
-from hierfast.errors import InputError
+from hierfast.errors import InputError, examples
 from hierfast.io.annotations import read_annotations
+from hierfast.io.ids import read_ids
 from hierfast.io.term_values import read_term_values
 from hierfast.labelled import Annotations, Labelled, places_of
 from hierfast.metrics.benchmark import Benchmark
@@ -20,6 +24,8 @@ from hierfast.metrics.settings import Settings
 from hierfast.ontology import Ontology
 from hierfast.ontology.matching import report_matches
 from hierfast.ontology.plan import as_ids
+
+logger = logging.getLogger(__name__)
 
 
 def is_path(value: object) -> bool:
@@ -41,11 +47,20 @@ def make_benchmark(
     labels = closed_labels(truth, ontology, beside, n_jobs)
     places_of((), labels.proteins)  # refuses a repeated id
     if known is not None:
-        known = closed_labels(known, ontology, beside, n_jobs).align(labels.proteins).values
+        known = closed_labels(known, ontology, beside, n_jobs)
+        if known.proteins and set(known.proteins).isdisjoint(labels.proteins):
+            logger.warning(
+                "The known terms change nothing: their proteins (%s) are not in the truth.",
+                examples(known.proteins),
+            )
+        known = known.align(labels.proteins).values
     of_interest = None
     if terms_of_interest is not None:
+        wanted: Any = terms_of_interest
+        if is_path(wanted) and wanted not in ontology.slims and Path(wanted).is_file():
+            wanted = read_ids(wanted)
         of_interest = np.zeros(len(ontology), bool)
-        of_interest[ontology.locate(slim_terms(ontology, terms_of_interest))] = True
+        of_interest[ontology.locate(slim_terms(ontology, wanted))] = True
     weights = None if ia is None else _weights(ia, ontology, beside)
     return Benchmark(ontology, labels, settings, known, of_interest, weights, n_jobs)
 
@@ -56,45 +71,86 @@ def closed_labels(
     """A file, table or matrix of annotations, closed upwards over ``ontology.terms``."""
     if is_path(data):
         data = read_annotations(data, ontology)
-    if isinstance(data, Labelled | dict) or is_frame(data) or beside is None:
-        labels = as_annotations(data, ontology)
-        numbered = is_instance(getattr(data, "index", None), "pandas", "RangeIndex")
-        by_position = (
-            numbered and len(labels.proteins) == len(data) and labels.proteins[:1] == ("0",)
-        )
-    else:
-        columns = beside.scores.terms
-        labels = as_annotations(
-            data, ontology, columns if np.shape(data)[-1:] == (len(columns),) else None
-        )
-        by_position = True
-    if beside is not None and by_position:
-        if len(labels.proteins) != len(beside.scores.proteins):
-            raise InputError(
-                f"The scores have {len(beside.scores.proteins):,} rows and the labels "
-                f"{len(labels.proteins):,}. Without protein ids, rows must match one to one."
-            )
-        labels = replace(labels, proteins=beside.scores.proteins)
-    elif beside is not None and not beside.named and labels.proteins != beside.scores.proteins:
-        raise InputError(
-            "The labels name their proteins but the scores do not. "
-            "Name them with hierfast.Scores(values, proteins, terms), or with --proteins."
-        )
+    elif hasattr(data, "tocsr"):
+        data = data.tocsr()  # the DOK format would pass for a dict
+    elif isinstance(data, Mapping):
+        data = {protein: _held(terms) for protein, terms in data.items()}
+    labels = as_annotations(data, ontology) if beside is None else _matched(data, ontology, beside)
     closed: Annotations = propagate(labels, ontology, n_jobs=n_jobs)
     return closed
+
+
+def _held(terms: Any) -> Any:
+    """A protein's terms, which may come with a label each."""
+    return [term for term in terms if terms[term] > 0] if isinstance(terms, Mapping) else terms
+
+
+def _matched(data: Any, ontology: Ontology, beside: Given) -> Annotations:
+    """Ids decide where both sides have them, and position where the labels have none."""
+    proteins = beside.scores.proteins
+    if isinstance(data, Labelled | dict):
+        labels, has_ids = as_annotations(data, ontology), True
+    else:
+        matrix = unwrap(data, ontology, SCORE_ROLES[:2])
+        columns = None if matrix.terms is not None else _columns(beside, matrix.values.shape[1])
+        if matrix.table is None:
+            labels = as_annotations(data, ontology, columns)
+        else:
+            labels = as_annotations(matrix.table, ontology)
+        has_ids = _are_ids(matrix.proteins)
+        if matrix.proteins is not None and not has_ids and _are_ids(beside._unwrapped.proteins):
+            # Shuffled or filtered rows of a pandas frame keep their numbers, which are ids then.
+            has_ids = set(proteins) <= set(labels.proteins)
+    if has_ids:
+        if not _are_ids(beside._unwrapped.proteins) and labels.proteins != proteins:
+            raise InputError(
+                "The labels name their proteins but the scores do not. "
+                "Name them with hierfast.Scores(values, proteins, terms), or with --proteins."
+            )
+        return labels
+    if _is_long_frame(beside):
+        raise InputError(
+            "The scores are a long table, so the labels cannot match its rows by position. "
+            "Name them with hierfast.Annotations(values, proteins, terms)."
+        )
+    if len(labels.proteins) != len(proteins):
+        raise InputError(
+            f"The scores have {len(proteins):,} rows and the labels {len(labels.proteins):,}. "
+            "Without protein ids, rows must match one to one."
+        )
+    return replace(labels, proteins=proteins)
+
+
+def _are_ids(rows: Any) -> bool:
+    """pandas' default index holds no ids. Any other range does: it may store ids as one."""
+    is_range = is_instance(rows, "pandas", "RangeIndex")
+    return rows is not None and not (is_range and (rows.start, rows.step) == (0, 1))
+
+
+def _is_long_frame(given: Given) -> bool:
+    scores = given.scores
+    return scores.is_sparse and is_frame(
+        given.like(replace(scores, values=csr_array(scores.values.shape)))
+    )
+
+
+def _columns(beside: Given | None, width: int) -> Sequence[str] | None:
+    """The scores' columns as the user gave them, if there are `width` of them."""
+    if beside is None:
+        return None
+    columns = (beside._unwrapped.table or beside.scores).terms
+    return columns if len(columns) == width else None
 
 
 def _weights(ia: Any, ontology: Ontology, beside: Given | None) -> NDArray[np.float64]:
     """Terms without a value weigh 0."""
     given: Any = read_term_values(ia) if is_path(ia) else ia
+    if is_frame(given) and given.shape[1] == 2:
+        given = dict(zip(*(given[name] for name in given.columns), strict=True))
     if hasattr(given, "items"):
         ids, values = as_ids(term for term, _ in given.items()), [it for _, it in given.items()]
     else:
-        fits_columns = beside is not None and len(given) == len(beside.scores.terms)
-        ids, values = (
-            tuple(beside.scores.terms) if beside and fits_columns else ontology.terms,
-            given,
-        )
+        ids, values = tuple(_columns(beside, np.size(given)) or ontology.terms), given
     amounts = np.asarray(values, float)
     if amounts.shape != (len(ids),) or not (np.isfinite(amounts) & (amounts >= 0)).all():
         raise InputError("ia needs one number from 0 up for each term: a mapping by id, or a file.")

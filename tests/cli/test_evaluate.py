@@ -1,0 +1,64 @@
+import json
+
+import polars as pl
+import pytest
+
+from tests.io.samples import run
+
+FILES = {
+    "truth": "P1 G:4\nP2 G:3\n",
+    "good": "P1 G:4 0.8\nP1 G:3 0.3\nP2 G:3 0.6\n",
+    "ia": "G:1 0\nG:2 1\nG:3 1\nG:4 2\n",
+}
+
+
+def result(folder, name):
+    return pl.read_csv(folder / f"results/evaluation_{name}.tsv", separator="\t")
+
+
+def test_summary_and_best_files(tmp_path):
+    done = run(tmp_path, "evaluate good truth -ia ia", **FILES)
+    assert done.stdout.endswith("Mean Fmax: 1.0000\n")
+    curves = result(tmp_path, "all")
+    for metric in ["f", "s", "f_micro", "f_w", "s_w", "f_micro_w"]:
+        best = result(tmp_path, f"best_{metric}")
+        assert best.rows() == [(*curves.filter(tau=0.31).row(0), 1)]
+
+
+def test_a_folder_as_json(tmp_path):
+    (tmp_path / "runs/old").mkdir(parents=True)
+    files = {"runs/a": FILES["good"], "runs/old/b": "P1 G:4 0.5\n", "runs/.hidden": "?", **FILES}
+    done = run(tmp_path, "evaluate runs truth --json --bootstrap 50", **files)
+    reports = json.loads(done.stdout)
+    assert {name: it["score"] for name, it in reports.items()} == {"a": 1, "old_b": 2 / 3}
+    assert result(tmp_path, "best_f")["filename"].to_list() == ["a", "old_b"]
+    assert result(tmp_path, "intervals").filter(filename="old_b", metric="f")["low"][0] == 0
+
+
+def test_flags_override_a_preset(tmp_path):
+    done = run(tmp_path, "evaluate good truth --preset lafa --ia ia --step 0.1 --json", **FILES)
+    settings = json.loads(done.stdout)["good"]["settings"]
+    assert [settings[name] for name in ("metric", "roots", "step")] == ["f_micro_w", False, 0.1]
+
+
+def test_details_and_plots(tmp_path):
+    run(tmp_path, "evaluate good truth --details --threshold 0.7 --plots", **FILES)
+    assert result(tmp_path, "per_term")["recall"].to_list() == [0.5, 1, 0, 1]
+    assert result(tmp_path, "hierarchical")["h_loss"].to_list() == [0.5]
+    assert len(list(tmp_path.glob("results/*.png"))) == 3
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("Q1 G:4 0.5\n", "share no protein"),
+        ("P1 HP:1 0.5\n", "right ontology"),
+        ("P1 G:4 7\n", "0 to 1"),
+    ],
+)
+def test_refusals_name_the_file_and_write_nothing(tmp_path, text, message):
+    done = run(tmp_path, "evaluate wrong truth", wrong=text, **FILES)
+    assert done.exit_code == 2
+    assert message in done.stderr
+    assert "wrong" in done.stderr
+    assert not (tmp_path / "results").exists()
