@@ -15,9 +15,10 @@ from hierfast.ontology import Ontology
 if TYPE_CHECKING:
     from hierfast.api.combine import average, normalise
     from hierfast.api.compare import compare
-    from hierfast.api.evaluate import evaluate, scorer
+    from hierfast.api.evaluate import evaluate
     from hierfast.api.frequencies import information_accretion, naive_scores
     from hierfast.api.propagate import propagate, to_slim
+    from hierfast.api.scorer import scorer
     from hierfast.api.select import forbid, select
     from hierfast.api.submission import write_cafa
     from hierfast.io.annotations import read_annotations, write_annotations
@@ -61,7 +62,7 @@ __all__ = [
 _DEFERRED = {
     "evaluate": "api.evaluate",
     "compare": "api.compare",
-    "scorer": "api.evaluate",
+    "scorer": "api.scorer",
     "information_accretion": "api.frequencies",
     "naive_scores": "api.frequencies",
     "average": "api.combine",

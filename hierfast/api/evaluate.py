@@ -1,22 +1,18 @@
 """Score predictions against the truth."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
-
-import numpy as np
 
 from hierfast.api.labelled import as_scores
 from hierfast.api.truth import is_path, make_benchmark
 from hierfast.errors import InputError
 from hierfast.io.sources import open_scores
 from hierfast.labelled import Scores
-from hierfast.methods.method import require_choice
 from hierfast.metrics.benchmark import Benchmark
-from hierfast.metrics.curves import Groups, count_sums, sign_of
+from hierfast.metrics.curves import Groups, count_sums
 from hierfast.metrics.report import Report
-from hierfast.metrics.settings import METRICS, Settings
+from hierfast.metrics.settings import Settings
 from hierfast.ontology import Ontology
 
 _GROUPS_FOR_THREADS = 16
@@ -115,42 +111,3 @@ def score_against(
     if isinstance(scores, Scores):
         return Report(benchmark, count_sums(benchmark, [scores], groups), scores, bootstrap, seed)
     return Report(benchmark, count_sums(benchmark, scores, groups), None, bootstrap, seed)
-
-
-def scorer(ontology: Ontology, metric: str = "f", **options: Any) -> "_Scorer":
-    """A ``scoring=`` for scikit-learn's searches, from an estimator's ``predict_proba``.
-
-    `metric` is one of `evaluate`'s, or a column of `Report.per_aspect` or of
-    `Report.hierarchical`. It is averaged over the aspects, and negated if it is a
-    distance or a loss. `options` go to `evaluate`.
-    """
-    require_choice("metric", metric, *METRICS, *_PER_ASPECT, *_HIERARCHICAL)
-    return _Scorer(ontology, metric, options)
-
-
-_PER_ASPECT = [f"{how}{what}" for how in ("", "micro_") for what in ("auroc", "average_precision")]
-_HIERARCHICAL = ["hf_leaf", "hf_set", "h_loss", "h_loss_normalised"]
-
-
-@dataclass(frozen=True)
-class _Scorer:
-    ontology: Ontology
-    metric: str
-    options: dict[str, Any]
-
-    def __call__(self, estimator: Any, features: Any, labels: Any) -> float:
-        scores = estimator.predict_proba(features)
-        if isinstance(scores, list):  # one array a term, with a column for each class seen
-            seen = zip(scores, estimator.classes_, strict=True)
-            scores = np.column_stack([it[:, classes != 0].sum(axis=1) for it, classes in seen])
-        options: dict[str, Any] = {"terms": getattr(labels, "columns", None)} | self.options
-        if self.metric in METRICS:
-            options["metric"] = self.metric
-        labels = labels.to_numpy() if hasattr(labels, "columns") else labels
-        report = evaluate(scores, labels, self.ontology, **options)
-        if self.metric in METRICS:
-            return sign_of(self.metric) * report.score
-        table = report.per_aspect() if self.metric in _PER_ASPECT else report.hierarchical()
-        return (-1 if "loss" in self.metric else 1) * float(
-            np.nanmean(table[self.metric].to_numpy())
-        )
