@@ -1,21 +1,27 @@
 """Find out which reconciler suits the user's scores."""
 
+import logging
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
+
+import numpy as np
 
 from hierfast.api.labelled import as_scores
 from hierfast.api.reconcile import reconcile
 from hierfast.api.truth import is_path, make_benchmark
-from hierfast.errors import InputError
+from hierfast.errors import InputError, examples
 from hierfast.io.sources import read_scores
-from hierfast.labelled import Scores
+from hierfast.labelled import Scores, places_of
 from hierfast.methods import METHODS, Method
 from hierfast.metrics.benchmark import Benchmark
 from hierfast.metrics.curves import Floats, Groups, count_sums
 from hierfast.metrics.selection import Comparison, CrossValidation, candidates, conclude
 from hierfast.metrics.settings import Settings
 from hierfast.ontology import Ontology
+
+logger = logging.getLogger(__name__)
 
 _LEAST_PROTEINS = 20
 
@@ -41,7 +47,8 @@ def compare(
 
     Each method's parameters, and each aspect's decision threshold, are chosen on the
     other folds. The flat scores are judged as they are, with only their unscored
-    ancestors filled in. The gains come with paired bootstrap intervals.
+    ancestors filled in. The gains come with paired bootstrap intervals. Only proteins
+    that have both scores and annotations take part.
 
     Parameters
     ----------
@@ -53,7 +60,9 @@ def compare(
 
     The other parameters are those of `evaluate`, whose `metric` is the one compared.
     """
-    given = as_scores(read_scores(scores, ontology) if is_path(scores) else scores, ontology, terms)
+    if is_path(scores):
+        scores, terms = read_scores(scores, ontology, terms=terms), None
+    given = as_scores(scores, ontology, terms)
     benchmark = make_benchmark(
         truth,
         ontology,
@@ -66,26 +75,57 @@ def compare(
     )
     names = [methods] if isinstance(methods, str | Method) else list(methods or METHODS)
     runs = [(k, candidate) for k, name in enumerate(names) for candidate in candidates(name)]
+    benchmark = _on_scored_proteins(benchmark, given.scores)
+    judged = given.scores.align(benchmark.truth.proteins)
     groups = Groups.dealt(benchmark, seed=random_state)
     if not isinstance(folds, Integral) or not 2 <= folds <= groups.count:
         raise InputError(f"folds is {folds!r}. Give a number from 2 to {groups.count}.")
+    # "fill" changes no given score. On consistent scores "max" does the same, and faster.
+    filling, closing = (benchmark.with_settings(propagation=how) for how in ("fill", "max"))
 
-    def sums_of(judge: Benchmark, predictions: Scores) -> Floats:
-        return count_sums(judge, [predictions], groups)[:, list(benchmark.aspects.values())]
+    def sums_of(method: Method | None, predictions: Scores) -> Floats:
+        if method is not None:
+            predictions = reconcile(predictions, ontology, method, n_jobs=n_jobs)
+        sums = count_sums(filling if method is None else closing, [predictions], groups)
+        return sums[:, list(benchmark.aspects.values())]
+
+    def on_shuffled(method: Method | None) -> CrossValidation:
+        ids = np.random.default_rng(random_state).permutation(judged.proteins).tolist()
+        control = CrossValidation(benchmark.settings, folds)
+        control.offer(method, sums_of(method, replace(judged, proteins=ids)))
+        return control
 
     flat, *tried = (CrossValidation(benchmark.settings, folds) for _ in range(len(names) + 1))
-    flat.offer(None, sums_of(benchmark.with_settings(propagation="fill"), given.scores))
-    in_truth = set(benchmark.truth.proteins)
-    judged = given.scores.align(
-        [protein for protein in given.scores.proteins if protein in in_truth]
-    )
-    if len(judged.proteins) < _LEAST_PROTEINS:
+    flat.offer(None, sums_of(None, judged))
+    for k, candidate in progress(runs):
+        tried[k].offer(candidate, sums_of(candidate, judged))
+    return conclude(flat, tried, on_shuffled, benchmark.settings, random_state)
+
+
+def _on_scored_proteins(benchmark: Benchmark, scores: Scores) -> Benchmark:
+    """No method can help the others. They would shrink every gain and skew the thresholds."""
+    truth, known = benchmark.truth, benchmark.known
+    is_annotated = (benchmark.true_weights[:, :, 0] >= 0).any(axis=1)
+    is_scored = places_of(truth.proteins, scores.proteins) >= 0
+    if not is_scored.any():
         raise InputError(
-            f"Only {len(judged.proteins)} proteins have both scores and annotations. "
+            f"The scores ({examples(scores.proteins)}) and the truth "
+            f"({examples(truth.proteins)}) share no protein. Use the same ids in both."
+        )
+    rows = sorted(np.flatnonzero(is_annotated & is_scored).tolist(), key=truth.proteins.__getitem__)
+    if len(rows) < _LEAST_PROTEINS:
+        raise InputError(
+            f"Only {len(rows)} proteins have both scores and annotations. "
             f"Telling methods apart takes at least {_LEAST_PROTEINS}."
         )
-    for k, candidate in progress(runs):
-        tried[k].offer(
-            candidate, sums_of(benchmark, reconcile(judged, ontology, candidate, n_jobs=n_jobs))
+    if len(rows) < is_annotated.sum():
+        logger.warning(
+            "Comparing on the %s of %s annotated proteins that have scores.",
+            f"{len(rows):,}",
+            f"{is_annotated.sum():,}",
         )
-    return conclude(flat, tried, benchmark.settings, random_state)
+    return replace(
+        benchmark,
+        truth=truth.align(truth.proteins[row] for row in rows),
+        known=None if known is None else known[rows],
+    )

@@ -48,5 +48,10 @@ def command(
         **scope,
         **settings,
     )
-    summary = {"metric": found.metric, "flat": found.flat, "methods": found.table.to_dicts()}
+    summary = {
+        "metric": found.metric,
+        "flat": found.flat,
+        "informative": found.informative,
+        "methods": found.table.to_dicts(),
+    }
     click.echo(json.dumps(summary, indent=2) if as_json else found)

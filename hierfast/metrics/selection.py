@@ -1,6 +1,6 @@
 """Which reconciler is best on these scores, judged on proteins that it was not tuned on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from itertools import product
 from typing import Any
@@ -23,6 +23,7 @@ GRIDS: dict[str, Sequence[Any]] = {
 """The values tried for each parameter. A tie goes to the first, which is the default."""
 
 _RESAMPLES = 5000
+_ROUNDING = 1e-9
 
 
 def candidates(method: str | Method) -> list[Method]:
@@ -57,16 +58,15 @@ class CrossValidation:
         if not self.held_out.size:
             self.held_out = np.zeros_like(sums[:, :, 0])
         folds = np.arange(len(sums)) % self._n_folds
+        totals = np.stack([sums[k :: self._n_folds].sum(axis=0) for k in range(self._n_folds)])
         for fold, record in enumerate(self._records):  # the last fold is empty
-            merits = merit(
-                sums[folds != fold].sum(axis=0), self._settings.metric, self._settings.norm
-            )
+            others = totals[np.arange(self._n_folds) != fold].sum(axis=0)
+            merits = merit(others, self._settings.metric, self._settings.norm)
             reached = merits.max(axis=1).mean()
-            if reached > record:
+            if reached > record + _ROUNDING:
                 self._records[fold] = reached
-                self.held_out[folds == fold] = sums[folds == fold][
-                    :, range(len(merits)), merits.argmax(axis=1)
-                ]
+                chosen = sums[:, range(len(merits)), merits.argmax(axis=1)]
+                self.held_out[folds == fold] = chosen[folds == fold]
                 self.winner = candidate if fold == self._n_folds else self.winner
 
 
@@ -78,17 +78,23 @@ class Comparison:
     ----------
     table : polars.DataFrame
         For each method, best first: its parameters, its held-out score, and its gain
-        over the flat scores with an interval. ``better`` says that this excludes 0.
+        over the flat scores with an interval. ``better`` says that this lies above 0
+        and that the scores are `informative`.
     flat : float
         The flat scores' held-out score.
     best : Method or None
         The tuned method with the largest real gain, or None if there is none.
+    metric : str
+    informative : bool
+        Whether the top method does worse once the scores are shuffled among the proteins.
+        If not, its gain only reflects that general terms are more often true.
     """
 
     table: pl.DataFrame
     flat: float
     best: Method | None
     metric: str
+    informative: bool = True
 
     def __repr__(self) -> str:
         title = f"held-out {TITLES[self.metric]}"
@@ -112,6 +118,11 @@ class Comparison:
             for name, tuned, score, gain, low, high, _ in self.table.rows()
         ]
         verdict = "No method is really better than the flat scores: no interval lies above 0."
+        if not self.informative:
+            verdict = (
+                "No method is really better: the top one does about as well with the scores\n"
+                "shuffled among the proteins. Check that the rows carry the right ids."
+            )
         for name, tuned, *_ in self.table.filter("better").head(1).rows():
             verdict = (
                 f"Best of those really better than the flat scores: {name} {tuned}".strip() + "."
@@ -120,11 +131,17 @@ class Comparison:
 
 
 def conclude(
-    flat: CrossValidation, tried: list[CrossValidation], settings: Settings, seed: int | None
+    flat: CrossValidation,
+    tried: list[CrossValidation],
+    on_shuffled: Callable[[Method | None], CrossValidation],
+    settings: Settings,
+    seed: int | None,
 ) -> Comparison:
     """Bootstrap all methods on the same resamples.
 
     The intervals are widened (Bonferroni) so that all hold together 95% of the time.
+    Even noise gains from the hierarchy, so the top method must also beat its own run
+    `on_shuffled` scores.
     """
 
     def score(sums: Floats) -> Floats:
@@ -137,13 +154,19 @@ def conclude(
     def gains(scores: Floats) -> Floats:
         return sign_of(settings.metric) * (scores[..., 1:] - scores[..., :1])
 
-    held_out = np.stack([run.held_out for run in (flat, *tried)], axis=1)
-    scores = score(held_out.sum(axis=0))
-    drawn = np.concatenate([gains(score(sums)) for sums in resampled(held_out, _RESAMPLES, seed)])
-    tail = 0.025 / len(tried)
-    low, high = np.quantile(drawn, [tail, 1 - tail], axis=0)
+    def against_first(*runs: CrossValidation) -> tuple[Floats, Floats, Floats]:
+        held_out = np.stack([run.held_out for run in runs], axis=1)
+        drawn = [gains(score(sums)) for sums in resampled(held_out, _RESAMPLES, seed)]
+        tail = 0.025 / len(tried)
+        low, high = np.quantile(np.concatenate(drawn), [tail, 1 - tail], axis=0)
+        return score(held_out.sum(axis=0)), low, high
+
+    scores, low, high = against_first(flat, *tried)
+    order = np.argsort(-gains(scores), kind="stable")
+    top = tried[order[0]]
+    informative = bool(against_first(on_shuffled(top.winner), top)[1][0] > _ROUNDING)
+    better = (low > _ROUNDING) & informative
     winners = [run.winner for run in tried if run.winner]
-    better, order = low > 1e-9, np.argsort(-gains(scores), kind="stable")
     table = pl.DataFrame(
         {
             "method": [getattr(method, "name", type(method).__name__) for method in winners],
@@ -156,7 +179,7 @@ def conclude(
         }
     )
     best = next((winners[k] for k in order if better[k]), None)
-    return Comparison(table[order], float(scores[0]), best, settings.metric)
+    return Comparison(table[order], float(scores[0]), best, settings.metric, informative)
 
 
 def _describe(method: Method) -> str:

@@ -14,6 +14,7 @@ def test_shows_one_protein_before_and_after():
     assert "!" in [mark for _, mark, _, _ in rows]
     assert all(after[parent] >= after[term] for term in after for parent in GO.parents(term))
     assert re.search(r"isotonic +0 ", result.stdout)
+    assert re.search(r"held-out Fmax.*\n  flat +0\.67", result.stdout)
 
 
 def test_its_data_is_small_and_credited():
