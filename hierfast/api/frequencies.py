@@ -8,6 +8,7 @@ import numpy as np
 from hierfast.api.truth import closed_labels
 from hierfast.errors import InputError
 from hierfast.labelled import Scores
+from hierfast.methods.method import require_fraction
 from hierfast.ontology import Ontology
 from hierfast.ontology.plan import as_ids
 
@@ -57,10 +58,12 @@ def naive_scores(
     A frequency is taken over the proteins annotated in the term's aspect. Terms that
     never occur, or stay below `min_score`, get no column. The rows share their memory.
     """
+    require_fraction("min_score", min_score)
     labels = _closed(annotations, ontology)
     aspects, codes = ontology.aspect_codes
     in_aspect = (labels @ (codes[:, None] == np.arange(len(aspects)))).sum(axis=0)
     frequencies = np.bincount(labels.indices, minlength=len(codes)) / in_aspect.clip(1)[codes]
-    kept, ids = np.flatnonzero((frequencies > 0) & (frequencies >= min_score)), as_ids(proteins)
+    kept = np.flatnonzero((frequencies > 0) & (frequencies >= min_score))
+    ids = as_ids([proteins] if isinstance(proteins, str) else proteins)
     values = np.broadcast_to(frequencies[kept], (len(ids), len(kept)))
     return Scores(values, ids, [ontology.terms[term] for term in kept])
