@@ -19,6 +19,7 @@ try:
     from matplotlib.cm import ScalarMappable
     from matplotlib.colors import Normalize
     from matplotlib.figure import Figure
+    from matplotlib.lines import Line2D
 except ImportError:
     raise MissingExtraError("Plots", "plot") from None
 
@@ -30,42 +31,62 @@ _style = rc_context(
 )
 
 
+# Methods often differ little, and a dashed line lets the one below it show.
+_DASHES = ["-", "--", "-.", ":"]
+_MARKERS = "os^Dv"
+_COLUMN_INCHES, _ROW_INCHES = 1.9, 0.85
+_VIOLATED: dict[str, Any] = {"color": "tab:red", "lw": 2.5}
+
+
 def _panels(
     reports: Reports, x: str, y: str
-) -> tuple[Figure, Iterator[tuple[Axes, str, str, Report]]]:
-    """A panel for each aspect, and for each of them every report with its name."""
+) -> tuple[Figure, Iterator[tuple[Axes, str, str, Report, dict[str, Any]]]]:
+    """A panel for each aspect, and for each of them every report with its name and look."""
     named = {"": reports} if isinstance(reports, Report) else reports
+    if not named:
+        raise InputError("There is nothing to draw. Give a report, or a dict of them by name.")
     aspects = list(dict.fromkeys(aspect for report in named.values() for aspect in report.aspects))
-    figure = Figure((4.2 * len(aspects), 4), layout="constrained")
+    figure = Figure((4.2 * len(aspects), 4.2 + 0.2 * len(named)), layout="constrained")
     panels = dict(zip(aspects, figure.subplots(1, len(aspects), squeeze=False)[0], strict=True))
     for aspect, axes in panels.items():
         axes.set(title=aspect.replace("_", " "), xlabel=x, ylabel=y)
         axes.grid(alpha=0.3)
     return figure, (
-        (panels[a], a, name, report) for name, report in named.items() for a in report.aspects
+        (panels[aspect], aspect, name, report, _look(k))
+        for k, (name, report) in enumerate(named.items())
+        for aspect in report.aspects
     )
+
+
+def _look(k: int) -> dict[str, Any]:
+    dashes, marker = _DASHES[k % len(_DASHES)], _MARKERS[k % len(_MARKERS)]
+    return {"color": f"C{k}", "ls": dashes, "marker": marker, "fillstyle": "none"}
+
+
+def _legend_below(axes: Axes) -> None:
+    axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.17), fontsize="small", frameon=False)
 
 
 def _curves(
     reports: Reports, columns: tuple[str, str], labels: tuple[str, str], metric: str
 ) -> Figure:
     figure, panels = _panels(reports, *labels)
-    for axes, aspect, name, report in panels:
-        x, y, best = (
-            key + "_w" * metric.endswith("_w") for key in (*columns, metric.removesuffix("_w"))
-        )
-        curve, top = report.curves.filter(ns=aspect), report.best(best).filter(ns=aspect)
-        curve = curve.filter(curve["n_w" if metric.endswith("_w") else "n"] > 0)
-        (line,) = axes.plot(curve[x], curve[y], label=f" {name} {TITLES[best]} {top[best][0]:.3f}")
-        axes.plot(top[x], top[y], "o", color=line.get_color())
-        axes.legend(fontsize="small")
+    suffix = "_w" * metric.endswith("_w")
+    for axes, aspect, name, report, look in panels:
+        curve, top = report.curves.filter(ns=aspect), report.best(metric).filter(ns=aspect)
+        curve = curve.filter((curve["n" + suffix] > 0) | (curve["tau"] == top["tau"][0]))
+        label = f" {name}{': ' * bool(name)}{TITLES[metric]} {top[metric][0]:.3f}"
+        marked = (curve["tau"] == top["tau"][0]).to_list()
+        axes.plot(*(curve[key + suffix] for key in columns), label=label, markevery=marked, **look)
+        _legend_below(axes)
     return figure
 
 
 @_style
 def precision_recall(reports: Reports, *, weighted: bool = False) -> Figure:
-    """Precision against recall for one report or several by name, with a dot at Fmax."""
-    figure = _curves(reports, ("rc", "pr"), ("Recall", "Precision"), "f" + "_w" * weighted)
+    """Precision against recall for one report or several by name, with a mark at Fmax."""
+    labels = ("Weighted recall", "Weighted precision") if weighted else ("Recall", "Precision")
+    figure = _curves(reports, ("rc", "pr"), labels, "f" + "_w" * weighted)
     for axes in figure.axes:
         axes.set(xlim=(0, 1), ylim=(0, 1.02))
     return figure
@@ -73,7 +94,7 @@ def precision_recall(reports: Reports, *, weighted: bool = False) -> Figure:
 
 @_style
 def uncertainty_misinformation(reports: Reports) -> Figure:
-    """Misinformation against remaining uncertainty, with a dot at Smin; in bits, given IA."""
+    """Misinformation against remaining uncertainty, with a mark at Smin; in bits, given IA."""
     weighted = all(
         "s_w" in r.metrics for r in ([reports] if isinstance(reports, Report) else reports.values())
     )
@@ -82,7 +103,11 @@ def uncertainty_misinformation(reports: Reports) -> Figure:
     figure = _curves(reports, ("ru", "mi"), labels, "s" + "_w" * weighted)
     for axes in figure.axes:
         # At the lowest thresholds misinformation dwarfs the part that matters.
-        axes.set(xlim=(0, None), ylim=(0, min(axes.get_ylim()[1], 2 * axes.get_xlim()[1])))
+        marks = [
+            np.asarray(line.get_ydata())[np.asarray(line.get_markevery())] for line in axes.lines
+        ]
+        needed = max(2 * axes.get_xlim()[1], 1.1 * np.concatenate(marks).max())
+        axes.set(xlim=(0, None), ylim=(0, min(axes.get_ylim()[1], needed)))
     return figure
 
 
@@ -91,15 +116,15 @@ def per_level(reports: Reports, *, threshold: float = 0.5) -> Figure:
     """The mean F-measure of the terms at each depth."""
     figure, panels = _panels(reports, "Depth", f"Mean F at {threshold:g}")
     levels: dict[str, Any] = {}
-    for axes, aspect, name, report in panels:
+    for axes, aspect, name, report, look in panels:
         if name not in levels:
             levels[name] = report.per_level(threshold)
         rows = levels[name].filter(aspect=aspect)
-        axes.plot(rows["depth"], rows["f"], "o-", label=f" {name}")
+        axes.plot(rows["depth"], rows["f"], label=f" {name}", clip_on=False, **look)
         axes.set(ylim=(0, 1.02))
         axes.locator_params(axis="x", integer=True)
         if name:
-            axes.legend(fontsize="small")
+            _legend_below(axes)
     return figure
 
 
@@ -114,6 +139,8 @@ def subgraph(
     if protein not in before.proteins or protein not in after.proteins:
         raise InputError(f"There are no scores for the protein {protein!r}.")
     old, new = (_scores_of(scores, protein, ontology) for scores in (before, after))
+    if not old and term is None:
+        raise InputError(f"The protein {protein!r} has no score for any term of the ontology.")
 
     def excess(child: str) -> float:
         return old[child] - min(
@@ -123,11 +150,10 @@ def subgraph(
     term = ontology.resolve(term or max(old, key=excess))
     graph = ontology.subset([*ontology.ancestors(term), term])
     places = _layout(graph)
-    width, height = (
-        1.9 * max(2, np.bincount(graph.depths).max()),
-        1 + 0.85 * (graph.depths.max() + 1),
-    )
-    figure = Figure((2 * width + 1, height), layout="constrained")
+    width = _COLUMN_INCHES * max(1.4, np.bincount(graph.depths).max())
+    inches = {member: (x * width, -y * _ROW_INCHES) for member, (x, y) in places.items()}
+    height = 1.2 + _ROW_INCHES * (graph.depths.max() + 1)
+    figure = Figure((2 * width + 1.2, height), layout="constrained")
     figure.suptitle(f"Protein {protein}")
     colours = ScalarMappable(Normalize(0, 1), "Blues")
     for axes, title, scores in zip(
@@ -137,18 +163,20 @@ def subgraph(
         axes.set_axis_off()
         for parent, child in graph.edges:
             broken = scores.get(child, 0) > scores.get(parent, 1)
-            line = {"color": "tab:red", "lw": 2.5} if broken else {"color": "0.6", "lw": 1}
-            bend = 0.25 if graph.depth(child) - graph.depth(parent) > 1 else 0
+            line = _VIOLATED if broken else {"color": "0.6", "lw": 1}
+            bend = _bend(inches, parent, child)
             shape = {"arrowstyle": "-", "connectionstyle": f"arc3,rad={bend}"}
             axes.annotate("", places[child], places[parent], arrowprops=shape | line, zorder=1)
         for member, (x, y) in places.items():
             score = scores.get(member)
-            name = fill(graph.name(member) or member, 26, max_lines=2, placeholder="...")
+            name = fill(graph.name(member) or member, 25, max_lines=3, placeholder="...")
             box = {"boxstyle": "round", "fc": colours.to_rgba(np.array(score or 0.0)), "ec": "0.4"}
-            text = f"{name}\n{'no score' if score is None else f'{score:.2f}'}"
+            text = f"{name}\n{'no score' if score is None else f'{score:.3f}'}"
             ink = "white" if (score or 0) > 0.55 else "black"
             axes.text(x, y, text, ha="center", va="center", size=8, bbox=box, color=ink)
     figure.colorbar(colours, ax=figure.axes, label="Score", shrink=0.6)
+    key = Line2D([], [], label="A child outscores its parent", **_VIOLATED)
+    figure.legend(handles=[key], loc="outside lower center", frameon=False)
     return figure
 
 
@@ -167,6 +195,23 @@ def _layout(graph: Ontology) -> dict[str, tuple[float, float]]:
         level.sort(key=lambda term: np.mean([places[up][0] for up in graph.parents(term)] or [0]))
         places |= {term: ((k + 0.5) / len(level), depth) for k, term in enumerate(level)}
     return places
+
+
+def _bend(inches: dict[str, tuple[float, float]], parent: str, child: str) -> float:
+    """The gentlest arc that passes behind the fewest other terms, which it would seem to join."""
+    start, end = complex(*inches[parent]), complex(*inches[child])
+    others = np.array([complex(*at) for term, at in inches.items() if term not in (parent, child)])
+    along = np.linspace(0, 1, 50)[:, np.newaxis]
+
+    def hidden(bend: float) -> int:
+        control = (start + end) / 2 - 1j * bend * (end - start)
+        gaps = (
+            (1 - along) ** 2 * start + 2 * along * (1 - along) * control + along**2 * end - others
+        )
+        behind = (abs(gaps.real) < 0.45 * _COLUMN_INCHES) & (abs(gaps.imag) < 0.33 * _ROW_INCHES)
+        return int(behind.any(axis=0).sum())
+
+    return min((side * k / 10 for k in range(13) for side in (1, -1)), key=hidden)
 
 
 def save_plots(reports: Mapping[str, Report], folder: Path, threshold: float | None) -> None:

@@ -1,0 +1,55 @@
+import sys
+from importlib import import_module
+
+import pytest
+
+import hierfast as hf
+from hierfast.metrics import plots
+from tests.graphs import from_text
+from tests.metrics.samples import TWO, WIDE, labels, noisy, table
+
+TRUTH = labels(30)
+REPORT = hf.evaluate(noisy(TRUTH), TRUTH, WIDE)
+
+
+@pytest.mark.parametrize(
+    ("draw", "metric", "columns"),
+    [
+        (plots.precision_recall, "f", ["rc", "pr"]),
+        (plots.uncertainty_misinformation, "s", ["ru", "mi"]),
+    ],
+)
+def test_curves_mark_the_optimum(draw, metric, columns):
+    for axes, best in zip(draw(REPORT).axes, REPORT.best(metric)[columns].rows(), strict=True):
+        (line,) = axes.lines
+        assert line.get_xydata()[line.get_markevery()].tolist() == [list(best)]
+        assert best[1] < axes.get_ylim()[1]
+
+
+@pytest.mark.parametrize(
+    "draw", [plots.precision_recall, plots.uncertainty_misinformation, plots.per_level]
+)
+def test_a_report_keeps_its_colour_where_another_lacks_the_aspect(draw):
+    truths = {"one": {"P": ["d"]}, "both": {"P": ["d", "z"]}}
+    x, y = draw({name: hf.evaluate(table("P d 0.5"), it, TWO) for name, it in truths.items()}).axes
+    assert x.lines[0].get_color() != x.lines[1].get_color() == y.lines[0].get_color()
+
+
+def test_subgraph_shows_the_worst_violation_and_bends_around_terms():
+    graph = from_text("abc ac ad")
+    flat = hf.Scores([[0.9, 0.2, 0.6, 0.1]], ["P"], list("abcd"))
+    before, after, _ = plots.subgraph(flat, hf.reconcile(flat, graph), graph, "P").axes
+    assert {text.get_text() for text in after.texts} == {"", "a\n0.900", "b\n0.400", "c\n0.400"}
+    for axes, n_red in [(before, 1), (after, 0)]:
+        edges = [text.arrowprops for text in axes.texts if not text.get_text()]
+        assert [edge["color"] for edge in edges].count("tab:red") == n_red
+        assert sum(not edge["connectionstyle"].endswith("=0.0") for edge in edges) == 1
+    with pytest.raises(hf.InputError, match="'Q'"):
+        plots.subgraph(flat, flat, graph, "Q")
+
+
+def test_a_missing_matplotlib_names_the_extra(monkeypatch):
+    monkeypatch.delitem(sys.modules, "hierfast.metrics.plots")
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    with pytest.raises(ImportError, match=r"\[plot\]"):
+        import_module("hierfast.metrics.plots")
