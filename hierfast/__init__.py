@@ -15,10 +15,11 @@ from hierfast.ontology import Ontology
 if TYPE_CHECKING:
     from hierfast.api.combine import average, normalise
     from hierfast.api.compare import compare
-    from hierfast.api.evaluate import evaluate, scorer
+    from hierfast.api.evaluate import evaluate
     from hierfast.api.files import reconcile_file
     from hierfast.api.frequencies import information_accretion, naive_scores
     from hierfast.api.propagate import propagate, to_slim
+    from hierfast.api.scorer import scorer
     from hierfast.api.select import forbid, select
     from hierfast.api.species import reconcile_species
     from hierfast.api.submission import write_cafa
@@ -67,7 +68,7 @@ _DEFERRED = {
     "reconcile_species": "api.species",
     "evaluate": "api.evaluate",
     "compare": "api.compare",
-    "scorer": "api.evaluate",
+    "scorer": "api.scorer",
     "information_accretion": "api.frequencies",
     "naive_scores": "api.frequencies",
     "average": "api.combine",

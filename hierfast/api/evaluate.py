@@ -1,27 +1,27 @@
 """Score predictions against the truth."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+import logging
+from collections.abc import Iterable, Mapping
 from functools import reduce
 from numbers import Integral
 from operator import add
 from typing import Any
 
-import numpy as np
-
+from hierfast.api.arrays import is_frame
 from hierfast.api.labelled import as_scores
 from hierfast.api.truth import is_path, make_benchmark
 from hierfast.errors import InputError
-from hierfast.io.sources import open_scores
-from hierfast.labelled import Scores, is_lazy
-from hierfast.methods.method import require_choice
+from hierfast.io.sources import open_scores, read_scores
+from hierfast.labelled import Labelled, Scores, is_lazy
 from hierfast.metrics.benchmark import Benchmark
 from hierfast.metrics.bins import binned_rankings
-from hierfast.metrics.curves import Counts, Groups, count_batch, sign_of, to_sums
+from hierfast.metrics.curves import Counts, Groups, count_batch, to_sums
 from hierfast.metrics.report import Report
-from hierfast.metrics.settings import METRICS, Settings
+from hierfast.metrics.settings import Settings
 from hierfast.ontology import Ontology
 from hierfast.scale.workers import in_order
+
+logger = logging.getLogger(__name__)
 
 _GROUPS_FOR_THREADS = 16
 
@@ -93,6 +93,10 @@ def evaluate(
     all            2  0.909       0.11     1.000  0.500
     Mean Fmax: 0.9091
     """
+    if is_path(predictions) and not (
+        is_path(truth) or isinstance(truth, Labelled | Mapping) or is_frame(truth)
+    ):
+        predictions = read_scores(predictions, ontology, terms=terms)  # to match by position
     given = None if is_path(predictions) else as_scores(predictions, ontology, terms, lazy=True)
     benchmark = make_benchmark(
         truth,
@@ -133,6 +137,13 @@ def score_against(
         counts = reduce_rows(_count, shared, scores)
     else:
         counts, in_memory = _count(shared, scores), scores
+    n_scored, n_proteins = sum(map(len, counts.rows)), len(benchmark.truth.proteins)
+    if 0 < n_scored < n_proteins / 2:
+        logger.warning(
+            "Only %s of the truth's %s proteins have predictions. The others lower the recall.",
+            f"{n_scored:,}",
+            f"{n_proteins:,}",
+        )
     report = Report(benchmark, to_sums(benchmark, groups, counts), in_memory, bootstrap, seed)
     report.binned = binned_rankings(benchmark, counts.bins) if binned else None
     return report
@@ -141,42 +152,3 @@ def score_against(
 def _count(shared: tuple[Benchmark, Groups, bool], batch: Scores) -> Counts:
     benchmark, groups, binned = shared
     return count_batch(benchmark, groups, batch, binned)
-
-
-def scorer(ontology: Ontology, metric: str = "f", **options: Any) -> "_Scorer":
-    """A ``scoring=`` for scikit-learn's searches, from an estimator's ``predict_proba``.
-
-    `metric` is one of `evaluate`'s, or a column of `Report.per_aspect` or of
-    `Report.hierarchical`. It is averaged over the aspects, and negated if it is a
-    distance or a loss. `options` go to `evaluate`.
-    """
-    require_choice("metric", metric, *METRICS, *_PER_ASPECT, *_HIERARCHICAL)
-    return _Scorer(ontology, metric, options)
-
-
-_PER_ASPECT = [f"{how}{what}" for how in ("", "micro_") for what in ("auroc", "average_precision")]
-_HIERARCHICAL = ["hf_leaf", "hf_set", "h_loss", "h_loss_normalised"]
-
-
-@dataclass(frozen=True)
-class _Scorer:
-    ontology: Ontology
-    metric: str
-    options: dict[str, Any]
-
-    def __call__(self, estimator: Any, features: Any, labels: Any) -> float:
-        scores = estimator.predict_proba(features)
-        if isinstance(scores, list):  # one array a term, with a column for each class seen
-            seen = zip(scores, estimator.classes_, strict=True)
-            scores = np.column_stack([it[:, classes != 0].sum(axis=1) for it, classes in seen])
-        options: dict[str, Any] = {"terms": getattr(labels, "columns", None)} | self.options
-        if self.metric in METRICS:
-            options["metric"] = self.metric
-        labels = labels.to_numpy() if hasattr(labels, "columns") else labels
-        report = evaluate(scores, labels, self.ontology, **options)
-        if self.metric in METRICS:
-            return sign_of(self.metric) * report.score
-        table = report.per_aspect() if self.metric in _PER_ASPECT else report.hierarchical()
-        return (-1 if "loss" in self.metric else 1) * float(
-            np.nanmean(table[self.metric].to_numpy())
-        )

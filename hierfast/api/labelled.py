@@ -1,6 +1,6 @@
 """Gives the functions that work on `Scores` every other kind of input too."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,14 +18,14 @@ class Given:
 
     scores: Scores
     named: bool
-    _unwrapped: Unwrapped
+    unwrapped: Unwrapped
 
     def like(self, result: Scores) -> Any:
         """`result`, which has the same rows and columns, in the kind that was given."""
         values = result.values
         if result.is_sparse and not self.scores.is_sparse:
             values = values.toarray()
-        return self._unwrapped.wrap(values)
+        return self.unwrapped.wrap(values)
 
 
 def is_pair_frame(data: Any) -> bool:
@@ -73,15 +73,20 @@ def as_annotations(
         holds = data.values.data > 0
         values = data.values if holds.all() else filter_pairs(data.values, holds)
         return on_whole_ontology(replace(data, values=values), ontology)
-    if isinstance(data, dict):
+    if isinstance(data, Mapping) and not hasattr(data, "tocsr"):
         import polars as pl
 
-        rows = [
-            (str(p), t) for p, ids in data.items() for t in ([ids] if isinstance(ids, str) else ids)
-        ]
+        rows = [(str(p), t) for p, ids in data.items() for t in _held(ids)]
         data = pl.DataFrame(rows, dict.fromkeys(["protein", "term"], pl.String), orient="row")
     scores = as_scores(data, ontology, terms, labels=True).scores
     scores.require_within()
     stored = at_least(scores).values
     labels = as_labels(filter_pairs(stored, stored.data > 0))  # -1 is a negative label too
     return on_whole_ontology(Annotations(labels, scores.proteins, scores.terms), ontology)
+
+
+def _held(terms: Any) -> Any:
+    """A protein's term, or its terms, which may come with a label each."""
+    if isinstance(terms, Mapping):
+        return [term for term, label in terms.items() if label > 0]
+    return [terms] if isinstance(terms, str) else terms

@@ -51,7 +51,14 @@ class _Table:
         if not self._is_text:
             folder, state = self._workspace.folder, self._workspace.state
             parts = [folder / f"{number}.arrow" for number in range(state["parts"])]
-            pl.scan_ipc(parts, glob=False).sink_parquet(self._stream, row_group_size=state["group"])
+            try:
+                pl.scan_ipc(parts, glob=False).sink_parquet(
+                    self._stream, row_group_size=state["group"]
+                )
+            except pl.exceptions.ComputeError as error:  # how Polars reports a failed write
+                raise OSError(
+                    f"Cannot write {self._workspace.path} ({error}). Is the disk full?"
+                ) from None
 
     def _frame(self, batch: Scores) -> pl.DataFrame:
         raise NotImplementedError

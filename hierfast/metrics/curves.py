@@ -169,11 +169,14 @@ def f_measure(precision: Any, recall: Any) -> Floats:
     return ratio(2 * precision * recall, precision + recall)
 
 
-def measures(sums: Floats, norm: str) -> dict[str, Floats]:
-    """Every measure, by cafaeval's name, from `sums` whose last axis is `Sum`."""
-    covered, hit, predicted, precision, recall, proteins, true = np.moveaxis(sums, -1, 0)
+def measures(sums: Floats, weighted: bool, norm: str) -> dict[str, Floats]:
+    """Every measure, by cafaeval's name, from `sums` that end in (plain, weighted) x `Sum`."""
+    covered, hit, predicted, precision, recall, proteins, true = np.moveaxis(
+        sums[..., int(weighted), :], -1, 0
+    )
     wrong, missed = np.maximum(predicted - hit, 0), np.maximum(true - hit, 0)
-    counted = covered if norm == "pred" else proteins
+    # Predicting nothing must not pass for a distance of 0.
+    counted = np.where((norm == "pred") & (sums[..., 0, Sum.COVERED] > 0), covered, proteins)
     precision, recall = (
         ratio(precision, proteins if norm == "gt" else covered),
         ratio(recall, counted),
@@ -200,12 +203,12 @@ def measures(sums: Floats, norm: str) -> dict[str, Floats]:
 
 def measure(sums: Floats, metric: str, norm: str) -> Floats:
     """One of `METRICS` from `sums` whose last axes are (plain, weighted) and `Sum`."""
-    return measures(sums[..., int(metric.endswith("_w")), :], norm)[metric.removesuffix("_w")]
+    return measures(sums, metric.endswith("_w"), norm)[metric.removesuffix("_w")]
 
 
 def merit(sums: Floats, metric: str, norm: str) -> Floats:
     """Like `measure` along thresholds, but higher is better and predicting nothing is worst."""
-    predicts = sums[..., 0, Sum.COVERED] > 0
+    predicts = sums[..., int(norm == "pred" and metric.endswith("_w")), Sum.COVERED] > 0
     predicts[..., 0] = True
     return np.where(predicts, sign_of(metric) * measure(sums, metric, norm), -np.inf)
 

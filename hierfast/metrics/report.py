@@ -196,7 +196,7 @@ class Report:
             "tau": np.tile(thresholds, len(self.aspects)),
         }
         for weighted, suffix in enumerate(["", "_w"][: 1 + ("f_w" in self.metrics)]):
-            found = measures(self._total[:, :, weighted], self.settings.norm)
+            found = measures(self._total, bool(weighted), self.settings.norm)
             columns |= {name + suffix: values.ravel() for name, values in found.items()}
         return pl.DataFrame(columns)
 
