@@ -59,15 +59,18 @@ def versus(benchmark, report):
     """Time `ours` and `peer` in turns, and record the ratio of their medians.
 
     `scale` is how many times more work one call of `ours` does than one of `peer`.
+    `prepare` runs before each of them, untimed.
     """
 
-    def run(ours, peer, rounds=7, scale=1):
+    def run(ours, peer, rounds=7, scale=1, prepare=lambda: None):
         theirs = []
 
         def time_peer():
+            prepare()
             start = perf_counter()
             peer()
             theirs.append(perf_counter() - start)
+            prepare()
 
         benchmark.pedantic(ours, setup=time_peer, rounds=rounds, warmup_rounds=int(rounds > 2))
         own, other = benchmark.stats["median"], scale * median(theirs[-rounds:])

@@ -31,14 +31,17 @@ def write_matrix(flat, path, n_proteins):
     return path
 
 
-def fresh(output, run):
-    """`run`, leaving only its time behind: the disk has room for one output."""
+def clear(output):
+    """Remove `output`, and leave 3 GB of pages just freed.
 
-    def call():
-        run()
-        shutil.rmtree(output) if output.is_dir() else output.unlink()
-
-    return call
+    In a virtual machine, long-unused pages can be several times slower to fill, and
+    whichever run met them would lose.
+    """
+    shutil.rmtree(output) if output.is_dir() else output.unlink(missing_ok=True)
+    subprocess.check_call(
+        ["dd", "if=/dev/zero", f"of={output}", "bs=1M", "count=3000", "status=none"]
+    )
+    output.unlink()
 
 
 def reconcile(obo, scores, output, method="tpr-w"):
@@ -52,7 +55,7 @@ def test_npy_against_cp(versus, report, folder, obo, flat, n_proteins, method):
     scores, out = write_matrix(flat, folder / "x.npy", n_proteins), folder / "y.npy"
     ours = reconcile(obo, scores, out, method)
     copy = partial(subprocess.check_call, ["cp", "--reflink=never", scores, out])
-    versus(fresh(out, ours), fresh(out, copy), rounds=1 if n_proteins > 100_000 else 2)
+    versus(ours, copy, rounds=1 if n_proteins > 100_000 else 3, prepare=partial(clear, out))
     report(f"{ours.peak_mb:.0f} MB")
 
 
@@ -93,6 +96,4 @@ def test_two_dask_workers_against_two_threads(versus, folder, go, flat, method):
     scores, out = write_matrix(flat, folder / "x.zarr", 100_000), folder / "y.zarr"
     run = partial(hf.reconcile_file, scores, out, go, method)
     with connect(None, 2) as client:
-        versus(
-            fresh(out, partial(run, client=client)), fresh(out, partial(run, n_jobs=2)), rounds=3
-        )
+        versus(partial(run, client=client), partial(run, n_jobs=2), 3, prepare=partial(clear, out))

@@ -29,7 +29,7 @@ def _pieces(value: Any) -> Iterator[object]:
     elif isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
         yield value.dtype.str, value.shape
         yield value.tobytes()
-    elif isinstance(value, list | tuple) and all(isinstance(item, str) for item in value):
+    elif isinstance(value, list | tuple) and set(map(type, value)) <= {str}:
         yield "\n".join(value)
     elif (parts := _parts(value)) is not None:
         for part in parts:

@@ -1,6 +1,7 @@
 """Runs one function on a stream of batches, here or on a Dask cluster."""
 
 import logging
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,6 +13,13 @@ from hierfast.errors import InputError, MissingExtraError
 Shared = TypeVar("Shared")
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+# Dask has glibc hand freed memory straight back, and fetching fresh pages for every
+# batch then takes longer than reconciling it.
+_KEEP_FREED_MEMORY = {
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 1 << 28,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 1 << 25,
+}
 
 
 def in_order(
@@ -38,10 +46,13 @@ def _on_cluster(function: Any, shared: Any, items: Iterable[Any], client: Any) -
     # Scattered data dies with its worker, but a task's result can be made again.
     once = client.submit(_Parcel(shared), pure=False)
     running: deque[Any] = deque()
+    most, look_again = 0, 0.0
     try:
         for item in items:
             running.append(client.submit(_unpacked, function, once, _Parcel(item), pure=False))
-            while len(running) > 2 * sum(client.nthreads().values()) + 1:
+            if time.monotonic() > look_again:  # workers come and go
+                most, look_again = 2 * sum(client.nthreads().values()) + 1, time.monotonic() + 1
+            while len(running) > most:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
@@ -72,13 +83,15 @@ def connect(scheduler: str | None, n_workers: int | None) -> Iterator[Any]:
     if scheduler is not None and n_workers is not None:
         raise InputError("Give --scheduler for a cluster that exists, or --workers, but not both.")
     try:
+        import dask.config
         import distributed
     except ImportError:
         raise MissingExtraError("Clusters", "scale") from None
-    dask: Any = distributed
+    cluster: Any = distributed
     with ExitStack() as stack:
         if scheduler is None:
-            local = dask.LocalCluster(
+            stack.enter_context(dask.config.set(_KEEP_FREED_MEMORY))
+            local = cluster.LocalCluster(
                 n_workers=n_workers,
                 threads_per_worker=1,
                 host="127.0.0.1",
@@ -86,4 +99,4 @@ def connect(scheduler: str | None, n_workers: int | None) -> Iterator[Any]:
                 silence_logs=logging.ERROR,
             )
             scheduler = stack.enter_context(local)
-        yield stack.enter_context(dask.Client(scheduler, set_as_default=False))
+        yield stack.enter_context(cluster.Client(scheduler, set_as_default=False))
