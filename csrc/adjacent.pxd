@@ -21,10 +21,11 @@ cdef struct Pooled:
 
 
 cdef inline int meld(HeapEntry* heap, int a, int b) noexcept nogil:
-    cdef int top = b if heap[b].key > heap[a].key else a
+    # In arithmetic, because no branch predictor can guess these.
+    cdef int top = a + (b - a) * (heap[b].key > heap[a].key)
     cdef int other = a + b - top
     heap[other].next = heap[top].first
-    heap[top].first = heap[top].first if other < 0 else other
+    heap[top].first += (other - heap[top].first) * (other >= 0)
     return top
 
 

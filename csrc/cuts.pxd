@@ -74,10 +74,10 @@ cdef inline int measure(Network net, const int32_t* group, int size) noexcept no
         head += 1
         for a in range(net.nodes[i].first_arc, net.nodes[i + 1].first_arc):
             k = net.arcs[a].head
-            if label[k] == FAR and net.arcs[net.arcs[a].twin].capacity > 0:
-                label[k] = label[i] + 1
-                net.queue[tail] = k
-                tail += 1
+            reached = (label[k] == FAR) & (net.arcs[net.arcs[a].twin].capacity > 0)
+            label[k] += reached * (label[i] + 1 - FAR)
+            net.queue[tail] = k
+            tail += reached
     return tail
 
 
@@ -105,22 +105,22 @@ cdef inline bint push(Network net, int n_reached) noexcept nogil:
                 relabels -= 1
                 nearest = FAR
                 for a in range(nodes[i].first_arc, stop):
-                    if net.arcs[a].capacity > 0:
-                        nearest = min(nearest, label[net.arcs[a].head])
+                    arc = net.arcs + a
+                    nearest = min(nearest, label[arc.head] | FAR * (arc.capacity <= 0))
                 a = nodes[i].first_arc
                 if nearest >= n_reached:
                     label[i] = FAR
                     break
                 label[i] = nearest + 1
             arc = net.arcs + a
-            if label[arc.head] == label[i] - 1 and arc.capacity > 0:
+            if (label[arc.head] == label[i] - 1) & (arc.capacity > 0):
                 there = nodes[arc.head].excess
                 amount = min(nodes[i].excess, arc.capacity)
-                if there < 0:
-                    amount = min(amount, -there)  # the next arc may lead to a deficit too
-                elif there == 0:
-                    ring[tail] = arc.head
-                    tail = 0 if tail == n_reached else tail + 1
+                # A deficit gets only what it lacks: the next arc may lead to one too.
+                amount = min(amount, -there if there < 0 else INFINITY)
+                ring[tail] = arc.head
+                tail += there == 0
+                tail *= tail <= n_reached
                 arc.capacity -= amount
                 net.arcs[arc.twin].capacity += amount
                 nodes[arc.head].excess = there + amount
@@ -138,7 +138,7 @@ cdef inline int separate(
     """Reorder terms[start:stop] into the connected parts of each side, all pending."""
     cdef int32_t* label = net.label
     cdef int32_t* found = net.queue - start
-    cdef int i, j, k, a, side, head = start, tail = start
+    cdef int i, j, k, a, side, joins, head = start, tail = start
     for k in range(start, stop):
         label[terms[k]] = label[terms[k]] == FAR
     for k in range(start, stop):
@@ -155,10 +155,10 @@ cdef inline int separate(
             head += 1
             for a in range(net.nodes[i].first_arc, net.nodes[i + 1].first_arc):
                 j = net.arcs[a].head
-                if label[j] == side:
-                    label[j] = OUTSIDE
-                    found[tail] = j
-                    tail += 1
+                joins = label[j] == side
+                label[j] = OUTSIDE if joins else label[j]
+                found[tail] = j
+                tail += joins
     for k in range(start, stop):
         terms[k] = found[k]
     return n_pending

@@ -71,17 +71,18 @@ cdef class Pool:
     cdef int span(self) noexcept nogil:
         """Choose for each term the edge to its lowest parent, the one most likely to bind."""
         cdef Problem problem = self.problem
-        cdef double least = 0, bound
+        cdef double* bounds = <double*>self.heap  # free until pooling starts
+        cdef double bound
         cdef int edge, child, parent, previous = -1, n_chosen = 0, chosen = 0
         cdef bint first, better
         for edge in range(problem.n_edges):
             child, parent = problem.child[edge], problem.parent[edge]
             bound = problem.score[parent] + problem.floor[parent]
+            bounds[edge] = bound
             first = child != previous
-            better = first | (bound <= least)
+            better = first | (bound <= bounds[chosen])
             n_chosen += first
-            chosen = edge if better else chosen
-            least = bound if better else least
+            chosen += better * (edge - chosen)
             self.edges[n_chosen - 1] = chosen
             previous = child
         return n_chosen

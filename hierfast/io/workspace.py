@@ -94,7 +94,9 @@ class Workspace:
             draft = self.folder / name if target is None else self.draft(name, target)
             draft.touch()
             stream = self._cleanup.enter_context(draft.open("r+b"))
-            stream.truncate(stream.seek(self._sizes.get(name, 0)))
+            size = stream.seek(self._sizes.get(name, 0))
+            if draft.stat().st_size > size:  # ext4 syncs a file that was ever truncated to 0
+                stream.truncate()
         self._streams[name] = stream
         return stream
 
