@@ -95,7 +95,8 @@ def connect(scheduler: str | None, n_workers: int | None) -> Iterator[Any]:
                 n_workers=n_workers,
                 threads_per_worker=1,
                 host="127.0.0.1",
-                dashboard_address=None,
+                dashboard_address="127.0.0.1:0",  # None would serve its status on every interface
+                scheduler_kwargs={"dashboard": False},
                 silence_logs=logging.ERROR,
             )
             scheduler = stack.enter_context(local)

@@ -34,7 +34,7 @@ def small_batches(monkeypatch):
 @pytest.fixture(scope="module")
 def client():
     """A real scheduler and two worker processes, on loopback."""
-    local = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     with distributed.LocalCluster(n_workers=2, **local) as cluster, cluster.get_client() as client:
         yield client
 
