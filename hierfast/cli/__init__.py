@@ -1,5 +1,6 @@
 """The ``hierfast`` command. Each subcommand parses, calls the library and prints."""
 
+import errno
 import gc
 import logging
 from importlib import import_module
@@ -32,9 +33,9 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except (InputError, MissingExtraError) as error:
             raise Refusal(str(error)) from None
-        except BrokenPipeError:
-            raise  # click ends quietly, as `| head` expects
         except OSError as error:
+            if "Broken pipe" in str(error):  # Polars gives its errors no number
+                raise BrokenPipeError(errno.EPIPE, "") from None  # click ends quietly, for `| head`
             place = f"{error.filename}: " if error.filename else ""
             raise Refusal(f"{place}{error.strerror or error}.") from None
 

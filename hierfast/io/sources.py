@@ -101,7 +101,7 @@ def open_scores(
     if is_zarr(path):
         from hierfast.io.zarr import ZarrReader
 
-        store = ZarrReader(path, terms, proteins, ontology.terms if ontology else ())
+        store = ZarrReader(path, terms, proteins)
         yield Source(store, n_proteins=store.n_proteins)
         return
     with open_input(path) as stream:
@@ -111,9 +111,7 @@ def open_scores(
                 given or (id_file(path, axis) if id_file(path, axis).is_file() else None)
                 for axis, given in [("terms", terms), ("proteins", proteins)]
             )
-            reader = NpyReader(
-                stream, name, terms or (ontology.terms if ontology else ()), proteins
-            )
+            reader = NpyReader(stream, name, terms or (), proteins)
             yield Source(reader, n_proteins=reader.n_proteins)
         elif magic.startswith(b"PK\x03\x04"):
             scores = read_npz(stream, name, terms, proteins)

@@ -53,7 +53,7 @@ def read_species(path: FilePath) -> list[Species]:
         found = list(map(Species, files_in(Path(path))))
     else:
         found = [
-            Species(Path(path).parent / file, _taxon(taxon))
+            Species(Path(path).parent / file, _taxon(taxon, path))
             for file, taxon in _pairs(path, "a file and a taxon", first={"file", "path", "scores"})
         ]
     if not found:
@@ -71,12 +71,16 @@ def read_constraints(path: FilePath) -> dict[str, list[str]]:
     """The forbidden terms of each taxon, from rows of ``taxon term``."""
     forbidden: dict[str, list[str]] = {}
     for taxon, term in _pairs(path, "a taxon and a term", first={"taxon", "taxonid", "species"}):
-        forbidden.setdefault(_taxon(taxon), []).append(term)
+        forbidden.setdefault(_taxon(taxon, path), []).append(term)
+    if not forbidden:
+        raise InputError(f"{path} holds no constraints. Give rows of a taxon and a term.")
     return forbidden
 
 
-def _taxon(text: str) -> str:
-    return re.sub(r"(?i)^\w*taxon:", "", text)
+def _taxon(text: str, path: FilePath) -> str:
+    if not (match := re.fullmatch(r"(?i)(?:\w*taxon[:_])?([0-9]+)", text)):
+        raise InputError(f"{path}: {text!r} is no taxon. Give its NCBI number, such as 9606.")
+    return match[1]
 
 
 def _pairs(path: FilePath, expected: str, first: set[str]) -> list[tuple[str, str]]:
@@ -89,6 +93,6 @@ def _pairs(path: FilePath, expected: str, first: set[str]) -> list[tuple[str, st
         rows = [row for block in table.blocks() for row in table.rows(block)]
     for line, fields in rows:
         if len(fields) != 2 or not all(fields):
-            raise table.error(line, f"expected {expected}, found {fields!r:.80}.")
+            raise table.error(line, f"expected just {expected}, found {fields!r:.80}.")
     order = -1 if first.intersection(keys[1:]) else 1
     return [(fields[::order][0], fields[::order][1]) for _, fields in rows]

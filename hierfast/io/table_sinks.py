@@ -57,7 +57,7 @@ class _Table:
                 )
             except pl.exceptions.ComputeError as error:  # how Polars reports a failed write
                 raise OSError(
-                    f"Cannot write {self._workspace.path} ({error}). Is the disk full?"
+                    f"Cannot write {self._workspace.path} ({error}). The disk may be full"
                 ) from None
 
     def _frame(self, batch: Scores) -> pl.DataFrame:

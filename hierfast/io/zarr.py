@@ -60,7 +60,6 @@ class ZarrReader:
         path: FilePath,
         terms: FilePath | Iterable[str] | None,
         proteins: FilePath | Iterable[str] | None,
-        default_terms: tuple[str, ...],
     ) -> None:
         with _readable(path):
             store = _zarr.open(Path(path).resolve(), mode="r")
@@ -81,7 +80,7 @@ class ZarrReader:
         if terms is not None:
             self._terms = read_ids(terms, n_terms)
         else:
-            self._terms = as_ids(members["terms"][:]) if "terms" in members else default_terms
+            self._terms = as_ids(members["terms"][:]) if "terms" in members else ()
         require_ids(len(self._terms), n_terms, str(path), "terms")
         if self._proteins is not None:
             n_ids = (

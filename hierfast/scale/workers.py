@@ -2,6 +2,7 @@
 
 import logging
 import time
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -43,13 +44,18 @@ def _on_cluster(function: Any, shared: Any, items: Iterable[Any], client: Any) -
 
     from distributed import KilledWorker
 
+    def submit(*task: Any) -> Any:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")  # one batch is meant to be
+            return client.submit(*task, pure=False)
+
     # Scattered data dies with its worker, but a task's result can be made again.
-    once = client.submit(_Parcel(shared), pure=False)
+    once = submit(_Parcel(shared))
     running: deque[Any] = deque()
     most, look_again = 0, 0.0
     try:
         for item in items:
-            running.append(client.submit(_unpacked, function, once, _Parcel(item), pure=False))
+            running.append(submit(_unpacked, function, once, _Parcel(item)))
             if time.monotonic() > look_again:  # workers come and go
                 most, look_again = 2 * sum(client.nthreads().values()) + 1, time.monotonic() + 1
             while len(running) > most:

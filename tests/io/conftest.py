@@ -1,6 +1,4 @@
 import gzip
-import os
-from pathlib import Path
 
 import pytest
 
@@ -29,12 +27,3 @@ def write(tmp_path):
 def saved(write):
     """Yield a file of the text for each way that such files get saved."""
     return lambda text: (write(save(text.encode()), way) for way, save in SAVED_AS.items())
-
-
-@pytest.fixture
-def real_files():
-    default = Path(__file__).parents[2] / ".." / "shared" / "data"
-    folder = Path(os.getenv("HIERFAST_DATA", default))
-    if not folder.is_dir():
-        pytest.skip("no real data: set HIERFAST_DATA to its folder")
-    return folder

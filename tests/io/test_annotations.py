@@ -138,8 +138,8 @@ def test_a_bare_matrix_is_not_written(tmp_path):
     ["goa_yeast.gaf", "mgi.gaf", "test-qualifiers-2.2.gaf", "truncated-pombase.gaf",
      "goa_yeast.gpa.59.gpa"],
 )  # fmt: skip
-def test_real_files_against_a_plain_reading(real_files, name):
-    path = real_files / "public/formats" / name
+def test_real_files_against_a_plain_reading(real_data, name):
+    path = real_data / "public/formats" / name
     qualifier = 2 if name.endswith("gpa") else 3
     expected = {
         (row[1], row[qualifier + 1])

@@ -110,8 +110,8 @@ def test_parquet_with_numbers_for_proteins(tmp_path):
     assert rows(read_scores(tmp_path / "x")) == [("7157", "G:2", 0.5)]
 
 
-def test_a_real_cafa_file(real_files):
-    go = read_ontology(real_files / "go/go-2022-07-01.obo.gz")
-    found = rows(read_scores(real_files / "public/formats/ateam_1_9606_go.txt", go))
+def test_a_real_cafa_file(real_data):
+    go = read_ontology(real_data / "go/go-2022-07-01.obo.gz")
+    found = rows(read_scores(real_data / "public/formats/ateam_1_9606_go.txt", go))
     assert len(found) == 43
     assert ("T96060020120", "GO:0006355", 0.49) in found

@@ -123,8 +123,8 @@ def test_refusals(write, content, message):
         read_ontology(write(content))
 
 
-def test_all_of_go(real_files):
-    go = read_ontology(real_files / "go/go-2022-07-01.obo.gz")
+def test_all_of_go(real_data):
+    go = read_ontology(real_data / "go/go-2022-07-01.obo.gz")
     assert (len(go), len(go.edges), go.depths.max()) == (43_558, 77_055, 18)
     assert len(go.parent_csr.transitive().indices) + len(go) == 638_630
     assert go.name("GO:0005634") == "nucleus"
@@ -139,6 +139,6 @@ def test_all_of_go(real_files):
         ("enzclass.txt", 300, 6),
     ],
 )
-def test_published_files(real_files, name, n_terms, n_roots):
-    ontology = read_ontology(real_files / "public/formats" / name)
+def test_published_files(real_data, name, n_terms, n_roots):
+    ontology = read_ontology(real_data / "public/formats" / name)
     assert (len(ontology), len(ontology.roots)) == (n_terms, n_roots)

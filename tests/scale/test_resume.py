@@ -131,7 +131,7 @@ def test_no_room_left(tmp_path, go, flat, source, name):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
     try:
-        with pytest.raises(OSError, match=f"{os.strerror(errno.EFBIG)}|disk full"):
+        with pytest.raises(OSError, match=f"{os.strerror(errno.EFBIG)}|disk may be full"):
             hf.reconcile_file(source, out, go)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)

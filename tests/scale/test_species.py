@@ -79,3 +79,18 @@ def test_finished_species_are_not_done_again(tmp_path):
 def test_refusals(folder, constraints, message):
     with pytest.raises(hf.InputError, match=message):
         hf.reconcile_species("in", folder, TOY, constraints=constraints)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("10 090\tGO:2\n", "no taxon"),
+        ("9606.0\tGO:2\n", "no taxon"),
+        ("9606\tGO:2\tonly_in_taxon\n", "line 1: expected just a taxon and a term"),
+        ("taxon\tterm\n", "no constraints"),
+    ],
+)
+def test_constraints_that_could_be_misread(tmp_path, text, message):
+    (tmp_path / "never.tsv").write_text(text)
+    with pytest.raises(hf.InputError, match=message):
+        hf.reconcile_species("in", "out", TOY, constraints="never.tsv")

@@ -119,3 +119,20 @@ def test_zarr_replaces_only_scores(tmp_path, go, flat):
     with pytest.raises(hf.InputError, match="would be lost"):
         hf.write_scores(flat, tmp_path / "x.zarr")
     assert "embeddings" in zarr.open_group(tmp_path / "x.zarr")
+
+
+@pytest.mark.parametrize("name", ["x.npy", "x.zarr"])
+def test_a_bare_matrix_needs_its_terms_even_if_it_is_as_wide_as_the_ontology(tmp_path, go, name):
+    save = np.save if name == "x.npy" else zarr.save_array
+    save(tmp_path / name, np.ones((2, len(go))))
+    with pytest.raises(hf.InputError, match="--terms"):
+        hf.read_scores(tmp_path / name, go)
+
+
+def test_a_reader_that_stops_early_is_no_error():
+    scores = OBO.with_name("scores.npz")
+    command = [sys.executable, "-m", "hierfast", "reconcile", OBO, scores, "-o", "-"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert process.stdout.read(7) == b"protein"
+        process.stdout.close()
+        assert process.stderr.read() == b""
