@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 
-def _ids(labels: Iterable[str]) -> tuple[str, ...]:
+def one_or_more_ids(labels: Iterable[str]) -> tuple[str, ...]:
     return as_ids([labels] if isinstance(labels, str) else labels)
 
 
@@ -41,7 +41,7 @@ class Labelled:
         for axis in ("proteins", "terms"):
             ids = getattr(self, axis)
             if not (isinstance(ids, tuple) and ids and type(ids[0]) is str):
-                object.__setattr__(self, axis, _ids(ids))
+                object.__setattr__(self, axis, one_or_more_ids(ids))
         values = self.values
         values = (
             values.tocsr()
@@ -70,8 +70,8 @@ class Labelled:
         self, proteins: Iterable[str] | None = None, terms: Iterable[str] | None = None
     ) -> Self:
         """The same data on these `proteins` and `terms`; those it lacks are left empty."""
-        proteins = self.proteins if proteins is None else _ids(proteins)
-        terms = self.terms if terms is None else _ids(terms)
+        proteins = self.proteins if proteins is None else one_or_more_ids(proteins)
+        terms = self.terms if terms is None else one_or_more_ids(terms)
         rows = None if proteins == self.proteins else places_of(proteins, self.proteins)
         columns = None if terms == self.terms else places_of(terms, self.terms)
         return replace(

@@ -10,13 +10,14 @@ import numpy as np
 
 from hierfast.api.labelled import as_scores
 from hierfast.api.reconcile import reconcile
-from hierfast.api.truth import is_path, make_benchmark
+from hierfast.api.truth import make_benchmark
 from hierfast.errors import InputError, examples
+from hierfast.io.files import is_path
 from hierfast.io.sources import read_scores
 from hierfast.labelled import Scores, places_of
 from hierfast.methods import METHODS, Method
 from hierfast.metrics.benchmark import Benchmark
-from hierfast.metrics.curves import Floats, Groups, count_sums
+from hierfast.metrics.curves import Floats, Groups, count_batch, to_sums
 from hierfast.metrics.selection import Comparison, CrossValidation, candidates, conclude
 from hierfast.metrics.settings import Settings
 from hierfast.ontology import Ontology
@@ -86,7 +87,8 @@ def compare(
     def sums_of(method: Method | None, predictions: Scores) -> Floats:
         if method is not None:
             predictions = reconcile(predictions, ontology, method, n_jobs=n_jobs)
-        sums = count_sums(filling if method is None else closing, [predictions], groups)
+        judge = filling if method is None else closing
+        sums = to_sums(judge, groups, count_batch(judge, groups, predictions))
         return sums[:, list(benchmark.aspects.values())]
 
     def on_shuffled(method: Method | None) -> CrossValidation:

@@ -9,8 +9,9 @@ from typing import Any
 
 from hierfast.api.arrays import is_frame
 from hierfast.api.labelled import as_scores
-from hierfast.api.truth import is_path, make_benchmark
+from hierfast.api.truth import make_benchmark
 from hierfast.errors import InputError
+from hierfast.io.files import is_path
 from hierfast.io.sources import open_scores, read_scores
 from hierfast.labelled import Labelled, Scores, is_lazy
 from hierfast.metrics.benchmark import Benchmark

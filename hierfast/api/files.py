@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, fields
 from itertools import islice
-from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,7 +13,7 @@ from hierfast.api.fingerprint import fingerprint
 from hierfast.api.pipeline import Pipeline
 from hierfast.api.tally import Tally
 from hierfast.errors import InputError, examples
-from hierfast.io.files import FilePath, is_pipe, suffix
+from hierfast.io.files import FilePath, is_path, is_pipe, suffix
 from hierfast.io.ids import id_file
 from hierfast.io.sinks import MATRIX_FORMATS, open_sink
 from hierfast.io.sources import Layout, Source, open_scores
@@ -89,14 +88,14 @@ class Transfer:
             {it.name: options.pop(it.name) for it in fields(kind) if it.name in options}
             for kind in (cls, Pipeline)
         )
-        paths = [scores] if isinstance(scores, str | PathLike) else list(scores)
+        paths = [scores] if is_path(scores) else list(scores)
         return cls(
             paths, output, Pipeline(ontology, get_method(method, **options), **stages), **own
         )
 
     def fingerprints(self) -> dict[str, str] | None:
         """What must be the same for one run to finish another; None if there is a pipe."""
-        ids = [it for it in (self.terms, self.proteins) if isinstance(it, str | PathLike)]
+        ids = [it for it in (self.terms, self.proteins) if is_path(it)]
         if any(map(is_pipe, [*self.paths, *ids, self.output])):
             return None
         beside = [id_file(path, axis) for path in self.paths for axis in ("terms", "proteins")]

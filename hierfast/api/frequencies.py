@@ -7,10 +7,9 @@ import numpy as np
 
 from hierfast.api.truth import closed_labels
 from hierfast.errors import InputError
-from hierfast.labelled import Scores
+from hierfast.labelled import Scores, one_or_more_ids
 from hierfast.methods.method import require_fraction
 from hierfast.ontology import Ontology
-from hierfast.ontology.plan import as_ids
 
 
 def _closed(annotations: Any, ontology: Ontology) -> Any:
@@ -64,6 +63,6 @@ def naive_scores(
     in_aspect = (labels @ (codes[:, None] == np.arange(len(aspects)))).sum(axis=0)
     frequencies = np.bincount(labels.indices, minlength=len(codes)) / in_aspect.clip(1)[codes]
     kept = np.flatnonzero((frequencies > 0) & (frequencies >= min_score))
-    ids = as_ids([proteins] if isinstance(proteins, str) else proteins)
+    ids = one_or_more_ids(proteins)
     values = np.broadcast_to(frequencies[kept], (len(ids), len(kept)))
     return Scores(values, ids, [ontology.terms[term] for term in kept])

@@ -29,15 +29,13 @@ def write_cafa(
     Scores are closed upwards, as the evaluators do, and rounded to three significant
     figures. Each protein then keeps its best 500 terms in each aspect.
     """
-    if not isinstance(scores, Source):
-        given = as_scores(scores, ontology)
-        if not given.named:
-            raise InputError(
-                "A submission needs protein ids. Use hierfast.Scores(values, proteins, terms)."
-            )
-        scores = Source([given.scores])
-    closed = (closed_upwards(batch, ontology, n_jobs) for batch in scores.batches)
-    write_batches(Source(closed), path, ontology, content="cafa", n_jobs=n_jobs)
+    given = as_scores(scores, ontology)
+    if not given.named:
+        raise InputError(
+            "A submission needs protein ids. Use hierfast.Scores(values, proteins, terms)."
+        )
+    closed = closed_upwards(given.scores, ontology, n_jobs)
+    write_batches(Source.of(closed), path, ontology, content="cafa", n_jobs=n_jobs)
 
 
 @dataclass

@@ -1,7 +1,6 @@
 """Turns the user's truth, weights and lists of terms into a `Benchmark`."""
 
 import logging
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +15,7 @@ from hierfast.api.labelled import Given, as_annotations
 from hierfast.api.propagate import propagate, slim_terms
 from hierfast.errors import InputError, examples
 from hierfast.io.annotations import read_annotations
+from hierfast.io.files import is_path
 from hierfast.io.ids import read_ids
 from hierfast.io.term_values import read_term_values
 from hierfast.labelled import Annotations, Labelled, places_of
@@ -26,10 +26,6 @@ from hierfast.ontology.matching import report_matches
 from hierfast.ontology.plan import as_ids
 
 logger = logging.getLogger(__name__)
-
-
-def is_path(value: object) -> bool:
-    return isinstance(value, str | os.PathLike)
 
 
 def make_benchmark(

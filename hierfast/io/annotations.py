@@ -18,9 +18,9 @@ from hierfast.io.pairs import Pairs
 from hierfast.io.sinks import MATRIX_FORMATS, write_batches
 from hierfast.io.sources import Source, open_scores
 from hierfast.io.table import Table
-from hierfast.labelled import Annotations, Labelled, Scores, on_whole_ontology
+from hierfast.labelled import Annotations, Labelled, Scores, on_whole_ontology, one_or_more_ids
 from hierfast.ontology import Ontology
-from hierfast.ontology.plan import as_ids, plan_for
+from hierfast.ontology.plan import plan_for
 from hierfast.ranking import as_labels, at_least, filter_pairs
 
 _SIGNS = np.float32(-1), np.float32(1)
@@ -74,7 +74,7 @@ def open_annotations(
     """Like `read_annotations`, but a batch of proteins at a time."""
     ids = None
     if proteins is not None:
-        given = as_ids([proteins] if isinstance(proteins, str) else proteins)
+        given = one_or_more_ids(proteins)
         ids = list({*given, *map(guard, given)})
     if is_zarr(path) or suffix(path) in (*MATRIX_FORMATS, ".parquet"):
         if wanted != Filter():

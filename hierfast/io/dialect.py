@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+PREFIXED_ID = re.compile(r"[A-Za-z]+:\d+")
 _QUOTED = re.compile(r'"[^"]*"')
 _ID_AFTER_BLANK = re.compile(r"\S\s+\w+:\d")
 _BLANKS_AND_DECIMAL_COMMAS = re.compile(r"[^\s,;]+(\s+-?\d+(,\d+)?([eE][-+]?\d+)?)+")

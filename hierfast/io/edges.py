@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import Any
 
 from hierfast.errors import InputError
-from hierfast.io.dialect import Dialect, column_key, is_number
+from hierfast.io.dialect import PREFIXED_ID, Dialect, column_key, is_number
 from hierfast.io.draft import Draft, report_dropped
 
 _SUFFIX = r"s?(term|go|node|class)?(ids?|acc|accession)?"
@@ -16,7 +16,6 @@ _RELATION_HEADING = re.compile(r".*(relation|type|predicate).*|rel|edge(label)?|
 _UNDIRECTED_HEADER = {("source", "target"), ("from", "to"), ("src", "dst"), ("v1", "v2")}
 _RELATION = re.compile(r"is_a|part_of|has_part|occurs_in|(positively_|negatively_)?regulates")
 _SPELLINGS = {"isa": "is_a", "subclassof": "is_a", "rdfssubclassof": "is_a", "partof": "part_of"}
-_PREFIXED_ID = re.compile(r"[A-Za-z]+:\d+")
 _FORMATS = "An ontology is an OBO file, an edge list, a FunCat scheme or a list of EC classes."
 
 
@@ -47,7 +46,7 @@ def parse_edges(lines: list[tuple[int, str]], name: str, relations: Collection[s
                 f"{name}, line {number}: expected a parent and a child, found {row!r:.80}. "
                 + _FORMATS
             )
-        if (above + below).count(":") > 2 and len(_PREFIXED_ID.findall(f"{above} {below}")) > 2:
+        if (above + below).count(":") > 2 and len(PREFIXED_ID.findall(f"{above} {below}")) > 2:
             raise InputError(
                 f"{name}, line {number}: a cell has several ids. Give one edge a line."
             )
@@ -77,7 +76,7 @@ def _header(rows: list[list[str]], name: str) -> list[str]:
     ends = list(filter(None, rows[0]))[:2]
     unlike = any(
         ids and all(map(looks, ids)) and not any(map(looks, ends))
-        for looks in (_PREFIXED_ID.fullmatch, re.compile(r"\d").search)
+        for looks in (PREFIXED_ID.fullmatch, re.compile(r"\d").search)
     )
     lists_names = bool({"name", "description"} & {*keys}) and any(map(_TERM.fullmatch, keys))
     half_named = any(_PARENT.fullmatch(key) or _CHILD.fullmatch(key) for key in keys)

@@ -9,12 +9,16 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeGuard
 
 from hierfast.errors import InputError
 
 FilePath = str | os.PathLike[str]
 """A path; ``-`` is standard input or output."""
+
+
+def is_path(value: object) -> TypeGuard[FilePath]:
+    return isinstance(value, str | os.PathLike)
 
 
 def label(path: FilePath) -> str:

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from hierfast.errors import InputError
-from hierfast.io.dialect import column_key
+from hierfast.io.dialect import PREFIXED_ID, column_key
 from hierfast.io.table import Table
 from hierfast.ontology import Ontology
 
@@ -26,7 +26,6 @@ _HEADINGS = {
 }
 _DEFAULT_HEADING = re.compile(r"(?:v|x|column)?(\d)")
 _FIRST_ITEM = re.compile(r"""[\s"'\[{]*([^;,|"'\]}]*)""")
-_PREFIXED_ID = re.compile(r"[A-Za-z]+:\d+")
 
 
 @dataclass(frozen=True)
@@ -82,7 +81,7 @@ def is_term(field: str, ontology: Ontology | None) -> bool:
     """Whether `field` is a term's id, or a list that starts with one."""
     item = next(_FIRST_ITEM.finditer(field))[1].strip()
     word = item.partition(" ")[0]
-    return bool(_PREFIXED_ID.fullmatch(word)) or any(
+    return bool(PREFIXED_ID.fullmatch(word)) or any(
         text in (ontology or ()) for text in (field, item, word)
     )
 

@@ -9,7 +9,7 @@ from typing import IO
 import numpy as np
 
 from hierfast.errors import InputError
-from hierfast.io.dialect import Dialect, column_key
+from hierfast.io.dialect import PREFIXED_ID, Dialect, column_key
 from hierfast.io.files import FilePath, read_lines
 from hierfast.ontology.plan import as_ids
 
@@ -18,7 +18,6 @@ _HEADING = re.compile(
 )
 # What pandas, R and Polars call a column without a name. These could also be ids.
 _DEFAULT_HEADING = re.compile(r"0|x|v1|column[01]")
-_PREFIXED_ID = re.compile(r"[A-Za-z]+:\d+")
 _NEEDS_QUOTES = re.compile(r'[\s,;"]|^#')
 
 
@@ -38,7 +37,7 @@ def read_ids(path: FilePath | Iterable[str], expected: int | None = None) -> tup
     rows = [dialect.split(line) for line in lines]
     if not rows:
         return ()
-    if len(rows) == 1 and (len(rows[0]) == expected or all(map(_PREFIXED_ID.fullmatch, rows[0]))):
+    if len(rows) == 1 and (len(rows[0]) == expected or all(map(PREFIXED_ID.fullmatch, rows[0]))):
         return tuple(rows[0])
     header = rows[0] if _has_header(rows, expected) else []
     if header:
@@ -90,7 +89,7 @@ def _has_header(rows: list[list[str]], expected: int | None) -> bool:
         return True
     # Any other word could be a gene's name, unless the rows below it are all of another kind.
     is_unlike = all(
-        _PREFIXED_ID.search(" ".join(row)) or (len(row) > len(first) and row[0].isdigit())
+        PREFIXED_ID.search(" ".join(row)) or (len(row) > len(first) and row[0].isdigit())
         for row in rows[1:]
     )
     return is_wordy and len(rows) > 1 and is_unlike

@@ -90,8 +90,10 @@ class SparseSweep:
         chunks = spread(make_worker, len(counts), n_tiles * WIDEST_TILE, n_threads)
         pieces = [piece for chunk in chunks for piece in chunk]
         size = int(counts.sum())
-        data: Any = np.ones(size, bool)
-        if values is not None:
+        data: Any
+        if values is None:
+            data = np.ones(size, bool)
+        else:
             data = _join([piece[1] for piece in pieces], job.dtype, n_threads)
         out_indices = _join([piece[0] for piece in pieces], np.dtype(np.int32), n_threads)
         out_indptr = np.append(0, counts.cumsum()).astype(np.int32 if size < 2**31 else np.int64)

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import reduce
-from operator import add
 from typing import Any
 
 import numpy as np
@@ -91,13 +89,6 @@ def count_batch(
         _add_changes(changes, benchmark, groups, rows, predictions, rounded)
         bins += count_bins(benchmark, rows, predictions) if binned else 0
     return Counts(changes, seen, tuple(batch.proteins[:4]), bins)
-
-
-def count_sums(benchmark: Benchmark, batches: Iterable[Scores], groups: Groups) -> Floats:
-    """`to_sums` for all of `batches`."""
-    return to_sums(
-        benchmark, groups, reduce(add, (count_batch(benchmark, groups, it) for it in batches))
-    )
 
 
 def to_sums(benchmark: Benchmark, groups: Groups, counts: Counts) -> Floats:

@@ -31,8 +31,17 @@ class Details:
         places = np.full(len(benchmark.truth.proteins), -1)
         places[found] = np.arange(len(found))
         self._scores = take(vstack(parts, format="csr"), places)
+        self._per_term: dict[tuple[float, float], pl.DataFrame] = {}
 
     def per_term(self, threshold: float, recall: float) -> pl.DataFrame:
+        """Kept once made, since the results by level and by aspect start from it."""
+        require_fraction("threshold", threshold)
+        require_fraction("recall", recall)
+        if (threshold, recall) not in self._per_term:
+            self._per_term[threshold, recall] = self._rank_each_term(threshold, recall)
+        return self._per_term[threshold, recall].clone()
+
+    def _rank_each_term(self, threshold: float, recall: float) -> pl.DataFrame:
         ontology, frames = self._benchmark.ontology, []
         for aspect, terms, truth, scores, known in self._aspects():
             predicted = self._predicted(scores, threshold)
@@ -66,7 +75,7 @@ class Details:
         benchmark, ontology = self._benchmark, self._benchmark.ontology
         job = Job(ontology, plan_for(ontology), np.dtype(np.float32))
         closed = SparseSweep(job, self._predicted(self._scores, threshold)).close()
-        rows = []
+        ancestors, rows = ontology.parent_csr.transitive(), []
         for aspect, code in benchmark.aspects.items():
             predicted, true = (
                 filter_pairs(part, ontology.aspect_codes[1][part.indices] == code)
@@ -74,7 +83,9 @@ class Details:
                     m[benchmark.proteins_of(code)] for m in (closed, benchmark.truth.values)
                 )
             )
-            rows.append({"aspect": aspect, **hierarchical_measures(predicted, true, ontology)})
+            rows.append(
+                {"aspect": aspect, **hierarchical_measures(predicted, true, ontology, ancestors)}
+            )
         return pl.DataFrame(rows)
 
     def _predicted(self, scores: Any, threshold: float) -> Any:

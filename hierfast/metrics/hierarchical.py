@@ -8,16 +8,17 @@ from hierfast._kernels.overlap import best_overlap, first_misses
 from hierfast.methods.method import Job
 from hierfast.methods.sparse import SparseSweep
 from hierfast.metrics.curves import Floats, f_measure, ratio
-from hierfast.ontology import Ontology
+from hierfast.ontology import Ontology, Relation
 from hierfast.ontology.plan import plan_for
 
 
-def hierarchical_measures(predicted: Any, true: Any, ontology: Ontology) -> dict[str, float]:
+def hierarchical_measures(
+    predicted: Any, true: Any, ontology: Ontology, ancestors: Relation
+) -> dict[str, float]:
     """Means over proteins, whose `predicted` and `true` terms are rows closed upwards.
 
     A protein without predictions has a precision of 0.
     """
-    ancestors = ontology.parent_csr.transitive()
     leaves = _leaves(predicted, ontology), _leaves(true, ontology)
     shared = _sizes(predicted.multiply(true))
     found: dict[str, Any] = {}
