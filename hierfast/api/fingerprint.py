@@ -1,6 +1,7 @@
 """Tells whether two runs are the same, so that one may finish the other."""
 
 import hashlib
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import fields, is_dataclass
 from os import PathLike
@@ -35,8 +36,8 @@ def _pieces(value: Any) -> Iterator[object]:
         for part in parts:
             yield from _pieces(part)
     else:
-        # A function's text has its address, so a run with a user's rule never matches.
-        yield value
+        # A user's function may read variables that have changed, so it never matches.
+        yield os.urandom(16) if callable(value) else value
 
 
 def _parts(value: Any) -> Any:

@@ -150,3 +150,12 @@ def test_truncated_input(tmp_path, go, flat, name):
         hf.reconcile_file(tmp_path / name, out, go)
     assert_same(out, flat, go)
     assert not list(tmp_path.glob("*unfinished"))
+
+
+def test_a_users_rule_is_not_resumed(tmp_path, go, flat, source):
+    factor = 1.0
+    rule = hf.Rule(lambda score, children: score * factor)
+    interrupt(source, tmp_path / "y.npy", go, rule)
+    factor = 0.5
+    hf.reconcile_file(source, tmp_path / "y.npy", go, rule)
+    assert_same(tmp_path / "y.npy", hf.reconcile(flat, go, rule), go)
