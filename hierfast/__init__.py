@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from hierfast.api.files import reconcile_file
     from hierfast.api.frequencies import information_accretion, naive_scores
     from hierfast.api.propagate import propagate, to_slim
+    from hierfast.api.propagate_file import propagate_file
     from hierfast.api.scorer import scorer
     from hierfast.api.select import forbid, select
     from hierfast.api.species import reconcile_species
@@ -47,6 +48,7 @@ __all__ = [
     "naive_scores",
     "normalise",
     "propagate",
+    "propagate_file",
     "read_annotations",
     "read_ontology",
     "read_scores",
@@ -64,6 +66,7 @@ __all__ = [
 
 # These are imported on first use, which keeps `import hierfast` as quick as NumPy's.
 _DEFERRED = {
+    "propagate_file": "api.propagate_file",
     "reconcile_file": "api.files",
     "reconcile_species": "api.species",
     "evaluate": "api.evaluate",

@@ -69,7 +69,11 @@ def read_annotations(
 
 @contextmanager
 def open_annotations(
-    path: FilePath, ontology: Ontology | None, proteins: Iterable[str] | None, wanted: Filter
+    path: FilePath,
+    ontology: Ontology | None,
+    proteins: Iterable[str] | None,
+    wanted: Filter,
+    terms: FilePath | Iterable[str] | None = None,
 ) -> Iterator[Iterator[Annotations]]:
     """Like `read_annotations`, but a batch of proteins at a time."""
     ids = None
@@ -79,9 +83,11 @@ def open_annotations(
     if is_zarr(path) or suffix(path) in (*MATRIX_FORMATS, ".parquet"):
         if wanted != Filter():
             raise InputError(f"{path} has no evidence codes, taxa or dates to filter by.")
-        with open_scores(path, ontology, labels=True) as source:
+        with open_scores(path, ontology, terms=terms, labels=True) as source:
             yield (_from_labels(batch, ontology, ids) for batch in source.batches)
         return
+    if terms is not None:
+        raise InputError(f"{label(path)} names its own terms. Leave out --terms.")
     with open_input(path) as stream, Pairs(label(path), ontology) as pairs:
         table = Table(stream, label(path), least=2)
         if not table.head:

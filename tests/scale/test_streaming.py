@@ -136,3 +136,16 @@ def test_a_reader_that_stops_early_is_no_error():
         assert process.stdout.read(7) == b"protein"
         process.stdout.close()
         assert process.stderr.read() == b""
+
+
+def test_propagating_a_bare_matrix_from_file_to_file(tmp_path, go):
+    truth = hf.read_annotations(TRUTH, go)
+    np.save(tmp_path / "x.npy", truth.values.toarray())
+    (tmp_path / "ids.txt").write_text("\n".join(truth.terms))
+    found = hf.propagate_file(tmp_path / "x.npy", tmp_path / "y.zarr", go, terms=truth.terms)
+    expected = hf.propagate(truth, go).values
+    assert (found.n_before, found.n_after) == (truth.values.nnz, expected.nnz)
+    np.testing.assert_array_equal(hf.read_scores(tmp_path / "y.zarr").values, expected.toarray())
+    command = [sys.executable, "-m", "hierfast", "propagate", OBO, tmp_path / "x.npy", "-o", "-"]
+    text = subprocess.check_output([*command, "--terms", tmp_path / "ids.txt"])
+    assert text.count(b"\n") == expected.nnz
