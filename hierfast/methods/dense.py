@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 
 from hierfast._kernels.threads import count_threads, spread
 from hierfast.errors import InputError, bad_score
-from hierfast.methods.method import Job
+from hierfast.methods.method import Job, Method
+from hierfast.ontology import Ontology
+from hierfast.ontology.plan import plan_for
 
 if TYPE_CHECKING:
     from hierfast._kernels.protocol import Step
@@ -112,6 +114,21 @@ class DenseSweep:
                 protein = f"in row {row}" if self.proteins is None else self.proteins[row]
                 return bad_score(self.scores[row, column], protein, self.job.plan.columns[column])
         return InputError("The scores changed while they were being read.")
+
+
+def reconciled(
+    scores: Matrix,
+    ontology: Ontology,
+    method: Method,
+    terms: Sequence[str] | None = None,
+    n_jobs: int | None = None,
+) -> Matrix:
+    """`method` on a plain matrix that is known to have a column for each of `terms`."""
+    job = Job(ontology, plan_for(ontology, terms), working_dtype(scores.dtype))
+    result = np.empty_like(scores, result_dtype(scores.dtype))
+    sweep = DenseSweep(job, scores, any_range=method.any_range, n_jobs=n_jobs)
+    sweep.run(job.steps_of(method), result, cost=method.cost)
+    return result
 
 
 def _is_direct(matrix: Matrix, dtype: np.dtype[Any]) -> bool:

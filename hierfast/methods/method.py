@@ -34,6 +34,8 @@ class Method(ABC):
     name: ClassVar[str]
     any_range: ClassVar[bool] = False
     """Whether dense scores may lie outside [0, 1]."""
+    learns: ClassVar[bool] = False
+    """Whether it must be given held-out scores through `fit` before it runs."""
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
@@ -43,6 +45,12 @@ class Method(ABC):
     def cost(self) -> int:
         """Roughly the time for a score, in copies. It sizes the chunks of work."""
         return 1
+
+    def fit(
+        self, scores: NDArray[Any], Y: Any, ontology: Ontology, terms: Sequence[str] | None = None
+    ) -> Method:
+        """The method ready to run, given held-out `scores` and their closed CSR labels."""
+        return self
 
     @abstractmethod
     def steps(self, job: Job) -> list[Step]:

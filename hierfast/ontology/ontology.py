@@ -119,6 +119,9 @@ class Ontology:
             relations.append(str(edge[2]) if len(edge) == 3 else "is_a")
         return cls(list(index), parents, children, relations=relations)
 
+    def __deepcopy__(self, memo: object) -> Ontology:
+        return self  # it never changes, and so clones of an estimator share its plans
+
     def __len__(self) -> int:
         return len(self.terms)
 

@@ -1,0 +1,1 @@
+"""Estimators that learn consistent scores from features, in scikit-learn's interface."""

@@ -1,0 +1,143 @@
+"""What all hierarchical estimators share: their input, and their consistent output."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags, check_consistent_length, get_tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from hierfast.errors import InputError
+from hierfast.learn.labels import closed_labels, flat_ontology, label_matrix
+from hierfast.methods import HTD, Method
+from hierfast.methods.dense import reconciled
+from hierfast.metrics.ranks import rank_terms
+from hierfast.ontology import Ontology
+
+Floats = NDArray[np.float32]
+
+_LEAST, _MOST = np.float32(1e-30), np.nextafter(np.float32(1), np.float32(0))
+
+
+class HierarchicalEstimator(ClassifierMixin, BaseEstimator, ABC):
+    """A multi-label classifier whose scores obey an ontology.
+
+    A subclass takes ``ontology`` as its first parameter, where None stands for unrelated
+    labels, and learns only the terms that some training proteins have and others lack.
+
+    Attributes
+    ----------
+    ontology_ : Ontology
+    frequencies_ : ndarray of shape (n_terms,)
+        The share of the training proteins that have each term.
+    learned_ : ndarray of shape (n_learned,)
+        The places of the terms whose frequency is neither 0 nor 1. The others score that.
+    learned_ontology_ : Ontology or None
+        The hierarchy among those terms, in the order of `learned_`.
+    threshold_ : float or ndarray of shape (n_terms,)
+        The score from which `predict` gives a term.
+    """
+
+    ontology: Ontology | None
+    learned_: NDArray[np.integer]
+    threshold_: Any
+
+    @abstractmethod
+    def _fit(self, X: Any, Y: Any, **parameters: Any) -> None:
+        """Learn from checked features, and boolean CSR labels over `learned_ontology_`."""
+
+    @abstractmethod
+    def _scores(self, X: Any) -> Floats:
+        """A new array of probabilities over `learned_ontology_`, consistent or not."""
+
+    def _reconciler(self) -> Method:
+        """What makes `_scores` consistent. It runs over `learned_ontology_`."""
+        return HTD()
+
+    def fit(self, X: Any, Y: Any) -> Self:
+        """Learn from features of shape (n_proteins, n_features) and 0/1 labels.
+
+        `Y` is dense or sparse with a column for each of ``ontology.terms``, or a data frame
+        or `Annotations` that names its columns. It need not be closed upwards.
+        """
+        return self._check_and_fit(X, Y)
+
+    def _check_and_fit(self, X: Any, Y: Any, **parameters: Any) -> Self:
+        if Y is None:
+            raise InputError("This estimator requires y to be passed, but the target y is None.")
+        X = self._features(X, reset=True)
+        if self.ontology is None:
+            labels = label_matrix(Y)
+            self.ontology_ = flat_ontology(labels.shape[1])
+        else:
+            labels, self.ontology_ = closed_labels(Y, self.ontology), self.ontology
+        check_consistent_length(X, labels)
+        self.classes_ = np.arange(len(self.ontology_))
+        self.frequencies_ = labels.sum(axis=0) / labels.shape[0]
+        self.threshold_ = 0.5
+        self._label_dtype = getattr(Y, "dtype", np.dtype(np.int8))
+        varying = np.flatnonzero((self.frequencies_ > 0) & (self.frequencies_ < 1))
+        self.learned_, self.learned_ontology_ = varying, None
+        if len(varying):
+            self.learned_ontology_ = self.ontology_.subset(self.ontology_.terms[t] for t in varying)
+            self.learned_ = self.ontology_.locate(self.learned_ontology_.terms)
+            labels = labels[:, self.learned_]
+            labels.sort_indices()
+            self._fit(X, labels, **parameters)
+        return self
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Consistent scores of shape (n_proteins, n_terms), over ``ontology.terms``."""
+        check_is_fitted(self)
+        X = self._features(X, reset=False)
+        return self._on_all_terms(self._scores(X) if len(self.learned_) else X[:, :0])
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Consistent 0/1 labels: the terms that reach `threshold_`, if their parents do."""
+        labels = (self.predict_proba(X) >= self.threshold_).astype(np.float32)
+        if np.ndim(self.threshold_):
+            labels = reconciled(labels, self.ontology_, HTD())
+        return np.asarray(labels, self._label_dtype)
+
+    def score(self, X: Any, y: Any, sample_weight: None = None) -> float:
+        """Micro average precision over the terms that were learned."""
+        if sample_weight is not None:
+            raise InputError("Micro average precision takes no sample_weight. Leave it out.")
+        scores = self.predict_proba(X)[:, self.learned_]
+        labels = label_matrix(y) if self.ontology is None else closed_labels(y, self.ontology)
+        return float(rank_terms(labels[:, self.learned_], scores, "micro").average_precision)
+
+    def _features(self, X: Any, *, reset: bool) -> Any:
+        """`X` as float32 or float64, dense or CSR, with NaN only if the tags allow it."""
+        takes = get_tags(self).input_tags
+        return validate_data(
+            self,
+            X,
+            reset=reset,
+            accept_sparse="csr" if takes.sparse else False,
+            dtype=[np.float64, np.float32],
+            ensure_all_finite="allow-nan" if takes.allow_nan else True,
+        )
+
+    def _on_all_terms(self, scores: Floats) -> Floats:
+        """Reconcile the learned terms' `scores`, and set the constant terms beside them."""
+        result = np.tile(self.frequencies_.astype(np.float32), (scores.shape[0], 1))
+        if self.learned_ontology_ is not None:
+            # What was seen both ways is never certain, and scikit-learn insists on that.
+            scores = np.clip(scores, _LEAST, _MOST, dtype=np.float32)
+            n_jobs = getattr(self, "n_jobs", None)
+            result[:, self.learned_] = reconciled(
+                scores, self.learned_ontology_, self._reconciler(), n_jobs=n_jobs
+            )
+        return result
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.target_tags.single_output = False
+        tags.target_tags.multi_output = tags.target_tags.two_d_labels = True
+        tags.classifier_tags.multi_class = False
+        tags.classifier_tags.multi_label = True
+        return tags

@@ -1,0 +1,120 @@
+"""What every hierarchical estimator must do. Its test module subclasses `Contract`."""
+
+import pickle
+from functools import wraps
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+import hierfast as hf
+
+TOY = hf.Ontology.from_edges(map(tuple, ["ra", "rb", "ac", "ad", "bd", "be", "df", "cn", "eo"]))
+
+# These give class names or several classes in one column, or expect a probability a class.
+SINGLE_LABEL_CHECKS = {
+    "check_classifier_not_supporting_multiclass",
+    "check_classifiers_classes",
+    "check_classifiers_one_label",
+    "check_classifiers_one_label_sample_weights",
+    "check_classifiers_train",
+    "check_estimator_sparse_array",
+    "check_estimator_sparse_matrix",
+}
+
+
+def toy_data(n_proteins=240, seed=0):
+    """Labels that follow from the features. All have "r", none "n", and one protein "o"."""
+    X = np.random.default_rng(seed).normal(size=(n_proteins, 6))
+    Y = np.zeros((n_proteins, len(TOY)), np.int8)
+    for column, (term, cut) in enumerate({"c": 0.6, "d": 1, "e": 0.6, "f": 1.2}.items()):
+        Y[:, TOY.index(term)] = X[:, column] > cut
+    Y[:, TOY.index("r")] = Y[0, TOY.index("o")] = 1
+    return X, hf.propagate(Y, TOY)
+
+
+def with_binary_labels(estimator):
+    """The checks call the two classes 1 and 2 at times, and may leave out the term axis."""
+    fit = type(estimator).fit
+
+    def relabelled(self, X, y, **parameters):
+        values = None if y is None or sparse.issparse(y) else np.asarray(y)
+        if values is not None and values.size and np.isin(values, [0, 1, 2, 3]).all():
+            y = (values % 2).reshape(len(values), -1)
+        return fit(self, X, y, **parameters)
+
+    return relabelled
+
+
+class Contract:
+    least_precision = 0.75
+    grid = None
+    """A parameter with two values to search."""
+
+    def make(self, ontology):
+        """A quick estimator with a fixed `random_state`."""
+        raise NotImplementedError
+
+    def test_learns_consistent_scores(self):
+        model = self.make(TOY).fit(*toy_data())
+        X, Y = toy_data(seed=1)
+        scores = model.predict_proba(X)
+        assert type(scores) is np.ndarray
+        assert scores.shape == Y.shape
+        for result in (scores, model.predict(X)):
+            np.testing.assert_array_equal(hf.reconcile(result, TOY, "htd"), result)
+        assert (scores[:, TOY.index("r")] == 1).all()
+        assert (scores[:, TOY.index("n")] == 0).all()
+        assert model.score(X, Y) > self.least_precision
+
+    def test_labels_may_be_sparse_named_or_unclosed(self):
+        X, Y = toy_data()
+        expected = self.make(TOY).fit(X, Y).predict_proba(X)
+        unclosed = Y * ~(Y[:, [TOY.index("c")]].astype(bool) & (np.array(TOY.terms) == "a"))
+        named = hf.Annotations(Y[:, ::-1], list(map(str, range(len(Y)))), TOY.terms[::-1])
+        for labels in (sparse.coo_matrix(Y), unclosed, named):
+            np.testing.assert_array_equal(self.make(TOY).fit(X, labels).predict_proba(X), expected)
+
+    @pytest.mark.parametrize("kind", [sparse.csr_array, sparse.csc_matrix, sparse.coo_array])
+    def test_features_may_be_sparse(self, kind):
+        (X, Y), (new, truth) = toy_data(), toy_data(seed=1)
+        model = self.make(TOY).fit(kind(X * (X > 0)), Y)
+        assert model.score(kind(new * (new > 0)), truth) > self.least_precision
+
+    def test_any_n_jobs_and_pickling_give_the_same_scores(self):
+        X, Y = toy_data()
+        jobs = [{"n_jobs": n} if "n_jobs" in self.make(TOY).get_params() else {} for n in (1, 3)]
+        one, many = (self.make(TOY).set_params(**it).fit(X, Y) for it in jobs)
+        many = pickle.loads(pickle.dumps(many))
+        np.testing.assert_array_equal(one.predict_proba(X), many.predict_proba(X))
+
+    def test_works_in_a_pipeline_under_a_search(self):
+        ((name, values),) = self.grid.items()
+        pipeline = make_pipeline(StandardScaler(), self.make(TOY))
+        grid = {f"{pipeline.steps[-1][0]}__{name}": values}
+        search = GridSearchCV(pipeline, grid, cv=2, error_score="raise").fit(*toy_data())
+        assert search.score(*toy_data(seed=1)) > self.least_precision
+
+    def test_shows_progress_only_on_request(self, capsys):
+        self.make(TOY).fit(*toy_data())
+        assert capsys.readouterr().err == ""
+        self.make(TOY).set_params(verbose=1).fit(*toy_data())
+        assert "%" in capsys.readouterr().err
+
+    def test_refuses_labels_of_another_width(self):
+        X, Y = toy_data()
+        with pytest.raises(hf.InputError, match="3 columns"):
+            self.make(TOY).fit(X, Y[:, :3])
+
+    @pytest.mark.filterwarnings("ignore")
+    def test_passes_the_checks_of_scikit_learn(self, monkeypatch):
+        estimator = self.make(None)
+        relabelled = wraps(type(estimator).fit)(with_binary_labels(estimator))
+        monkeypatch.setattr(type(estimator), "fit", relabelled)
+        results = check_estimator(estimator, on_fail=None, on_skip=None)
+        failed = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
+        assert {name: failed[name] for name in failed.keys() - SINGLE_LABEL_CHECKS} == {}
