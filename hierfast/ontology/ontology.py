@@ -119,6 +119,19 @@ class Ontology:
             relations.append(str(edge[2]) if len(edge) == 3 else "is_a")
         return cls(list(index), parents, children, relations=relations)
 
+    def arguments(self) -> dict[str, Any]:
+        """Plain data from which ``Ontology(**arguments)`` makes the same ontology."""
+        return {
+            "terms": self.terms,
+            "parents": self.parent_csr.indices,
+            "children": self.parent_csr.owners,
+            "names": self.names,
+            "aspects": self.aspects,
+            "aliases": dict(self._aliases),
+            "obsolete": sorted(self.obsolete),
+            "slims": dict(self._slims),
+        }
+
     def __deepcopy__(self, memo: object) -> Ontology:
         return self  # it never changes, and so clones of an estimator share its plans
 

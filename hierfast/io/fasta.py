@@ -1,0 +1,118 @@
+"""Protein sequences in FASTA."""
+
+import codecs
+import logging
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from string import ascii_lowercase, ascii_uppercase, digits, whitespace
+from typing import IO
+
+from hierfast.errors import InputError, counted, examples
+from hierfast.io.files import FilePath, decode, label, open_input
+
+logger = logging.getLogger(__name__)
+
+MAX_RECORD_BYTES = 1 << 26
+_BLOCK_BYTES = 1 << 24
+_LEAST_NUCLEOTIDES = 50  # a shorter run of A, C, G and T could be a peptide
+
+_UNIPROT_ID = re.compile(r"(?:sp|tr)\|([^|]+)(?:\|.*)?")
+_COMMENT = re.compile(rb"^[;#].*", re.MULTILINE)
+_TO_RESIDUES = bytes.maketrans(ascii_lowercase.encode(), ascii_uppercase.encode())
+_LAYOUT = f"{whitespace}{digits}-.".encode()
+
+
+def accession(identifier: str) -> str:
+    """``ACC`` for UniProt's ``sp|ACC|NAME`` and ``tr|ACC|NAME``; any other id as it is."""
+    match = _UNIPROT_ID.fullmatch(identifier)
+    return match[1] if match else identifier
+
+
+def read_fasta(path: FilePath) -> dict[str, str]:
+    """Each protein's sequence, in upper case and without gaps or a final stop.
+
+    A protein's id is the first word of its header, or the accession in ``sp|ACC|NAME``.
+    """
+    return {
+        protein: residues for batch in fasta_batches(path) for protein, residues in batch.items()
+    }
+
+
+def fasta_batches(path: FilePath) -> Iterator[dict[str, str]]:
+    """Like `read_fasta`, but some tens of thousands of proteins at a time."""
+    name, seen, repeated = label(path), dict[str, int](), []
+    with open_input(path) as stream:
+        for records in _blocks(stream, name):
+            batch = {}
+            for line, record in records:
+                protein, residues = _parse(record, name, line)
+                if protein not in seen:
+                    batch[protein], seen[protein] = residues, hash(residues)
+                elif seen[protein] == hash(residues):
+                    repeated.append(protein)
+                else:
+                    raise InputError(
+                        f"{name}, line {line}: {protein} has a second, different sequence. The id "
+                        "is the first word of the header: give each sequence its own."
+                    )
+            _refuse_nucleotides(batch.values(), name)
+            if batch:
+                yield batch
+    if not seen:
+        raise InputError(f"{name} holds no sequences. Check that it is complete.")
+    if repeated:
+        skipped = counted(len(repeated), "repeated record")
+        logger.warning("%s: skipped %s (%s)", name, skipped, examples(repeated))
+
+
+def write_fasta(stream: IO[bytes], records: Iterable[tuple[object, str]]) -> None:
+    """Write each id and its sequence."""
+    stream.writelines(f">{protein}\n{residues}\n".encode() for protein, residues in records)
+
+
+def _blocks(stream: IO[bytes], name: str) -> Iterator[list[tuple[int, bytes]]]:
+    """Whole records without their ``>``, each with the number of its first line."""
+    line, rest = 0, b"\n"
+    for data in chain(iter(lambda: stream.read(_BLOCK_BYTES), b""), [b""]):
+        records = (rest + data).replace(codecs.BOM_UTF8, b"").split(b"\n>")
+        rest = records.pop() if data else b""
+        if len(rest) > MAX_RECORD_BYTES:
+            raise InputError(f"{name} has a record of over 64 MiB, the limit. Is it proteins?")
+        numbered = []
+        for record in records:
+            if line:
+                numbered.append((line, record))
+            elif _COMMENT.sub(b"", record).strip():
+                decode(record, name, 0)
+                raise InputError(f"{name} is not FASTA: it does not start with a '>' header line.")
+            line += record.count(b"\n") + 1
+        yield numbered
+
+
+def _parse(record: bytes, name: str, line: int) -> tuple[str, str]:
+    header, _, body = record.partition(b"\n")
+    if b"\r" in header.rstrip():
+        raise InputError(f"{name} has old Mac line ends. Save it with LF or CRLF.")
+    if not (words := header.split(maxsplit=1)):
+        raise InputError(f"{name}, line {line}: the header has no id. Put one after the '>'.")
+    protein = accession(decode(words[0], name, line))
+    if b";" in body or b"#" in body:
+        body = _COMMENT.sub(b"", body)
+    residues = body.translate(_TO_RESIDUES, _LAYOUT).rstrip(b"*").replace(b"*", b"X")
+    if residues and not residues.isalpha():
+        stray = re.sub(rb"[A-Z]", b"", residues)[:1]
+        line += 1 + body.count(b"\n", 0, body.index(stray))
+        remedy = "Start each header on a line of its own." if stray == b">" else "Remove it."
+        raise InputError(
+            f"{name}, line {line}: the sequence of {protein} holds {str(stray)[1:]}, which is no "
+            f"amino acid. {remedy}"
+        )
+    return protein, residues.decode()
+
+
+def _refuse_nucleotides(sequences: Iterable[str], name: str) -> None:
+    letters = "".join(sequences).encode()
+    others = letters.translate(None, b"ACGTUN")
+    if len(letters) >= _LEAST_NUCLEOTIDES and len(others) < len(letters) / 20 and b"G" in letters:
+        raise InputError(f"{name} holds nucleotides. Translate them into proteins first.")

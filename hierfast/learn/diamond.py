@@ -1,0 +1,54 @@
+"""Runs DIAMOND to find each query's homologs among reference sequences."""
+
+import shutil
+import subprocess
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from hierfast._kernels.threads import count_threads
+from hierfast.errors import InputError
+from hierfast.io.fasta import write_fasta
+from hierfast.io.hits import Hits, read_hits
+
+Sequences = Mapping[str, str]
+
+
+def find_diamond() -> str:
+    """The path of the program."""
+    if not (program := shutil.which("diamond")):
+        raise InputError(
+            "Searching sequences needs DIAMOND, which is not on the PATH. Install it with "
+            "`apt install diamond-aligner` or `conda install -c bioconda diamond`, or give the "
+            "results of your own search with --hits."
+        )
+    return program
+
+
+def search(
+    queries: Sequences, reference: Sequences, max_hits: int = 25, n_jobs: int | None = None
+) -> Hits:
+    """Each query's best `max_hits` in `reference`, by ``diamond blastp --more-sensitive``.
+
+    The rows and columns of the result are `queries` and `reference`, in their order.
+    """
+    command = [find_diamond(), "blastp", "--more-sensitive", "--max-target-seqs", str(max_hits)]
+    # It warns of short peptides that look like DNA, and stops.
+    command += ["--threads", str(count_threads(n_jobs)), "--ignore-warnings", "--quiet"]
+    sides = {"query": queries, "db": reference}
+    with TemporaryDirectory(prefix="hierfast-") as folder:
+        for option, sequences in sides.items():
+            command += [f"--{option}", name := f"{option}.fasta"]
+            # Numbers stand for the ids, which versions of DIAMOND shorten in different ways.
+            with Path(folder, name).open("wb") as stream:
+                write_fasta(stream, filter(lambda pair: pair[1], enumerate(sequences.values())))
+        (table := Path(folder, "hits.tsv")).touch()
+        if any(queries.values()) and any(reference.values()):
+            done = subprocess.run([*command, "--out", table.name], cwd=folder, capture_output=True)
+            if done.returncode:
+                cause = done.stderr.decode(errors="replace").strip()[-500:]
+                raise InputError(f"DIAMOND failed: {cause or 'it may have run out of memory.'}")
+        hits = read_hits(table).align(*(map(str, range(len(side))) for side in sides.values()))
+    identity = hits.values if hits.identity is None else hits.identity
+    return replace(hits, proteins=tuple(queries), terms=tuple(reference), identity=identity)
