@@ -1,0 +1,11 @@
+from libc.stdint cimport int32_t, int64_t
+
+
+cdef struct Node:
+    # `hierfast.learn.trees.arrays.NODE` describes the fields.
+    double threshold
+    int64_t next
+    int32_t feature
+    int32_t missing_left
+    int32_t size
+    float gain

@@ -1,0 +1,1 @@
+"""Predictive clustering trees: growing them, their arrays, and their rules in words."""
