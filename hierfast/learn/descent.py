@@ -50,7 +50,7 @@ def descend(
 
     result, n_steps = models.copy(), np.full(len(models), max_iter + 1)
     active, reach = np.arange(len(models)), np.ones(len(models), np.float32)
-    history: deque[tuple[Floats, Floats, Floats]] = deque(maxlen=_MEMORY)
+    history: deque[Any] = deque(maxlen=_MEMORY)
     loss, gradient, curvature = evaluate(models)
     for iteration in range(max_iter + 1):
         diagonal = np.maximum(curvature, 1e-3 * loss, dtype=np.float32)[:, None] * squares + penalty
