@@ -20,7 +20,7 @@ BATCH_BYTES = 1 << 25
 
 
 @contextmanager
-def _readable(name: str) -> Iterator[None]:
+def readable(name: str) -> Iterator[None]:
     try:
         yield
     except (ValueError, EOFError, zipfile.BadZipFile, zlib.error, NotImplementedError) as error:
@@ -32,7 +32,7 @@ def _readable(name: str) -> Iterator[None]:
         raise InputError(f"{name} is truncated or damaged ({error}). Save it again.") from None
 
 
-def _as_text(ids: np.ndarray) -> tuple[str, ...]:
+def as_text(ids: np.ndarray) -> tuple[str, ...]:
     return tuple(np.char.strip(ids.ravel().astype(str)).tolist())
 
 
@@ -61,7 +61,7 @@ def read_npz(
     proteins: FilePath | Sequence[str] | None,
 ) -> Scores:
     """The arrays ``scores``, ``terms`` and ``proteins``; files or lists may supply the ids."""
-    with _readable(name), np.load(stream if stream.seekable() else BytesIO(stream.read())) as file:
+    with readable(name), np.load(stream if stream.seekable() else BytesIO(stream.read())) as file:
         arrays = {key: file[key] for key in ("scores", "terms", "proteins") if key in file}
         held = ", ".join(file)
     if "scores" not in arrays or not ("terms" in arrays or terms is not None):
@@ -73,7 +73,7 @@ def read_npz(
     ids = []
     for axis, path, size in zip(("proteins", "terms"), (proteins, terms), shape, strict=True):
         if axis in arrays:
-            ids.append(_as_text(arrays[axis]))
+            ids.append(as_text(arrays[axis]))
             if path is not None and read_ids(path, size) != ids[-1]:
                 raise InputError(f"{name} names its own {axis}, and those given differ. Omit them.")
         else:
@@ -93,7 +93,7 @@ class NpyReader:
         proteins: FilePath | Sequence[str] | None,
     ) -> None:
         self._stream, self._name = stream, name
-        with _readable(name):
+        with readable(name):
             old = npy_format.read_magic(stream) == (1, 0)
             read = npy_format.read_array_header_1_0 if old else npy_format.read_array_header_2_0
             shape, self._by_column, self._dtype = read(stream)

@@ -27,7 +27,7 @@ BATCH_ROWS = 1 << 20
 BATCH_PROTEINS = 1 << 15
 
 
-class _Numbering(dict[str, int]):
+class Numbering(dict[str, int]):
     """Numbers ids in the order in which they first appear."""
 
     def number(self, ids: pl.Series) -> NDArray[np.int32]:
@@ -90,7 +90,7 @@ class Pairs:
         self.name = name
         self.n_rows = self.n_unknown = self.n_repeated = 0
         self.ontology = ontology
-        self._proteins, self._terms = _Numbering(), _Numbering()
+        self._proteins, self._terms = Numbering(), Numbering()
         self._term_uses = np.zeros(0, np.int64)
         self._runs: list[_Run] = []
         self._dtype: np.dtype[Any] = np.dtype(np.float32)

@@ -53,6 +53,10 @@ class ParquetReader:
             yield Scores(frame.to_numpy(), proteins.cast(pl.String).to_list(), frame.columns)
             start += len(frame)
 
+    def read_frame(self) -> pl.DataFrame:
+        with self._readable():
+            return self._table.collect()
+
     def _slices(self, table: pl.LazyFrame, size: int) -> Iterator[pl.DataFrame]:
         for start in range(0, max(self.n_rows, 1), size):
             with self._readable():

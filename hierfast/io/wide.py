@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 
 _TERM_ID = re.compile(r"[A-Za-z]+[:.]\d+|\d\d(\.\d\d)*|\d+(\.(\d+|-)){3}")
 _FRACTION = re.compile(r"-?(0?[.,]\d+|1[.,]0+|\d([.,]\d+)?[eE][-+]\d+)")
-_PROTEIN_HEADING = re.compile(r"(protein|entry|target|gene|query|seq|uniprot|acc)(ession)?(id)?|id")
+PROTEIN_HEADING = re.compile(r"(protein|entry|target|gene|query|seq|uniprot|acc)(ession)?(id)?|id")
 
 
 def read_wide(table: Table, ontology: Ontology | None) -> Iterator[Scores]:
@@ -73,9 +73,9 @@ def _layout(
     if len(full) > 1 and not full[0] and all(map(str.isdigit, firsts)):
         is_text = bool(rows) and not any(is_number(field) for row in rows for field in row[1:2])
         is_term = full[1] in (ontology or ()) or _TERM_ID.fullmatch(full[1])
-        if not is_term and (is_text or _PROTEIN_HEADING.fullmatch(column_key(full[1]))):
+        if not is_term and (is_text or PROTEIN_HEADING.fullmatch(column_key(full[1]))):
             return 2, full[2:]
-    if not header[0] or _PROTEIN_HEADING.fullmatch(column_key(header[0])):
+    if not header[0] or PROTEIN_HEADING.fullmatch(column_key(header[0])):
         return 1, header[1:]
     if unheaded:
         return 1, header
