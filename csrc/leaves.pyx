@@ -11,6 +11,14 @@ from node cimport Node
 from rows cimport Rows, rows_of
 
 
+cdef extern from *:
+    void prefetch "__builtin_prefetch" (const void* address) noexcept nogil
+
+
+cdef struct Span:
+    int64_t start, stop
+
+
 @cython.final
 cdef class Router:
     """One thread's memory for predicting. Its methods return False if the trees are damaged."""
@@ -23,6 +31,7 @@ cdef class Router:
     cdef Py_ssize_t n_features
     cdef double* row
     cdef int64_t* descending
+    cdef Span* spans
 
     def __init__(self, trees, Py_ssize_t n_features):
         self.arena = []
@@ -30,6 +39,7 @@ cdef class Router:
         self.terms, self.shares, self.n_features = trees.terms, trees.shares, n_features
         self.row = <double*>allocate_zeros(self.arena, 8 * n_features)
         self.descending = <int64_t*>allocate(self.arena, 8 * self.roots.shape[0])
+        self.spans = <Span*>allocate(self.arena, sizeof(Span) * self.roots.shape[0])
 
     def dense(self, const double[:, ::1] X, int64_t[:, ::1] leaves):
         """Write the leaf that each protein reaches in each tree."""
@@ -57,58 +67,69 @@ cdef class Router:
         return sound
 
     cdef bint descend(self, const double* row, int64_t* places) noexcept nogil:
-        # All the trees step in turn and without a branch, so no step waits for the last.
+        # The trees take turns, so each one's next node is fetched while the others step.
         cdef const Node* nodes = &self.nodes[0]
         cdef const Node* node
         cdef int64_t* trees = self.descending
-        cdef uint64_t n_nodes = self.nodes.shape[0], n_features = self.n_features, place
-        cdef Py_ssize_t i, tree, n_left, n = 0
+        cdef uint64_t n_nodes = self.nodes.shape[0], n_features = self.n_features
+        cdef Py_ssize_t i, tree, n_left, n = self.roots.shape[0]
         cdef double value
-        for tree in range(self.roots.shape[0]):
-            place = places[tree] = self.roots[tree]
-            if place >= n_nodes:
-                return False
-            trees[n] = tree
-            n += nodes[place].feature >= 0
+        for tree in range(n):
+            trees[tree], places[tree] = tree, self.roots[tree]
         while n:
             n_left, n = n, 0
             for i in range(n_left):
-                tree = trees[n] = trees[i]
+                tree = trees[i]
+                if <uint64_t>places[tree] >= n_nodes:
+                    return False
                 node = &nodes[places[tree]]
+                if node.feature < 0:
+                    places[tree] = node.next
+                    continue
                 if <uint64_t>node.feature >= n_features or node.next <= places[tree]:
                     return False
                 value = row[node.feature]
-                place = places[tree] = <uint64_t>node.next + (
+                places[tree] = <uint64_t>node.next + (
                     (value > node.threshold) | ((value != value) & (node.missing_left == 0))
                 )
-                if place >= n_nodes:
-                    return False
-                n += nodes[place].feature >= 0
-        for tree in range(self.roots.shape[0]):
-            places[tree] = nodes[places[tree]].next
+                prefetch(nodes + places[tree])
+                trees[n] = tree
+                n += 1
         return True
 
     def add(self, const int64_t[:, ::1] leaves, const uint8_t[:, :] voting, float[:, ::1] sums):
         """Add the shares in each protein's `leaves` to its `sums`, for the `voting` trees."""
-        cdef Py_ssize_t p, tree
+        cdef Py_ssize_t p, tree, n
+        cdef int64_t leaf
         cdef bint sound = True
         with nogil:
             for p in range(leaves.shape[0]):
+                n = 0
                 for tree in range(leaves.shape[1]):
-                    if voting[p, tree]:
-                        sound &= self.add_leaf(leaves[p, tree], &sums[p, 0], sums.shape[1])
+                    leaf = leaves[p, tree]
+                    if not 0 <= leaf < self.starts.shape[0] - 1:
+                        sound = False
+                    else:
+                        self.spans[n] = Span(self.starts[leaf], self.starts[leaf + 1])
+                        n += voting[p, tree]
+                sound &= self.add_spans(n, &sums[p, 0], sums.shape[1])
         return sound
 
-    cdef inline bint add_leaf(self, int64_t leaf, float* sums, uint64_t n_terms) noexcept nogil:
-        if not 0 <= leaf < self.starts.shape[0] - 1:
-            return False
+    cdef bint add_spans(self, Py_ssize_t n, float* sums, uint64_t n_terms) noexcept nogil:
         cdef const int32_t* terms = &self.terms[0]
         cdef const float* shares = &self.shares[0]
-        cdef Py_ssize_t k, start = self.starts[leaf], stop = self.starts[leaf + 1]
-        if start < 0 or stop > min(self.terms.shape[0], self.shares.shape[0]):
-            return False
-        for k in range(start, stop):
-            if <uint64_t>terms[k] >= n_terms:
+        cdef Py_ssize_t i, k, end = min(self.terms.shape[0], self.shares.shape[0])
+        cdef Span span
+        for i in range(n):
+            span = self.spans[min(i + 4, n - 1)]
+            for k in range(max(span.start, 0), min(span.stop, end), 16):
+                prefetch(terms + k)
+                prefetch(shares + k)
+            span = self.spans[i]
+            if span.start < 0 or span.stop > end:
                 return False
-            sums[terms[k]] += shares[k]
+            for k in range(span.start, span.stop):
+                if <uint64_t>terms[k] >= n_terms:
+                    return False
+                sums[terms[k]] += shares[k]
         return True
