@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, diags_array
 
 from hierfast._kernels.pairs import group
 from hierfast.errors import InputError, choices, counted, examples
@@ -47,20 +47,13 @@ class Network:
     proteins: Sequence[str]
 
     def __post_init__(self) -> None:
-        proteins, values = one_or_more_ids(self.proteins), csr_array(self.values, dtype=np.float64)
-        if values.shape != (len(proteins),) * 2:
+        proteins, values = one_or_more_ids(self.proteins), symmetric(self.values)
+        if values.shape[0] != len(proteins):
             raise InputError(
                 f"The matrix has shape {values.shape}, but there are {len(proteins):,} protein "
                 "ids. Give a row and a column for each."
             )
         places_of((), proteins)  # refuses a repeated id
-        if not ((values.data >= 0) & (values.data < np.inf)).all():
-            raise InputError("A weight is negative or not finite. Remove or rescale such edges.")
-        values = values.maximum(values.T)
-        if values.diagonal().any():
-            values.setdiag(0)
-            values.eliminate_zeros()
-        values.sort_indices()
         object.__setattr__(self, "proteins", proteins)
         object.__setattr__(self, "values", values)
 
@@ -80,6 +73,20 @@ class Network:
         proteins = one_or_more_ids(proteins)
         places = places_of(proteins, self.proteins)
         return Network(take(self.values, places, places), proteins)
+
+
+def symmetric(matrix: Any) -> Any:
+    """Checked weights as CSR without a diagonal, where an edge has the larger of its two."""
+    edges: Any = csr_array(matrix, dtype=np.float64)
+    edges.check_format()
+    if edges.shape != (edges.shape[0],) * 2:
+        raise InputError(f"The network has shape {edges.shape}. Give a square matrix.")
+    if not ((edges.data >= 0) & (edges.data < np.inf)).all():
+        raise InputError("A weight is negative or not finite. Remove or rescale such edges.")
+    edges = edges.maximum(edges.T)
+    edges = edges - diags_array(edges.diagonal()) if edges.diagonal().any() else edges
+    edges.sort_indices()
+    return edges
 
 
 def read_network(path: FilePath, *, weight: str | Literal[False] | None = None) -> Network:
