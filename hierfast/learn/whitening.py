@@ -44,6 +44,9 @@ class Whitened:
         self.scale = _scale(squares, n_proteins)
         self.values[:, :-1] /= self.scale.astype(np.float32)
 
+    def __sizeof__(self) -> int:
+        return 4 * int(self.values.size)  # Dask sends what is large only once
+
     def inward(self, coef: NDArray[Any], intercept: NDArray[Any]) -> NDArray[np.float32]:
         """Models of the features as models of `values`, one a row."""
         turned = coef if self.rotation is None else coef @ self.rotation
