@@ -43,10 +43,10 @@ class TestDefault(Contract):
 
 
 class TestAnyEstimator(Contract):
-    grid = {"estimator__alpha": [0.1, 1]}  # noqa: RUF012
+    grid = {"estimator__C": [0.1, 1]}  # noqa: RUF012
 
     def make(self, ontology):
-        return HierarchicalClassifier(ontology, RidgeClassifier(), cv=2, n_jobs=1)
+        return HierarchicalClassifier(ontology, LogisticRegression(), n_jobs=1)
 
 
 class TestCascade(Contract):
