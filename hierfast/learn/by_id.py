@@ -1,7 +1,7 @@
 """Estimators that hold their data as a parameter, and whose `X` lists proteins by id."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,9 +15,10 @@ from hierfast.learn.base import HierarchicalEstimator
 from hierfast.ontology.plan import as_ids
 
 Source = Features | Network
+Ids = NDArray[np.object_]
 
 
-def protein_ids(X: Any) -> NDArray[np.object_]:
+def protein_ids(X: Any) -> Ids:
     """A list or a single column of ids, as a vector of text."""
     ids = np.asarray(X)
     if not ids.size or ids.shape[1:] not in ((), (1,)) or not ids.ndim or ids.dtype.kind in "bfc":
@@ -40,7 +41,7 @@ def checked_sources(sources: Any) -> Mapping[str, Source]:
     return sources
 
 
-def present(source: Source, name: str, proteins: NDArray[np.object_]) -> NDArray[np.bool_]:
+def present(source: Source, name: str, proteins: Ids) -> NDArray[np.bool_]:
     """Which of the training `proteins` a source has. It must have some."""
     found = source.has(proteins)
     if not found.any():
@@ -65,7 +66,7 @@ def by_source(setting: Any, sources: Mapping[str, Source], name: str, default: A
 class EstimatorById(HierarchicalEstimator):
     """`X` is a list or a column of protein ids, and `Annotations` are matched to them by id."""
 
-    def _check_and_fit(self, X: Any, Y: Any, **parameters: Any) -> Any:
+    def _check_and_fit(self, X: Any, Y: Any, **parameters: Any) -> Self:
         return super()._check_and_fit(X, labels_of(X, Y), **parameters)
 
     def score(self, X: Any, y: Any, sample_weight: None = None) -> float:
