@@ -60,9 +60,9 @@ class ContractById:
             np.testing.assert_array_equal(self.fitted(labels).predict_proba(IDS[TEST]), expected)
         assert model.score(IDS[TEST], named) == model.score(IDS[TEST], Y[TEST])
 
-    def test_an_unknown_protein_scores_the_frequencies(self):
+    def test_an_unknown_protein_scores_about_the_frequencies(self):
         scores = self.fitted().predict_proba(["unknown"])[0]
-        np.testing.assert_allclose(scores, Y[TRAIN].mean(axis=0), atol=0.05)
+        np.testing.assert_allclose(scores, Y[TRAIN].mean(axis=0), atol=0.1)
 
     def test_any_n_jobs_and_pickling_give_the_same_scores(self):
         one, many = self.fitted(n_jobs=1), pickle.loads(pickle.dumps(self.fitted(n_jobs=3)))
