@@ -21,7 +21,7 @@ from hierfast.learn.forest import HierarchicalForest, HierarchicalTree
 from hierfast.metrics.ranks import rank_terms
 
 DATA = Path(os.environ.get("HIERFAST_DATA", Path(__file__).parents[2] / "shared" / "data"))
-ROOTS = {"root", "GO0003674", "GO0005575", "GO0008150", "GO:0003674", "GO:0005575", "GO:0008150"}
+ROOTS = {"root", "GO0003674", "GO0005575", "GO0008150"}
 
 # Wehrmann et al. (ICML 2018, table 4), and the README of C-HMCNN.
 COLUMNS = ("Clus-HMC", "Clus-Ens", "HMC-LMLP", "HMCN-F", "C-HMCNN")
@@ -42,7 +42,11 @@ TREES = {
     "forest": (
         "Clus-Ens",
         lambda ontology: HierarchicalForest(ontology, n_estimators=500, random_state=0),
-        list(ParameterGrid({"max_features": ["sqrt", 0.3], "min_samples_leaf": [2, 5]})),
+        [
+            sizes | kind
+            for sizes in ParameterGrid({"max_features": ["sqrt", 0.3], "min_samples_leaf": [3, 5]})
+            for kind in ({"splitter": "best"}, {"splitter": "random", "bootstrap": False})
+        ],
     ),
 }
 

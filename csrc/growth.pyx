@@ -124,12 +124,14 @@ cdef class Grower:
         cdef Bud passed = Bud(self.n_nodes + (not best.passed_left), depth, bud.start, middle)
         cdef Bud rest = Bud(self.n_nodes + best.passed_left, depth, middle, bud.stop)
         cdef bint passed_more = middle - bud.start + best.passed_left > bud.stop - middle
-        if column.n_known == column.n_entries:  # none was missing: they will join the majority
+        cdef bint any_missing = column.n_known < column.n_entries
+        if not any_missing:  # those that lack the value later will join the majority
             best.with_missing = passed_more
         self.nodes[bud.node] = Node(
             best.threshold,
             self.n_nodes,
             best.feature,
+            any_missing,
             best.with_missing == best.passed_left,
             bud.stop - bud.start,
             max(best.gain, 0),
@@ -155,7 +157,7 @@ cdef class Grower:
         for i in range(self.labels.n_present):
             term = self.terms[self.n_shares + i] = self.labels.present[i]
             self.shares[self.n_shares + i] = self.labels.terms[term].total / self.labels.weight
-        self.nodes[bud.node] = Node(0, self.n_leaves, -1, False, bud.stop - bud.start, 0)
+        self.nodes[bud.node] = Node(0, self.n_leaves, -1, False, False, bud.stop - bud.start, 0)
         self.leaf_sizes[self.n_leaves] = self.labels.n_present
         self.n_shares += self.labels.n_present
         self.n_leaves += 1

@@ -1,4 +1,4 @@
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int16_t, int32_t, int64_t
 
 
 cdef struct Node:
@@ -6,6 +6,6 @@ cdef struct Node:
     double threshold
     int64_t next
     int32_t feature
-    int32_t missing_left
+    int16_t any_missing, missing_left
     int32_t size
     float gain

@@ -69,7 +69,7 @@ class HierarchicalForest(TreeEstimator):
         splitter: str = "best",
         w0: float = 0.75,
         max_features: float | str | None = "sqrt",
-        min_samples_leaf: float = 5,
+        min_samples_leaf: float = 3,
         min_samples_split: float = 2,
         max_depth: int | None = None,
         significance: float | None = None,
@@ -132,14 +132,17 @@ class HierarchicalForest(TreeEstimator):
         scores /= np.maximum(n_votes, 1)[:, None]
         scores[n_votes == 0] = self.frequencies_[self.learned_]
         self.oob_decision_function_ = self._on_all_terms(scores)
-        if len(scored := np.flatnonzero(n_votes)) < len(scores):
+        scored = np.flatnonzero(n_votes)
+        if n_drawn := len(scores) - len(scored):
             log.warning(
                 "Every tree drew %s, whose out-of-bag scores are the terms' frequencies. "
                 "Raise n_estimators.",
-                counted(len(scores) - len(scored), "protein"),
+                counted(n_drawn, "protein"),
             )
-            Y, scores = Y[scored], scores[scored]
-        self.oob_score_ = float(rank_terms(Y, scores, "micro").average_precision)
+        self.oob_score_ = np.nan
+        if len(scored):
+            scores = self.oob_decision_function_.take(self.learned_, axis=1)[scored]
+            self.oob_score_ = float(rank_terms(Y[scored], scores, "micro").average_precision)
 
 
 class HierarchicalTree(TreeEstimator):

@@ -16,7 +16,8 @@ NODE = np.dtype(
         ("threshold", "f8"),  # values up to it go left
         ("next", "i8"),  # the left child, with the right one after it; or a leaf's number
         ("feature", "i4"),  # -1 in a leaf
-        ("missing_left", "i4"),
+        ("any_missing", "i2"),  # whether some of its training proteins lacked the feature
+        ("missing_left", "i2"),
         ("size", "i4"),  # in distinct training proteins
         ("gain", "f4"),  # the fall in impurity
     ]

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 from scipy.special import betainccinv
 
 from hierfast._kernels.growth import Columns, DenseColumns, Grower, SparseColumns
@@ -21,6 +22,7 @@ from hierfast.ontology import Ontology
 Weights = NDArray[np.float64]
 
 _RANKED_AT_ONCE = 1 << 16
+_SPARSE_SHARE = 0.1  # an array with no more nonzero values than this is better off sparse
 
 
 @dataclass(frozen=True)
@@ -72,27 +74,41 @@ def least_gains(significance: float | None, n_proteins: int) -> Weights:
 
 def ranked(X: Any, n_threads: int) -> Callable[[], Columns]:
     """Sort each feature of `X`, and return what makes one thread's view of them."""
-    n_proteins, n_features = X.shape
-    if isinstance(X, np.ndarray):
-        values, ranks = np.empty(X.shape[::-1]), np.empty(X.shape[::-1], np.int32)
+    if isinstance(X, np.ndarray) and np.count_nonzero(X) > _SPARSE_SHARE * X.size:
+        return _ranked_dense(X, n_threads)
+    return _ranked_sparse(csr_array(X, dtype=np.float64, copy=True), n_threads)
 
-        def rank(start: int, stop: int) -> None:
-            block = np.ascontiguousarray(X[:, start:stop].T)
-            order = np.argsort(block, kind="stable")
-            values[start:stop] = np.take_along_axis(block, order, 1)
-            np.put_along_axis(ranks[start:stop], order, np.arange(n_proteins), 1)
 
-        spread(lambda: rank, n_features, _RANKED_AT_ONCE // n_proteins + 1, n_threads)
-        return partial(DenseColumns, values, ranks)
-    X = X.astype(np.float64)
+def _ranked_dense(X: NDArray[Any], n_threads: int) -> Callable[[], Columns]:
+    values, ranks = np.empty(X.shape[::-1]), np.empty(X.shape[::-1], np.int32)
+
+    def rank(start: int, stop: int) -> None:
+        block = np.ascontiguousarray(X[:, start:stop].T)
+        order = np.argsort(block, kind="stable")
+        values[start:stop] = np.take_along_axis(block, order, 1)
+        np.put_along_axis(ranks[start:stop], order, np.arange(len(X)), 1)
+
+    spread(lambda: rank, X.shape[1], _RANKED_AT_ONCE // len(X) + 1, n_threads)
+    return partial(DenseColumns, values, ranks)
+
+
+def _ranked_sparse(X: Any, n_threads: int) -> Callable[[], Columns]:
     X.sum_duplicates()
     X.eliminate_zeros()
-    order = np.lexsort((X.data, X.indices))
-    places = np.empty(X.nnz, np.int64)
-    places[order] = np.arange(X.nnz)
+    n_proteins, n_features = X.shape
+    by_feature = csr_array((np.arange(X.nnz), X.indices, X.indptr), X.shape).tocsc()
+    order, ranks = by_feature.data, np.empty(X.nnz, np.int64)
+
+    def rank(start: int, stop: int) -> None:
+        first, last = by_feature.indptr[[start, stop]]
+        block = order[first:last]
+        block[:] = block[np.lexsort((X.data[block], X.indices[block]))]
+        ranks[block] = np.arange(first, last)
+
+    spread(lambda: rank, n_features, _RANKED_AT_ONCE * n_features // (X.nnz + 1) + 1, n_threads)
     proteins = np.repeat(np.arange(n_proteins, dtype=np.int32), np.diff(X.indptr))
     entries = X.data[order], X.indices[order].astype(np.int32), proteins[order]
-    return partial(SparseColumns, *entries, X.indptr.astype(np.int64), places, n_features)
+    return partial(SparseColumns, *entries, X.indptr.astype(np.int64), ranks, n_features)
 
 
 def grow(
@@ -111,7 +127,7 @@ def grow(
     make_columns, n_trees = ranked(X, n_threads), len(branches) * len(samples)
     by_term = Y.tocsc() if len(branches) > 1 else None
     progress, counting = iter(shown(range(n_trees), verbose, "trees")), Lock()
-    next(progress)
+    next(progress)  # a bar counts an item when the next is asked for
     failures: list[BaseException] = []
 
     def pause() -> None:
@@ -152,6 +168,7 @@ def grow(
 
 @contextmanager
 def _noting(failures: list[BaseException]) -> Iterator[None]:
+    """Add what is raised to `failures` on its way out."""
     try:
         yield
     except BaseException as failure:

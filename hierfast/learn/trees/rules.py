@@ -22,11 +22,12 @@ def rules(
     paths: list[tuple[int, dict[int, Condition]]] = [(int(trees.roots[tree]), {})]
     while paths:
         place, conditions = paths.pop()
-        cut, following, feature, missing_left, size, _ = trees.nodes[place].item()
+        cut, following, feature, any_missing, missing_left, size, _ = trees.nodes[place].item()
         if feature >= 0:
             if following <= place:
                 raise damaged()
             low, high, missing = conditions.get(feature, _ANY)
+            missing &= bool(any_missing)
             right = max(low, cut), high, missing and not missing_left
             left = low, min(high, cut), missing and bool(missing_left)
             paths.append((following + 1, conditions | {feature: right}))
