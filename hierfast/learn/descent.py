@@ -1,95 +1,91 @@
 """Minimises the logistic loss of a block of terms, which share each matrix product."""
 
-from collections import deque
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import expit
+from sklearn.utils import gen_batches
+
+from hierfast._kernels.logistic import Searches, log_loss
+from hierfast.learn.whitening import Whitened
 
 Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
 
-_MEMORY = 6
-_ARMIJO = 1e-4
+_PATIENCE = 60
+_CELLS = 1 << 22
 
 
 def descend(
-    X: Any, signed: Floats, penalty: Floats, models: Floats, tol: float, max_iter: int
-) -> tuple[Floats, NDArray[np.intp]]:
-    """Preconditioned L-BFGS for each term, until its predicted gain is `tol` of its loss.
+    features: Whitened, signed: Floats, penalty: Floats, start: Doubles, tol: float, max_iter: int
+) -> tuple[Doubles, NDArray[np.intp]]:
+    """L-BFGS for each term, which drops out once it expects to gain under `tol` of its loss.
+
+    A term that is hard, as with outliers and a weak penalty, goes over to Newton's method
+    after about as many steps as there are features, which is what that costs.
 
     Parameters
     ----------
-    X : float32 matrix of shape (n_proteins, n_features)
+    features : Whitened
     signed : ndarray of shape (n_proteins, n_terms)
         The weight of each example, negated for a negative.
     penalty : ndarray of shape (n_features,)
         The objective gains ``penalty @ model ** 2 / 2``.
-    models : ndarray of shape (n_terms, n_features)
-        Where to start.
+    start : ndarray of shape (n_terms, n_features)
 
     Returns
     -------
     The models, and each term's number of steps, which is ``max_iter + 1`` if it ran out.
     """
-    squares = (
-        (X * X).mean(axis=0)
-        if not isinstance(X, np.ndarray)
-        else np.einsum("ij,ij->j", X, X) / len(X)
-    )
-
-    def evaluate(models: Floats) -> tuple[Any, Any, Any]:
-        margins = X @ models.T
-        m = margins * -np.sign(signed)
-        e = np.exp(np.minimum(m, 60))
-        q = e / (1 + e)
-        loss = (np.abs(signed) * np.maximum(np.log1p(e), m)).sum(axis=0, dtype=float)
-        curvature = (np.abs(signed) * q * (1 - q)).sum(axis=0)
-        pull = penalty * models
-        gradient = pull - (X.T @ (signed * q)).T
-        return loss + np.vecdot(pull, models) / 2, gradient, curvature
-
-    result, n_steps = models.copy(), np.full(len(models), max_iter + 1)
-    active, reach = np.arange(len(models)), np.ones(len(models), np.float32)
-    history: deque[Any] = deque(maxlen=_MEMORY)
-    loss, gradient, curvature = evaluate(models)
-    for iteration in range(max_iter + 1):
-        diagonal = np.maximum(curvature, 1e-3 * loss, dtype=np.float32)[:, None] * squares + penalty
-        step = _direction(gradient, diagonal, history)
-        slope = np.vecdot(step, gradient)
-        done = (-slope <= tol * loss) | (reach < 1e-10)
-        n_steps[active[done]] = np.minimum(n_steps[active[done]], iteration)
-        result[active] = models
-        if done.all() or iteration == max_iter:
-            break
+    searches, X = Searches(start, penalty), features.values
+    active, n_steps = np.arange(len(start)), np.zeros(len(start), np.intp)
+    spare = np.empty(signed.size, np.float32)
+    for _ in range(min(max_iter + 1, _PATIENCE + X.shape[1])):
+        first = X @ searches.trials[active].T
+        second = spare[: first.size].reshape(first.shape)
+        losses = log_loss(first, signed, second)
+        searches.gradients[active] = (X.T @ first).T
+        searches.diagonals[active] = (features.squares.T @ second).T
+        done = searches.advance(active, losses) <= tol
         if done.any():
-            keep = ~done
-            active, reach, loss, curvature = active[keep], reach[keep], loss[keep], curvature[keep]
-            models, gradient, step, slope = models[keep], gradient[keep], step[keep], slope[keep]
-            history = deque(((s[keep], y[keep], r[keep]) for s, y, r in history), _MEMORY)
-            signed = signed.compress(keep, axis=1)
-        step *= reach[:, None]
-        new_loss, new_gradient, new_curvature = evaluate(models + step)
-        change = new_gradient - gradient
-        bend = np.vecdot(step, change)
-        history.append((step, change, 1 / np.where(bend > 1e-30, bend, np.inf)))
-        good = new_loss <= loss + _ARMIJO * reach * slope
-        models = models + step * good[:, None]
-        gradient[good], loss[good], curvature[good] = (
-            new_gradient[good],
-            new_loss[good],
-            new_curvature[good],
+            active, signed = active[~done], signed.compress(~done, axis=1)
+        if not len(active):
+            break
+        n_steps[active] += 1
+    models = searches.models.astype(float)
+    for term, column in zip(active, signed.T, strict=True):
+        left = max_iter + 1 - n_steps[term]
+        n_steps[term] += _newton(X, column.astype(float), penalty, models[term], tol, left)
+    return models, n_steps
+
+
+def _newton(X: Any, signed: Doubles, penalty: Floats, model: Doubles, tol: float, most: int) -> int:
+    """Finish `model` in place by at most `most` Newton steps, and count them."""
+    weights, signs = np.abs(signed), np.sign(signed)
+    batches = list(gen_batches(len(signed), max(1, _CELLS // len(model))))
+
+    def margins_of(model: Doubles) -> Any:
+        return signs * np.concatenate([X[rows] @ model for rows in batches])
+
+    def loss_of(margins: Doubles, model: Doubles) -> Any:
+        return weights @ np.logaddexp(0, -margins) + penalty @ model**2 / 2
+
+    for n_steps in range(most):
+        margins = margins_of(model)
+        loss, wrong = loss_of(margins, model), expit(-margins)
+        first, second = -signed * wrong, weights * wrong * (1 - wrong)
+        gradient, hessian = penalty * model, np.diag(penalty + 1e-12 * loss)
+        for rows in batches:
+            gradient += first[rows] @ X[rows]
+            hessian += X[rows].T @ (X[rows] * second[rows, None])
+        step = np.linalg.solve(hessian, gradient)
+        shift = margins_of(step)
+        shares = (0.5**k for k in range(40) if step @ gradient > tol * loss)
+        share = next(
+            (t for t in shares if loss_of(margins - t * shift, model - t * step) < loss), 0
         )
-        reach = np.where(good, np.minimum(1, 4 * reach), reach / 4)
-    return result, n_steps
-
-
-def _direction(gradient: Floats, diagonal: Floats, history: Any) -> Floats:
-    """The two-loop recursion, from a Hessian that is `diagonal`. Nocedal (1980)."""
-    step, shares = -gradient, []
-    for moved, change, inverse in reversed(history):
-        shares.append(inverse * np.vecdot(moved, step))
-        step -= shares[-1][:, None] * change
-    step /= diagonal
-    for moved, change, inverse in history:
-        step += (shares.pop() - inverse * np.vecdot(change, step))[:, None] * moved
-    return step
+        if not share:
+            return n_steps
+        model -= share * step
+    return most

@@ -36,7 +36,7 @@ def fit_logistic(
     C: float = 1.0,
     weights: Any = None,
     start: tuple[Doubles, Doubles] | None = None,
-    tol: float = 1e-6,
+    tol: float = 1e-5,
     max_iter: int = 1000,
     n_jobs: int | None = None,
     verbose: int = 0,
@@ -70,6 +70,8 @@ def fit_logistic(
     require_positive("tol", tol)
     require_count("max_iter", max_iter, 1)
     X = check_array(X, accept_sparse="csr", dtype=[np.float64, np.float32], input_name="X")
+    if max(X.max(), -X.min()) > 1e15:
+        raise InputError("A feature is beyond 1e15 in size. Rescale it, or take its logarithm.")
     labels = label_matrix(Y).tocsc()
     check_consistent_length(X, labels)
     n_terms, weights_of = labels.shape[1], _by_block(weights, labels.shape)
@@ -78,7 +80,7 @@ def fit_logistic(
         raise InputError(f"start must hold arrays of shapes {coef.shape} and {intercept.shape}.")
     with one_blas_thread():
         features = Whitened(X)
-    width = 64 if sparse.issparse(features.values) else 128
+    width = 32 if sparse.issparse(features.values) else 128
     blocks = list(_blocks(labels, int(np.clip(_BLOCK_CELLS // max(X.shape), 8, width))))
 
     def task(terms: Terms) -> tuple[Any, ...]:
@@ -135,7 +137,7 @@ def _fit_block(
             raise InputError("A weight is negative, NaN or too large. Give 0 to 1e15.")
         signed *= weights.T
     positive, negative = np.maximum(signed, 0).sum(axis=1), np.maximum(-signed, 0).sum(axis=1)
-    models = np.zeros((len(terms), features.values.shape[1]), np.float32)
+    models = np.zeros((len(terms), features.values.shape[1]))
     models[:, -1] = _CERTAIN * (np.sign(positive) - np.sign(negative))
     n_steps = np.zeros(len(terms), np.intp)
     is_new = np.r_[True, (signed[1:] != signed[:-1]).any(axis=1)]
@@ -145,7 +147,7 @@ def _fit_block(
             models[own] = features.inward(start[0][own], start[1][own])
         penalty = np.append(1 / (C * features.scale**2), 0).astype(np.float32)
         models[own], n_steps[own] = descend(
-            features.values, signed[own].T.copy(), penalty, models[own], tol, max_iter
+            features, signed[own].T.copy(), penalty, models[own], tol, max_iter
         )
     first = np.flatnonzero(is_new)[is_new.cumsum() - 1]
     return *features.outward(models[first]), n_steps[first]
@@ -166,7 +168,7 @@ class AllTermsLogistic(ClassifierMixin, BaseEstimator):
         self,
         C: float = 1.0,
         *,
-        tol: float = 1e-6,
+        tol: float = 1e-5,
         max_iter: int = 1000,
         n_jobs: int | None = None,
         verbose: int = 0,

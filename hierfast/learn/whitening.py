@@ -9,6 +9,7 @@ from sklearn.utils import gen_batches
 
 _MOST_ROTATED = 2048  # the eigenvectors of more features cost more than they save
 _DENSE_FROM = 0.1  # the share of stored values from which BLAS beats a sparse product
+_MOST_KURTOSIS = 30
 _CELLS = 1 << 22
 
 
@@ -17,6 +18,9 @@ class Whitened:
 
     The rotation is orthogonal, so an L2 penalty only changes by the `scale`. Dense
     features come out uncorrelated; of sparse ones, only the mostly filled are centred.
+
+    `squares` gives the diagonal of a Hessian. Where no column has outliers, it is just one
+    column of their mean, which saves a product.
     """
 
     def __init__(self, X: Any) -> None:
@@ -30,6 +34,7 @@ class Whitened:
             X = X - ones @ sparse.csr_array(self.centre[None])
             self.scale = _scale(X.power(2).sum(axis=0), n_proteins)
             self.values = sparse.hstack([X / self.scale, ones], "csr", np.float32)
+            self.squares = self.values.power(2)
             return
         batches = list(gen_batches(n_proteins, max(1, _CELLS // n_features)))
         self.centre = np.zeros(n_features)
@@ -43,15 +48,17 @@ class Whitened:
             squares += np.square(part).sum(axis=0)
         self.scale = _scale(squares, n_proteins)
         self.values[:, :-1] /= self.scale.astype(np.float32)
+        fourth = sum(np.square(np.square(self.values[rows])).sum(axis=0) for rows in batches)
+        has_outliers = np.max(fourth) > _MOST_KURTOSIS * n_proteins
+        self.squares = np.square(self.values if has_outliers else self.values[:, -1:])
 
     def __sizeof__(self) -> int:
         return 4 * int(self.values.size)  # Dask sends what is large only once
 
-    def inward(self, coef: NDArray[Any], intercept: NDArray[Any]) -> NDArray[np.float32]:
+    def inward(self, coef: NDArray[Any], intercept: NDArray[Any]) -> NDArray[np.float64]:
         """Models of the features as models of `values`, one a row."""
         turned = coef if self.rotation is None else coef @ self.rotation
-        models = np.column_stack([turned * self.scale, intercept + coef @ self.centre])
-        return models.astype(np.float32)
+        return np.column_stack([turned * self.scale, intercept + coef @ self.centre])
 
     def outward(self, models: NDArray[Any]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """The inverse of `inward`."""
