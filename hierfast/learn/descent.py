@@ -40,23 +40,25 @@ def descend(
     """
     searches, X = Searches(start, penalty), features.values
     active, n_steps = np.arange(len(start)), np.zeros(len(start), np.intp)
-    spare = np.empty(signed.size, np.float32)
+    own, spare = signed, np.empty(signed.size, np.float32)
     for _ in range(min(max_iter + 1, _PATIENCE + X.shape[1])):
         first = X @ searches.trials[active].T
         second = spare[: first.size].reshape(first.shape)
-        losses = log_loss(first, signed, second)
+        losses = log_loss(first, own, second)
         searches.gradients[active] = (X.T @ first).T
         searches.diagonals[active] = (features.squares.T @ second).T
         done = searches.advance(active, losses) <= tol
         if done.any():
-            active, signed = active[~done], signed.compress(~done, axis=1)
+            active, own = active[~done], own.compress(~done, axis=1)
         if not len(active):
             break
         n_steps[active] += 1
     models = searches.models.astype(float)
-    for term, column in zip(active, signed.T, strict=True):
-        left = max_iter + 1 - n_steps[term]
-        n_steps[term] += _newton(X, column.astype(float), penalty, models[term], tol, left)
+    # Outliers can hide a flat direction, so there Newton checks each term that it can afford to.
+    doubtful = np.flatnonzero(features.has_outliers & (2 * n_steps >= X.shape[1]))
+    for term in np.union1d(active, doubtful):
+        column, left = signed[:, term].astype(float), max_iter + 1 - n_steps[term]
+        n_steps[term] += _newton(X, column, penalty, models[term], tol, left)
     return models, n_steps
 
 

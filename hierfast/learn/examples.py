@@ -10,7 +10,7 @@ from scipy.sparse import csr_array, eye_array
 from hierfast.errors import InputError
 from hierfast.labelled import Annotations, Places, on_whole_ontology
 from hierfast.learn.labels import label_matrix
-from hierfast.learn.parameters import require_positive
+from hierfast.learn.parameters import require_positive, require_weights
 from hierfast.methods.method import require_choice
 from hierfast.ontology import Ontology, Relation
 
@@ -176,17 +176,12 @@ def checked_weights(weights: Any, shape: tuple[int, int], columns: NDArray[np.in
     """These `columns` of the weights that a user gave for labels of this `shape`."""
     if weights is None:
         return csr_array((shape[0], len(columns))).tocsc()
-    is_sparse = hasattr(weights, "tocsc")
-    weights = weights if is_sparse else np.asarray(weights, np.float32)
-    if weights.shape != shape and (is_sparse or weights.shape != shape[:1]):
-        raise InputError(f"The weights have shape {weights.shape}. Give {shape[:1]} or {shape}.")
-    weights = weights.tocsc()[:, columns] if is_sparse else weights
-    stored = weights.data if is_sparse else weights
-    if stored.size and not 0 <= stored.min() <= stored.max() <= 1e15:
-        raise InputError("A weight is negative, NaN or too large. Give 0 to 1e15.")
-    if is_sparse:
+    if hasattr(weights, "tocsc"):
+        require_weights(weights := weights.tocsc(), shape, allow_zeros=True)
+        weights = weights[:, columns]
         weights.sum_duplicates()
         return weights
+    require_weights(weights := np.asarray(weights, np.float32), shape)
     if weights.ndim == 1:
         return np.broadcast_to(weights[:, None], (shape[0], len(columns)))
     return weights[:, columns]

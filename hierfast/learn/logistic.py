@@ -1,7 +1,7 @@
 """L2 logistic regression for all terms at once."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -15,10 +15,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from hierfast.errors import InputError, counted
 from hierfast.learn.descent import descend
 from hierfast.learn.labels import label_matrix
-from hierfast.learn.parameters import require_count, require_positive
+from hierfast.learn.parameters import require_count, require_positive, require_weights
 from hierfast.learn.progress import shown
 from hierfast.learn.tasks import one_blas_thread, run_tasks
 from hierfast.learn.whitening import Whitened, as_dense
+from hierfast.metrics.ranks import rank_terms
 
 log = logging.getLogger("hierfast")
 
@@ -66,6 +67,20 @@ def fit_logistic(
     intercept : ndarray of shape (n_terms,)
         The log-odds are ``X @ coef.T + intercept``.
     """
+    return _fit(X, Y, weights, start, C, tol, max_iter, n_jobs, verbose)[:2]
+
+
+def _fit(
+    X: Any,
+    Y: Any,
+    weights: Any,
+    start: tuple[Doubles, Doubles] | None,
+    C: float,
+    tol: float,
+    max_iter: int,
+    n_jobs: int | None,
+    verbose: int,
+) -> tuple[Doubles, Doubles, NDArray[np.intp]]:
     require_positive("C", C)
     require_positive("tol", tol)
     require_count("max_iter", max_iter, 1)
@@ -74,7 +89,10 @@ def fit_logistic(
         raise InputError("A feature is beyond 1e15 in size. Rescale it, or take its logarithm.")
     labels = label_matrix(Y).tocsc()
     check_consistent_length(X, labels)
-    n_terms, weights_of = labels.shape[1], _by_block(weights, labels.shape)
+    if weights is not None and not callable(weights):
+        weights = weights.tocsc() if hasattr(weights, "tocsc") else np.asarray(weights)
+        require_weights(weights, labels.shape)
+    n_terms = labels.shape[1]
     coef, intercept = np.empty((n_terms, X.shape[1])), np.empty(n_terms)
     if start is not None and tuple(map(np.shape, start)) != (coef.shape, intercept.shape):
         raise InputError(f"start must hold arrays of shapes {coef.shape} and {intercept.shape}.")
@@ -85,32 +103,20 @@ def fit_logistic(
 
     def task(terms: Terms) -> tuple[Any, ...]:
         begun = start and (start[0][terms], start[1][terms])
-        return features, labels[:, terms], weights_of, terms, begun, C, tol, max_iter
+        own = weights[:, terms] if np.ndim(weights) == 2 else weights
+        return features, labels[:, terms], own, terms, begun, C, tol, max_iter
 
-    n_unfinished = 0
+    n_steps = np.empty(n_terms, np.intp)
     results = shown(
         run_tasks(_fit_block, map(task, blocks), n_jobs), verbose, "blocks", len(blocks)
     )
     for result, terms in zip(results, blocks, strict=True):
-        coef[terms], intercept[terms], n_steps = result
-        n_unfinished += int((n_steps > max_iter).sum())
-    if n_unfinished:
+        coef[terms], intercept[terms], n_steps[terms] = result
+    if n_unfinished := int((n_steps > max_iter).sum()):
         log.warning(
             "%s did not converge. Raise max_iter or lower C.", counted(n_unfinished, "term")
         )
-    return coef, intercept
-
-
-def _by_block(weights: Any, shape: tuple[int, int]) -> Callable[[Terms], Any] | None:
-    """Any form of `weights` as a function of the terms."""
-    if weights is None or callable(weights):
-        return weights  # type: ignore[no-any-return]
-    matrix: Any = weights.tocsc() if hasattr(weights, "tocsc") else np.asarray(weights)
-    if matrix.shape == shape[:1]:
-        return lambda terms: matrix[:, None]
-    if matrix.shape != shape:
-        raise InputError(f"The weights have shape {matrix.shape}. Give {shape[:1]} or {shape}.")
-    return lambda terms: matrix[:, terms]
+    return coef, intercept, n_steps.clip(max=max_iter)
 
 
 def _blocks(labels: Any, width: int) -> Iterator[Terms]:
@@ -123,7 +129,7 @@ def _blocks(labels: Any, width: int) -> Iterator[Terms]:
 def _fit_block(
     features: Whitened,
     labels: Any,
-    weights_of: Callable[[Terms], Any] | None,
+    weights: Any,
     terms: Terms,
     start: tuple[Doubles, Doubles] | None,
     C: float,
@@ -131,11 +137,10 @@ def _fit_block(
     max_iter: int,
 ) -> tuple[Doubles, Doubles, NDArray[np.intp]]:
     signed = np.where(labels.T.toarray(), np.float32(1), np.float32(-1))
-    if weights_of is not None:
-        weights = as_dense(weights_of(terms))
-        if not 0 <= weights.min() <= weights.max() <= 1e15:
-            raise InputError("A weight is negative, NaN or too large. Give 0 to 1e15.")
-        signed *= weights.T
+    if callable(weights):
+        require_weights(weights := weights(terms), labels.shape, allow_zeros=True)
+    if weights is not None:
+        signed *= as_dense(weights).T
     positive, negative = np.maximum(signed, 0).sum(axis=1), np.maximum(-signed, 0).sum(axis=1)
     models = np.zeros((len(terms), features.values.shape[1]))
     models[:, -1] = _CERTAIN * (np.sign(positive) - np.sign(negative))
@@ -161,7 +166,7 @@ class AllTermsLogistic(ClassifierMixin, BaseEstimator):
     Attributes
     ----------
     coef_ : ndarray of shape (n_terms, n_features)
-    intercept_ : ndarray of shape (n_terms,)
+    intercept_, n_iter_ : ndarray of shape (n_terms,)
     """
 
     def __init__(
@@ -181,8 +186,12 @@ class AllTermsLogistic(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, Y: Any, sample_weight: Any = None) -> Self:
         """Learn 0/1 labels. `sample_weight` is any of the `weights` of `fit_logistic`."""
+        if Y is None:
+            raise InputError("This estimator requires y to be passed, but the target y is None.")
         X = validate_data(self, X, accept_sparse="csr", dtype=[np.float64, np.float32])
-        self.coef_, self.intercept_ = fit_logistic(X, Y, weights=sample_weight, **self.get_params())
+        fit = _fit(X, Y, sample_weight, None, **self.get_params())
+        self.coef_, self.intercept_, self.n_iter_ = fit
+        self._label_dtype = getattr(Y, "dtype", np.dtype(np.int8))
         self.classes_ = np.arange(len(self.coef_))
         return self
 
@@ -201,9 +210,13 @@ class AllTermsLogistic(ClassifierMixin, BaseEstimator):
         scores = self.decision_function(X)
         return np.asarray(expit(scores, out=scores))
 
-    def predict(self, X: Any) -> NDArray[np.int8]:
+    def predict(self, X: Any) -> NDArray[Any]:
         """0/1 labels of shape (n_proteins, n_terms)."""
-        return (self.decision_function(X) > 0).astype(np.int8)
+        return (self.decision_function(X) > 0).astype(self._label_dtype)
+
+    def score(self, X: Any, y: Any) -> float:
+        """Micro average precision."""
+        return float(rank_terms(label_matrix(y), self.predict_proba(X), "micro").average_precision)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,6 +1,7 @@
 """Checks of the learners' numeric parameters."""
 
 from numbers import Integral, Real
+from typing import Any
 
 from hierfast.errors import InputError
 
@@ -13,3 +14,13 @@ def require_count(name: str, value: object, least: int = 1) -> None:
 def require_positive(name: str, value: object) -> None:
     if not (isinstance(value, Real) and 1e-15 <= float(value) <= 1e15):
         raise InputError(f"{name} is {value!r}. Give a positive number, from 1e-15 to 1e15.")
+
+
+def require_weights(weights: Any, shape: tuple[int, int], *, allow_zeros: bool = False) -> None:
+    """One weight a protein, or a dense or sparse matrix of the labels' `shape`."""
+    if weights.shape not in (shape, shape[:1]):
+        raise InputError(f"The weights have shape {weights.shape}. Give {shape[:1]} or {shape}.")
+    if not 0 <= weights.min() <= weights.max() <= 1e15:
+        raise InputError("A weight is negative, NaN or too large. Give 0 to 1e15.")
+    if not allow_zeros and not weights.max():
+        raise InputError("Every weight is zero. Give some examples a weight.")

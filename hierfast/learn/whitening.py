@@ -34,7 +34,7 @@ class Whitened:
             X = X - ones @ sparse.csr_array(self.centre[None])
             self.scale = _scale(X.power(2).sum(axis=0), n_proteins)
             self.values = sparse.hstack([X / self.scale, ones], "csr", np.float32)
-            self.squares = self.values.power(2)
+            self.squares, self.has_outliers = self.values.power(2), True
             return
         batches = list(gen_batches(n_proteins, max(1, _CELLS // n_features)))
         self.centre = np.zeros(n_features)
@@ -49,8 +49,8 @@ class Whitened:
         self.scale = _scale(squares, n_proteins)
         self.values[:, :-1] /= self.scale.astype(np.float32)
         fourth = sum(np.square(np.square(self.values[rows])).sum(axis=0) for rows in batches)
-        has_outliers = np.max(fourth) > _MOST_KURTOSIS * n_proteins
-        self.squares = np.square(self.values if has_outliers else self.values[:, -1:])
+        self.has_outliers = np.max(fourth) > _MOST_KURTOSIS * n_proteins
+        self.squares = np.square(self.values if self.has_outliers else self.values[:, -1:])
 
     def __sizeof__(self) -> int:
         return 4 * int(self.values.size)  # Dask sends what is large only once

@@ -1,10 +1,16 @@
+from functools import wraps
+
 import numpy as np
 import pytest
 from scipy import sparse
+from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
+from sklearn.utils.estimator_checks import check_estimator
 
 import hierfast as hf
+from hierfast._kernels.logistic import log_loss
 from hierfast.learn.logistic import AllTermsLogistic, fit_logistic
+from tests.learn.contract import SINGLE_LABEL_CHECKS, with_binary_labels
 
 
 def problem(n_proteins=300, n_features=8, n_terms=5):
@@ -32,6 +38,7 @@ FEATURES = {
     "badly scaled": lambda X: X * np.geomspace(1e-4, 1e5, 8) + np.geomspace(1e4, 1, 8),
     "correlated": lambda X: X + 30 * X[:, :1],
     "constant and repeated": lambda X: np.c_[X, X, np.ones(len(X)), np.zeros(len(X))],
+    "outliers": lambda X: np.exp(3 * X),
     "filled sparse": lambda X: sparse.csc_matrix(X + 5),
     "sparse": lambda X: sparse.csr_array(np.c_[X * (X > 1), np.eye(len(X))[:, :50]]),
     "raw sparse": lambda X: sparse.csr_array(
@@ -104,3 +111,39 @@ def test_any_n_jobs_gives_the_same_bits():
 def test_refuses_bad_arguments(arguments, message):
     with pytest.raises(hf.InputError, match=message):
         fit_logistic(*problem(), **arguments)
+
+
+def test_a_nearly_separable_term_with_outliers_is_finished(caplog):
+    X, Y = problem(600, 30, 3)
+    X = np.exp(3 * X)
+    model = AllTermsLogistic(max_iter=150).fit(X, Y)
+    assert model.n_iter_.max() > 91  # so L-BFGS alone did not
+    assert not caplog.text
+    assert_optimal(X, Y, (model.coef_, model.intercept_))
+
+
+@pytest.mark.parametrize("n_terms", [1, 4, 7])
+def test_the_kernel_follows_the_formulas(n_terms):
+    rng = np.random.default_rng(0)
+    z, signed = rng.normal(size=(2, 1001, n_terms)).astype(np.float32)
+    z *= np.geomspace(1e-3, 1e2, len(z), dtype=np.float32)[:, None]
+    first, second, against = z.copy(), np.empty_like(z), -np.sign(signed) * z.astype(float)
+    losses = log_loss(first, signed, second)
+    close = {"rtol": 1e-6, "atol": 1e-14}
+    np.testing.assert_allclose(losses, (abs(signed) * np.logaddexp(0, against)).sum(0), **close)
+    np.testing.assert_allclose(first, -signed * expit(against), **close)
+    np.testing.assert_allclose(second, abs(signed) * expit(against) * expit(-against), **close)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_passes_the_checks_of_scikit_learn(monkeypatch):
+    relabelled = wraps(AllTermsLogistic.fit)(with_binary_labels(AllTermsLogistic()))
+    monkeypatch.setattr(AllTermsLogistic, "fit", relabelled)
+    results = check_estimator(AllTermsLogistic(), on_fail=None, on_skip=None)
+    failed = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
+    excused = SINGLE_LABEL_CHECKS | {
+        "check_decision_proba_consistency",  # it too expects a probability a class
+        "check_sample_weight_equivalence_on_dense_data",  # these ask for double precision
+        "check_sample_weight_equivalence_on_sparse_data",
+    }
+    assert {name: failed[name] for name in failed.keys() - excused} == {}
