@@ -1,0 +1,227 @@
+"""What all predictors of locations share."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import csr_array
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.utils import Tags, check_consistent_length
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from hierfast.errors import InputError
+from hierfast.localize.evaluation import HeldOut, hold_out, inner_folds
+from hierfast.localize.measures import location_sets
+from hierfast.localize.rules import Doubles, Sets, positive_locations
+
+CERTAIN = 500.0
+"""The size of the score of a location that all training proteins have, or none."""
+
+_LARGEST_FEATURE = 1e15
+
+
+def checked_vectors(estimator: Any, X: Any, *, reset: bool) -> Any:
+    """`X` as a new float64 CSR array, in which equal rows are stored alike."""
+    X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=np.float64)
+    vectors = csr_array(X, copy=True)
+    vectors.check_format(full_check=True)  # the kernel trusts the indices
+    vectors.sum_duplicates()
+    vectors.eliminate_zeros()
+    if np.abs(vectors.data).max(initial=0) > _LARGEST_FEATURE:
+        raise InputError(f"A feature is larger than {_LARGEST_FEATURE:g}. Scale the features.")
+    return vectors
+
+
+def proteins_with(X: Any) -> NDArray[np.intp]:
+    """How many rows of `checked_vectors` have each term."""
+    return np.bincount(X.indices, minlength=X.shape[1])
+
+
+class Locator(ClassifierMixin, BaseEstimator, ABC):
+    """A multi-label classifier that scores each location, and then picks a set by a rule.
+
+    A protein that has none of the terms seen in training is not `usable`. Its scores come from
+    the intercepts alone, so `predict` gives it no location. Any other gets at least one.
+
+    Attributes
+    ----------
+    seen_ : ndarray of shape (n_features,)
+        Whether some training protein has the term.
+    learned_ : ndarray of shape (n_locations,)
+        Whether some training proteins are at the location, and others are not.
+    constants_ : ndarray of shape (n_locations,)
+        The scores of the locations that are not learned: `CERTAIN` or its negative.
+    """
+
+    seen_: Sets
+
+    @abstractmethod
+    def _fit(self, X: Any, Y: Sets) -> None:
+        """Learn from `checked_vectors`, and the `learned_` locations, of which there are some."""
+
+    @abstractmethod
+    def _scores(self, X: Any) -> Doubles:
+        """The scores of the `learned_` locations."""
+
+    def decide(self, scores: ArrayLike) -> Sets:
+        """The locations that this predictor's rule picks, given its `decision_function`."""
+        return positive_locations(scores)
+
+    def fit(self, X: Any, Y: Any) -> Self:
+        """Learn from vectors of shape (n_proteins, n_features) and a 0/1 column a location."""
+        X, labels = self._start(X, Y)
+        if self.learned_.any():
+            self._fit(X, labels[:, self.learned_])
+        return self
+
+    def decision_function(self, X: Any) -> Doubles:
+        """Scores of shape (n_proteins, n_locations). Above 0 speaks for a location."""
+        return self._scores_of_all(self._vectors(X))
+
+    def usable(self, X: Any) -> Sets:
+        """Whether each protein has a term that was seen in training."""
+        return _has_any(self._vectors(X), self.seen_)
+
+    def locate(self, X: Any) -> tuple[Doubles, Sets, Sets]:
+        """The results of `decision_function`, `predict` and `usable`, in one pass."""
+        X = self._vectors(X)
+        scores, usable = self._scores_of_all(X), _has_any(X, self.seen_)
+        return scores, self.decide(scores) & usable[:, None], usable
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """0/1 labels of shape (n_proteins, n_locations)."""
+        return self.locate(X)[1].astype(self._label_dtype)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Overall actual accuracy: the share of proteins whose whole set is right."""
+        predicted, true = self.locate(X)[1], location_sets(y)
+        check_consistent_length(predicted.T, true.T)
+        return float(np.average((predicted == true).all(axis=1), weights=sample_weight))
+
+    def _start(self, X: Any, Y: Any) -> tuple[Any, Sets]:
+        if Y is None:
+            raise InputError("This estimator requires y to be passed, but the target y is None.")
+        X, labels = checked_vectors(self, X, reset=True), location_sets(Y)
+        check_consistent_length(X, labels)
+        self.classes_ = np.arange(labels.shape[1])
+        self.seen_ = proteins_with(X) > 0
+        self.learned_ = np.asarray(labels.any(axis=0) & ~labels.all(axis=0))
+        self.constants_ = np.where(labels[0], CERTAIN, -CERTAIN)
+        self._label_dtype = getattr(Y, "dtype", np.dtype(np.int8))
+        return X, labels
+
+    def _vectors(self, X: Any) -> Any:
+        check_is_fitted(self)
+        return checked_vectors(self, X, reset=False)
+
+    def _scores_of_all(self, X: Any) -> Doubles:
+        scores = np.tile(self.constants_, (X.shape[0], 1))
+        if self.learned_.any():
+            scores[:, self.learned_] = self._scores(X)
+        return scores
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.classifier_tags.multi_label = True
+        tags.target_tags.multi_output = tags.target_tags.two_d_labels = True
+        tags.target_tags.single_output = tags.classifier_tags.multi_class = False
+        return tags
+
+
+class LinearLocator(Locator):
+    """A linear model for each location, which can leave a protein out without starting afresh.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_locations, n_features)
+    intercept_ : ndarray of shape (n_locations,)
+    """
+
+    @abstractmethod
+    def _solve(self, X: Any, Y: Sets) -> tuple[Doubles, Doubles]:
+        """The coefficients and the intercept of each column of `Y`."""
+
+    @abstractmethod
+    def _solve_without_each(self, X: Any, Y: Sets, verbose: int) -> Doubles:
+        """Each protein's scores from the others' models. Only those matter whose location
+        keeps both classes."""
+
+    def _start(self, X: Any, Y: Any) -> tuple[Any, Sets]:
+        X, labels = super()._start(X, Y)
+        self.coef_ = np.zeros((labels.shape[1], X.shape[1]))
+        self.intercept_ = self.constants_.copy()
+        return X, labels
+
+    def _fit(self, X: Any, Y: Sets) -> None:
+        self.coef_[self.learned_], self.intercept_[self.learned_] = self._solve(X, Y)
+
+    def _scores(self, X: Any) -> Doubles:
+        return np.asarray(X @ self.coef_[self.learned_].T + self.intercept_[self.learned_])
+
+    def _leave_one_out(self, X: Any, Y: Sets, verbose: int) -> HeldOut:
+        X, Y = self._start(X, Y)
+        scores = np.empty(Y.shape)
+        if self.learned_.any():
+            scores[:, self.learned_] = self._solve_without_each(X, Y[:, self.learned_], verbose)
+        others = Y.sum(axis=0) - Y
+        scores[others == 0], scores[others == len(Y) - 1] = -CERTAIN, CERTAIN
+        usable = _has_any(X, proteins_with(X) > 1)
+        return HeldOut(scores, self._decide_without_each(scores, X, Y) & usable[:, None], usable, Y)
+
+    def _decide_without_each(self, scores: Doubles, X: Any, Y: Sets) -> Sets:
+        return self.decide(scores)
+
+
+class AdaptiveLocator(LinearLocator):
+    """A predictor whose rule has a `theta`, which inner cross-validation chooses unless given.
+
+    Attributes
+    ----------
+    theta_ : float
+    """
+
+    thetas: ClassVar[tuple[float, ...]]
+    """The values to choose from. Of equally good ones, the first wins."""
+    theta: float | None
+    cv: Any
+
+    @abstractmethod
+    def _rule(self, scores: ArrayLike, theta: float) -> Sets: ...
+
+    def decide(self, scores: ArrayLike) -> Sets:
+        if self.theta is None:
+            check_is_fitted(self)
+        return self._rule(scores, self.theta_ if self.theta is None else self.theta)
+
+    def fit(self, X: Any, Y: Any) -> Self:
+        if self.theta is not None:
+            self._rule([0], self.theta)  # refuses a bad value before the work
+        super().fit(X, Y)
+        self.theta_ = self._choose_theta(X, location_sets(Y)) if self.theta is None else self.theta
+        return self
+
+    def best_theta(self, held: HeldOut) -> float:
+        """The one of `thetas` with the highest actual accuracy on these scores."""
+        trial = clone(self)
+        return max(self.thetas, key=lambda it: held.decided_by(trial.set_params(theta=it)).n_exact)
+
+    def _choose_theta(self, X: Any, Y: Sets) -> float:
+        if (Y[0] == Y).all():
+            return self.thetas[0]
+        trial = clone(self).set_params(theta=self.thetas[0])
+        return self.best_theta(hold_out(trial, X, Y, inner_folds(self.cv, len(Y))))
+
+    def _decide_without_each(self, scores: Doubles, X: Any, Y: Sets) -> Sets:
+        if self.theta is not None:
+            return self.decide(scores)
+        # Sets shrink as theta grows, so most proteins get one set whatever the others choose.
+        sets, strictest = (self._rule(scores, end(self.thetas)) for end in (min, max))
+        for protein in np.flatnonzero((sets != strictest).any(axis=1)):
+            others = np.arange(len(Y)) != protein
+            sets[protein] = self._rule(scores[protein], self._choose_theta(X[others], Y[others]))
+        return sets
+
+
+def _has_any(X: Any, terms: Sets) -> Sets:
+    return np.asarray(X.astype(bool) @ terms)
