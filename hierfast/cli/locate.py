@@ -1,0 +1,143 @@
+import json
+import sys
+from typing import Any
+
+import click
+import polars as pl
+
+from hierfast.api.locate_examples import Examples
+from hierfast.api.locate_methods import LINEAR, METHODS, make_predictor
+from hierfast.api.locate_model import LocationModel
+from hierfast.cli.locate_inputs import (
+    example_arguments,
+    labels_option,
+    parameter_options,
+    protein_options,
+    read_given,
+    refuse_with_arff,
+)
+from hierfast.cli.options import INPUT, jobs_option
+from hierfast.errors import counted
+from hierfast.io.arff import read_arff
+from hierfast.io.files import require_folder_for
+from hierfast.io.locations import write_locations
+from hierfast.io.term_counts import read_term_counts
+from hierfast.localize import HeldOut
+from hierfast.metrics.text import format_table
+
+
+def _writable(path: str) -> str:
+    if path != "-":
+        require_folder_for(path)  # before the work
+    return path
+
+
+def _folds(text: str) -> int | str:
+    if text != "loo" and not (text.isdecimal() and int(text) > 1):
+        raise ValueError("Give a number from 2 up, or loo.")
+    return text if text == "loo" else int(text)
+
+
+@click.group("locate")
+def command() -> None:
+    """Predict subcellular locations from GO terms."""
+
+
+@command.command()
+@example_arguments
+@click.option(
+    "-m", "--method", type=click.Choice(list(LINEAR)), default="ad-svm", show_default=True
+)
+@parameter_options
+@click.option("-o", "--output", required=True, type=_writable, metavar="MODEL")
+def train(data: Examples, output: str, **options: Any) -> None:
+    """Learn locations from an ARFF file, or from the GO terms of proteins and their homologs.
+
+    ANNOTATIONS is GAF, GPAD or a table. What is not given of the weighting, C, rho and theta is
+    chosen by cross-validation.
+    """
+    model = LocationModel.train(data, verbose=sys.stderr.isatty(), **options)
+    model.save(output)
+    settings = "".join(f", {name} {value:g}" for name, value in model.parameters.items())
+    click.echo(
+        f"Trained {model.method} on {counted(len(data.Y), 'protein')} and "
+        f"{counted(len(model.locations), 'location')}: weighting {model.weighting}{settings}.",
+        err=True,
+    )
+
+
+@command.command()
+@example_arguments
+@click.option(
+    "-m", "--method", type=click.Choice(list(METHODS)), default="ad-svm", show_default=True
+)
+@parameter_options
+@click.option("--folds", type=_folds, default="5", show_default=True, metavar="NUMBER|loo")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON in place of the tables.")
+def evaluate(data: Examples, folds: int | str, as_json: bool, **options: Any) -> None:
+    """Cross-validate what `train` would learn, or another multi-label method."""
+    held = data.evaluate(make_predictor(**options), folds, verbose=sys.stderr.isatty())
+    summary = _summary(held, data)
+    if as_json:
+        click.echo(json.dumps(summary, indent=2))
+        return
+    overall = [{"measure": name, "value": value} for name, value in summary["overall"].items()]
+    click.echo(f"{_table(overall, 1)}\n\n{_table(summary['locations'], 1 + any(data.names))}\n")
+    click.echo(
+        f"{counted(len(data.Y), 'protein')}, of which {summary['no_usable_term']:,} had no usable "
+        "term and got no location."
+    )
+
+
+@command.command()
+@click.argument("model", type=INPUT)
+@click.argument("arff", type=INPUT, required=False)
+@protein_options
+@click.option(
+    "--annotations", type=INPUT, help="Their own terms, if the model's reference lacks them."
+)
+@labels_option
+@click.option("--all", "is_all", is_flag=True, help="Also list the locations not predicted.")
+@click.option(
+    "-o", "--output", default="-", type=_writable, metavar="FILE", help="[default: print]"
+)
+@jobs_option
+def predict(
+    model: str,
+    arff: str | None,
+    annotations: str | None,
+    labels: str | None,
+    is_all: bool,
+    output: str,
+    n_jobs: int | None,
+    **paths: str | None,
+) -> None:
+    """Write locations and confidences for sequences, accessions or the rows of ARFF."""
+    trained = LocationModel.load(model)
+    if arff is not None:
+        refuse_with_arff({"annotations", *paths})
+        table = trained.predict_arff(read_arff(arff, labels=labels))
+    else:
+        ontology = trained.require_reference().ontology
+        own = None if annotations is None else read_term_counts(annotations, ontology)
+        table = trained.predict(**read_given(paths), annotations=own, n_jobs=n_jobs)
+    write_locations(table if is_all else table.filter(pl.col("status") != "not predicted"), output)
+
+
+def _summary(held: HeldOut, data: Examples) -> dict[str, Any]:
+    found = held.measures
+    names = {"name": data.names} if any(data.names) else {}
+    locations = {"location": data.locations, **names, "proteins": found.n_true, **found.by_location}
+    return {
+        "proteins": len(data.Y),
+        "no_usable_term": int((~held.usable).sum()),
+        "overall": found.overall,
+        "locations": pl.DataFrame(locations).to_dicts(),
+    }
+
+
+def _table(rows: list[dict[str, Any]], n_left: int) -> str:
+    def text(value: Any) -> str:
+        return f"{value:.3f}" if isinstance(value, float) else str(value)
+
+    return format_table([{name: text(it) for name, it in row.items()} for row in rows], n_left)

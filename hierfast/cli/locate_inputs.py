@@ -1,0 +1,127 @@
+"""The arguments that `locate train` and `locate evaluate` share."""
+
+from functools import wraps
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from hierfast.api.locate_examples import Examples
+from hierfast.api.locate_methods import WEIGHTINGS
+from hierfast.cli.annotation_options import annotation_options
+from hierfast.cli.options import INPUT, Command, combine, jobs_option, read_slim
+from hierfast.io.arff import read_arff
+from hierfast.io.fasta import read_fasta
+from hierfast.io.gaf import Filter
+from hierfast.io.hits import read_hits
+from hierfast.io.ids import read_ids
+from hierfast.io.locations import read_locations
+from hierfast.io.ontologies import read_ontology
+from hierfast.io.term_counts import read_term_counts
+from hierfast.localize import slim_locations
+from hierfast.localize.vectors import SOURCES
+
+_READERS: dict[str, Command] = {
+    "proteins": read_ids,
+    "sequences": read_fasta,
+    "reference": read_fasta,
+    "hits": read_hits,
+}
+_VECTORS = "source", "n_homologs", "fusion", "frequency", "ancestors", "chapter_protocol"
+_FOR_GO = {"locations", "slim", "evidence", "taxa", "since", "before", *_READERS, *_VECTORS}
+
+_POSITIVE = click.FloatRange(0, min_open=True)
+
+labels_option = click.option("--labels", type=INPUT, help="For ARFF: Mulan's XML file of labels.")
+
+protein_options = combine(
+    click.option("--proteins", type=INPUT, help="A file of accessions: take only these."),
+    click.option("--sequences", type=INPUT, help="FASTA of the proteins."),
+    click.option("--hits", type=INPUT, help="Their hits in the reference, in place of a search."),
+)
+
+parameter_options = combine(
+    click.option("-C", "--C", "C", type=_POSITIVE, help="The SVMs' cost.  [default: chosen]"),
+    click.option("--rho", type=_POSITIVE, help="mPLR-Loc's penalty.  [default: chosen]"),
+    click.option("--theta", type=float, help="Of the adaptive rules.  [default: chosen]"),
+    click.option(
+        "--weighting",
+        type=click.Choice(list(WEIGHTINGS)),
+        help="Of the terms; all but none scale vectors to length 1.  [default: chosen]",
+    ),
+)
+
+
+def read_given(paths: dict[str, Any]) -> dict[str, Any]:
+    """What is in those files of proteins, sequences and hits that were named."""
+    return {name: _READERS[name](path) for name, path in paths.items() if path is not None}
+
+
+def _weights(text: str) -> list[float]:
+    return [float(weight) for weight in text.replace(",", " ").split()]
+
+
+def example_arguments(command: Command) -> Command:
+    """Add the files to learn from; `command` gets their `Examples`, and `n_jobs`."""
+
+    @click.argument("files", nargs=-1, type=INPUT, metavar="ARFF | ONTOLOGY ANNOTATIONS")
+    @click.option("--locations", type=INPUT, help="A table of proteins and their locations.")
+    @click.option(
+        "--slim",
+        metavar="FILE|NAME",
+        help="Or take locations from ANNOTATIONS, as the cellular components of this slim.",
+    )
+    @protein_options
+    @click.option("--reference", type=INPUT, help="FASTA to search.  [default: --sequences]")
+    @click.option(
+        "--source",
+        type=click.Choice(SOURCES),
+        help="Whose terms make a vector.  [default: homologs if there are any, else own]",
+    )
+    @click.option("--homologs", "n_homologs", type=click.IntRange(1), default=4, show_default=True)
+    @click.option("--fusion", type=_weights, metavar="WEIGHTS", help="Such as 4,3,2,1.")
+    @click.option("--frequency/--binary", default=True, help="Count annotations, or use 0 and 1.")
+    @click.option("--ancestors", is_flag=True, help="Count the terms' ancestors too.")
+    @click.option(
+        "--chapter-protocol",
+        is_flag=True,
+        help="Keep own cellular-component terms and self hits, which give locations away.",
+    )
+    @labels_option
+    @annotation_options
+    @jobs_option
+    @wraps(command)
+    def read(files: tuple[str, ...], labels: str | None, wanted: Filter, **options: Any) -> Any:
+        table, slim = options.pop("locations"), options.pop("slim")
+        paths, vectors = ({name: options.pop(name) for name in it} for it in (_READERS, _VECTORS))
+        if len(files) == 1:
+            refuse_with_arff(_FOR_GO)
+            return command(Examples.from_arff(read_arff(files[0], labels=labels)), **options)
+        if len(files) != 2 or labels is not None:
+            raise click.UsageError(
+                "Give an ARFF file, or ONTOLOGY and ANNOTATIONS without --labels."
+            )
+        if (table is None) == (slim is None):
+            raise click.UsageError("Say where the proteins are, with --locations or else --slim.")
+        ontology, given = read_ontology(files[0]), read_given(paths)
+        counts = read_term_counts(files[1], ontology, wanted)
+        if slim is None:
+            locations = read_locations(table)
+        else:
+            locations = slim_locations(counts, ontology, read_slim(ontology, slim) or ())
+            if given.keys() == {"hits"}:  # the rest of ANNOTATIONS is then only the reference
+                given["proteins"] = given["hits"].proteins
+        given |= vectors | {"n_jobs": options["n_jobs"]}
+        return command(Examples.from_go(counts, ontology, locations, **given), **options)
+
+    return read
+
+
+def refuse_with_arff(names: set[str]) -> None:
+    """Stop if one of these options was given, since it would be ignored."""
+    context = click.get_current_context()
+    for option in context.command.params:
+        name = option.name or ""
+        if name in names and context.get_parameter_source(name) != ParameterSource.DEFAULT:
+            flags = "/".join(option.opts + option.secondary_opts)
+            raise click.UsageError(f"{flags} is for GO annotations, and not for an ARFF file.")
