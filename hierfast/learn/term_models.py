@@ -137,7 +137,9 @@ def _weight_parameter(estimator: Any) -> str:
     if isinstance(estimator, Pipeline):
         name, last = estimator.steps[-1]
         return f"{name}__{_weight_parameter(last)}"
-    if not has_fit_parameter(getattr(estimator, "estimator", None) or estimator, "sample_weight"):
+    if hasattr(estimator, "refit"):  # a search passes its arguments on
+        return _weight_parameter(estimator.estimator)
+    if not has_fit_parameter(estimator, "sample_weight"):
         raise InputError(
             f"{type(estimator).__name__} takes no sample_weight. Leave out class_weight and "
             "weights; resample= balances the classes for any estimator."

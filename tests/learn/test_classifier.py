@@ -95,7 +95,10 @@ def test_not_annotations_are_negatives_for_the_term_and_below():
     np.testing.assert_allclose(scores, expected, atol=3e-3)
 
 
-@pytest.mark.parametrize("estimator", [None, make_pipeline("passthrough", EXACT)])
+@pytest.mark.filterwarnings("ignore")  # the search cannot split a single positive
+@pytest.mark.parametrize(
+    "estimator", [None, GridSearchCV(make_pipeline("passthrough", EXACT), {}, cv=2)]
+)
 def test_weights_reach_the_estimator(estimator):
     stored = sparse.coo_array(Y)
     stored.data = np.arange(stored.nnz) % 3 / 2  # a stored 0 leaves the example out
@@ -222,22 +225,22 @@ def test_a_method_that_learns_sees_only_held_out_scores():
     assert seen[0] + 0.1 < seen[1]
 
 
-@pytest.mark.parametrize("estimator", [None, ExtraTreeClassifier()])
-def test_a_dask_cluster_takes_the_training(estimator):
+def test_a_dask_cluster_takes_the_training():
     distributed = pytest.importorskip("distributed")
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     options = {"resample": "under", "negatives": "parent"}
-    with (
-        distributed.Client(
-            n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address="127.0.0.1:0"
-        ) as client,
-        joblib.parallel_config(backend="dask"),
-    ):
-        model = fitted(estimator, n_jobs=None, **options)
-        assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
-    np.testing.assert_array_equal(
-        model.set_params(n_jobs=1).predict_proba(NEW),
-        fitted(estimator, **options).predict_proba(NEW),
-    )
+    with distributed.Client(n_workers=1, threads_per_worker=2, **local) as client:
+
+        def n_tasks():
+            return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+
+        for estimator in (None, ExtraTreeClassifier()):
+            before = n_tasks()
+            with joblib.parallel_config(backend="dask"):
+                model = fitted(estimator, n_jobs=None, **options)
+            assert n_tasks() > before
+            expected = fitted(estimator, **options).predict_proba(NEW)
+            np.testing.assert_array_equal(model.predict_proba(NEW), expected)
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -93,3 +95,18 @@ def test_refuses_to_learn_without_labels_or_terms():
         Reconciler(TOY, "tpr-w").fit(SCORES)
     with pytest.raises(hf.InputError, match="terms="):
         Reconciler(TOY).fit(SCORES[:, :3])
+
+
+def test_each_aspect_gets_a_threshold_that_reaches_its_fmax():
+    folder = Path(hf.__file__).parent / "data"
+    go = hf.read_ontology(folder / "go.obo.gz")
+    flat = hf.read_scores(folder / "scores.npz")
+    go = go.subset(flat.terms)
+    truth = hf.read_annotations(folder / "truth.tsv.gz", go).align(flat.proteins)
+    step = Reconciler(go, "htd", terms=flat.terms, threshold="tuned").fit(flat.values, truth)
+    scores, labels = (
+        hf.evaluate(hf.Scores(values, flat.proteins, flat.terms), truth, go)
+        for values in (step.transform(flat.values), step.predict(flat.values).astype(float))
+    )
+    assert len(set(step.threshold_)) > 1
+    assert labels.fmax == pytest.approx(scores.fmax)
