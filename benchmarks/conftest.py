@@ -3,7 +3,6 @@
 import compileall
 import gzip
 import logging
-import os
 from pathlib import Path
 from statistics import median
 from time import perf_counter
@@ -11,18 +10,18 @@ from time import perf_counter
 import pytest
 
 import hierfast as hf
+from benchmarks.inputs import DATA
 
 RATIOS = {}
 
 
 @pytest.fixture(scope="session")
 def data():
-    folder = Path(os.environ.get("HIERFAST_DATA", Path(__file__).parents[2] / "shared" / "data"))
-    if not folder.is_dir():
+    if not DATA.is_dir():
         pytest.skip("The benchmarks need the real data: set HIERFAST_DATA to its folder.")
     compileall.compile_dir(Path(hf.__file__).parent, quiet=1)  # as installing does
     logging.getLogger("hierfast").setLevel(logging.ERROR)
-    return folder
+    return DATA
 
 
 @pytest.fixture(scope="session")

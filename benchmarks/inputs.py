@@ -1,9 +1,13 @@
 """Large inputs made from the real scores."""
 
+import os
+from pathlib import Path
+
 import numpy as np
 import polars as pl
 from scipy.special import expit, logit
 
+DATA = Path(os.environ.get("HIERFAST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 MATRIX_BYTES = 550_000_000
 
 

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from time import perf_counter
 
 HIERFAST = [sys.executable, "-m", "hierfast"]
 
@@ -18,6 +19,12 @@ class Process:
 
     def __init__(self, *command):
         self.command, self.peak_mb = command, 0
+
+    def timed(self):
+        """Run it, and give the seconds that took."""
+        start = perf_counter()
+        self()
+        return perf_counter() - start
 
     def __call__(self):
         measured = [sys.executable, "-S", "-c", _MEASURE, *self.command]

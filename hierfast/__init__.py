@@ -18,23 +18,33 @@ if TYPE_CHECKING:
     from hierfast.api.evaluate import evaluate
     from hierfast.api.files import reconcile_file
     from hierfast.api.frequencies import information_accretion, naive_scores
+    from hierfast.api.predict import predict, predict_file
     from hierfast.api.propagate import propagate, to_slim
     from hierfast.api.propagate_file import propagate_file
     from hierfast.api.scorer import scorer
     from hierfast.api.select import forbid, select
     from hierfast.api.species import reconcile_species
     from hierfast.api.submission import write_cafa
+    from hierfast.api.train import train
     from hierfast.io.annotations import read_annotations, write_annotations
+    from hierfast.io.arff import read_arff
+    from hierfast.io.fasta import read_fasta
+    from hierfast.io.features import Features, read_features
+    from hierfast.io.hits import read_hits
+    from hierfast.io.networks import Network, read_network
     from hierfast.io.ontologies import read_ontology
     from hierfast.io.sinks import write_scores
     from hierfast.io.sources import read_scores
+    from hierfast.learn.annotator.model import read_model
 
 __version__ = "0.1.0"
 
 __all__ = [
     "Annotations",
     "CycleError",
+    "Features",
     "InputError",
+    "Network",
     "Ontology",
     "Rule",
     "Scores",
@@ -47,9 +57,17 @@ __all__ = [
     "methods",
     "naive_scores",
     "normalise",
+    "predict",
+    "predict_file",
     "propagate",
     "propagate_file",
     "read_annotations",
+    "read_arff",
+    "read_fasta",
+    "read_features",
+    "read_hits",
+    "read_model",
+    "read_network",
     "read_ontology",
     "read_scores",
     "reconcile",
@@ -58,6 +76,7 @@ __all__ = [
     "scorer",
     "select",
     "to_slim",
+    "train",
     "violations",
     "write_annotations",
     "write_cafa",
@@ -66,6 +85,14 @@ __all__ = [
 
 # These are imported on first use, which keeps `import hierfast` as quick as NumPy's.
 _DEFERRED = {
+    "Features": "io.features",
+    "Network": "io.networks",
+    "train": "api.train",
+    "predict": "api.predict",
+    "predict_file": "api.predict",
+    "read_model": "learn.annotator.model",
+    "read_fasta": "io.fasta",
+    "read_hits": "io.hits",
     "propagate_file": "api.propagate_file",
     "reconcile_file": "api.files",
     "reconcile_species": "api.species",

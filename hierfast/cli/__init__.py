@@ -11,7 +11,19 @@ import click
 from hierfast import __version__, instruction_set
 from hierfast.errors import InputError, MissingExtraError
 
-_COMMANDS = ["reconcile", "check", "evaluate", "compare", "propagate", "ia", "naive", "demo"]
+_COMMANDS = [
+    "reconcile",
+    "check",
+    "evaluate",
+    "compare",
+    "train",
+    "predict",
+    "locate",
+    "propagate",
+    "ia",
+    "naive",
+    "demo",
+]
 
 
 class Refusal(click.ClickException):
@@ -49,7 +61,7 @@ class _Notes(logging.Handler):
 @click.version_option(__version__, message=f"hierfast %(version)s ({instruction_set})")
 @click.pass_context
 def main(context: click.Context) -> None:
-    """Make protein function scores obey their ontology, and evaluate them."""
+    """Predict protein functions, make their scores obey the ontology, and evaluate them."""
     # Commands make many objects and hardly any cycles, so looking for those is wasted.
     thresholds = gc.get_threshold()
     gc.set_threshold(200_000)

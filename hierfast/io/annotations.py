@@ -1,5 +1,6 @@
 """Reads annotations, whichever format they are in."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import date
@@ -56,7 +57,10 @@ def read_annotations(
         Keep the rows dated from `since` on, and those dated earlier than `before`.
     """
     with open_annotations(path, ontology, proteins, Filter(evidence, taxa, since, before)) as parts:
-        batches = list(parts)
+        return joined(list(parts))
+
+
+def joined(batches: list[Annotations]) -> Annotations:
     return Annotations(
         vstack([batch.values for batch in batches], format="csr"),
         tuple(chain.from_iterable(batch.proteins for batch in batches)),
@@ -74,8 +78,12 @@ def open_annotations(
     proteins: Iterable[str] | None,
     wanted: Filter,
     terms: FilePath | Iterable[str] | None = None,
+    codes: Counter[str] | None = None,
 ) -> Iterator[Iterator[Annotations]]:
-    """Like `read_annotations`, but a batch of proteins at a time."""
+    """Like `read_annotations`, but a batch of proteins at a time.
+
+    The evidence codes of the rows that assert a term are added to `codes`.
+    """
     ids = None
     if proteins is not None:
         given = one_or_more_ids(proteins)
@@ -99,6 +107,9 @@ def open_annotations(
         for frame in frames:
             if ids is not None:
                 frame = frame.filter(pl.col("protein").cast(pl.String).str.strip_chars().is_in(ids))
+            if codes is not None and "evidence" in frame:
+                asserted = frame.filter(~pl.col("negated"))["evidence"]
+                codes.update(dict(asserted.value_counts().rows()))
             # A pair can be both asserted and denied, so the two are told apart by their sign.
             pairs.add(
                 frame["protein"], frame["term"], np.where(frame["negated"].to_numpy(), *_SIGNS)

@@ -111,7 +111,7 @@ def columns_of(table: Table) -> dict[str, int] | None:
 
 
 def read_gaf(table: Table, columns: dict[str, int], wanted: Filter) -> Iterator[pl.DataFrame]:
-    """Frames of ``protein``, ``term`` and ``negated`` for the rows that are `wanted`."""
+    """Frames of ``protein``, ``term``, ``evidence`` and ``negated`` for the `wanted` rows."""
     if wanted.taxa is not None and "taxon" not in columns:
         raise InputError(f"{table.name} is GPAD, which has no taxa. Filter by protein instead.")
     heading = "".join(table.head[0][columns["term"] :][:1])
@@ -137,7 +137,7 @@ def read_gaf(table: Table, columns: dict[str, int], wanted: Filter) -> Iterator[
         yield (
             rows.with_columns(evidence=evidence)
             .filter(condition)
-            .select("protein", "term", negated=NEGATED)
+            .select("protein", "term", "evidence", negated=NEGATED)
         )
 
 

@@ -1,24 +1,41 @@
-"""Tables of results, under the names that cafaeval gives them."""
+"""Tables of results, for people and their spreadsheets."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
 import polars as pl
 
+from hierfast.errors import InputError
 from hierfast.io.dialect import guard
-from hierfast.io.files import open_output
+from hierfast.io.files import FilePath, open_output, suffix
+from hierfast.io.sinks import MATRIX_FORMATS
 
 
 def write_results(tables: Mapping[str, pl.DataFrame], folder: Path) -> None:
-    """Write each table as ``evaluation_NAME.tsv``. None appears until all are written."""
+    """Write each table as cafaeval's ``evaluation_NAME.tsv``. None appears until all do."""
     folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as files:
         for name, table in tables.items():
-            texts = [
-                pl.Series(column.name, list(map(guard, column)), pl.String)
-                for column in table
-                if column.dtype == pl.String
-            ]
             stream = files.enter_context(open_output(folder / f"evaluation_{name}.tsv"))
-            table.with_columns(texts).write_csv(stream, separator="\t", float_scientific=False)
+            _as_text(table).write_csv(stream, separator="\t", float_scientific=False)
+
+
+def write_table(parts: Iterable[pl.DataFrame], path: FilePath) -> None:
+    """Write frames one below the other under one header: with commas for ``.csv``, else tabs."""
+    if (kind := suffix(path)) in (*MATRIX_FORMATS, ".parquet"):
+        raise InputError(f"This table is written as text, not as {kind}. Use .tsv or .csv.")
+    separator = "," if kind == ".csv" else "\t"
+    with open_output(path) as stream:
+        for number, part in enumerate(parts):
+            text = _as_text(part).write_csv(separator=separator, include_header=not number)
+            stream.write(text.encode())
+
+
+def _as_text(table: pl.DataFrame) -> pl.DataFrame:
+    """`table` with its text kept from being taken for formulas. Empty text is an empty cell."""
+    return table.with_columns(
+        pl.Series(column.name, [guard(text) if text else None for text in column], pl.String)
+        for column in table
+        if column.dtype == pl.String
+    )

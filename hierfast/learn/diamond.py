@@ -27,13 +27,20 @@ def find_diamond() -> str:
 
 
 def search(
-    queries: Sequences, reference: Sequences, max_hits: int = 25, n_jobs: int | None = None
+    queries: Sequences,
+    reference: Sequences,
+    max_hits: int = 25,
+    n_jobs: int | None = None,
+    *,
+    sensitive: bool = True,
 ) -> Hits:
     """Each query's best `max_hits` in `reference`, by ``diamond blastp --more-sensitive``.
 
-    The rows and columns of the result are `queries` and `reference`, in their order.
+    The rows and columns of the result are `queries` and `reference`, in their order. If not
+    `sensitive`, it is some times quicker, and misses many hits below 50% identity.
     """
-    command = [find_diamond(), "blastp", "--more-sensitive", "--max-target-seqs", str(max_hits)]
+    command = [find_diamond(), "blastp", "--max-target-seqs", str(max_hits)]
+    command += ["--more-sensitive"] if sensitive else []
     # It warns of short peptides that look like DNA, and stops.
     command += ["--threads", str(count_threads(n_jobs)), "--ignore-warnings", "--quiet"]
     sides = {"query": queries, "db": reference}

@@ -1,0 +1,49 @@
+from typing import Any
+
+import click
+
+from hierfast.api.train import train
+from hierfast.cli.annotation_options import annotation_options
+from hierfast.cli.options import INPUT, jobs_option, ontology_argument
+from hierfast.cli.source_options import source_options
+from hierfast.io.files import require_folder_for
+from hierfast.io.gaf import Filter
+from hierfast.ontology import Ontology
+
+
+@click.command("train")
+@ontology_argument
+@click.argument("annotations", type=INPUT)
+@source_options
+@click.option(
+    "-o", "--output", required=True, type=click.Path(dir_okay=False), help="The model to write."
+)
+@annotation_options
+@click.option(
+    "--cluster-identity",
+    type=click.FloatRange(0, 1),
+    default=0.5,
+    show_default=True,
+    help="Proteins linked by hits of this identity are held out together.",
+)
+@click.option("--seed", "random_state", type=click.IntRange(0), default=0, show_default=True)
+@jobs_option
+def command(
+    ontology: Ontology, annotations: str, output: str, wanted: Filter, **options: Any
+) -> None:
+    """Learn ANNOTATIONS from sequences, embeddings, features and networks, for `predict`.
+
+    Give one source or several; a protein may be missing from some. It prints how well
+    each source and their ensemble do on held-out proteins.
+    """
+    require_folder_for(output)
+    model = train(
+        ontology,
+        annotations,
+        **vars(wanted),
+        **options,
+        announce=lambda stage: click.echo(f"{stage}...", err=True),
+    )
+    model.save(output)
+    click.echo(f"Learned from {len(model.proteins):,} proteins.", err=output == "-")
+    click.echo(model.validation, err=output == "-")

@@ -1,0 +1,211 @@
+"""The kinds of data that a model learns from, each as it is kept in the model."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import compress
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array, eye_array, issparse, vstack
+from sklearn.preprocessing import normalize
+
+from hierfast.errors import InputError, examples
+from hierfast.io.features import Features
+from hierfast.io.hits import Hits
+from hierfast.io.networks import Network
+from hierfast.io.npy import numbered
+from hierfast.labelled import places_of
+from hierfast.learn.annotator.findings import Finding, Floats
+from hierfast.learn.annotator.linear import Linear
+from hierfast.learn.diamond import search
+from hierfast.learn.homology import strongest, with_values
+from hierfast.learn.kmers import kmer_counts
+from hierfast.ranking import filter_pairs
+
+_TERMINUS = 30  # residues; about the length of a signal peptide
+_BLOCK_PAIRS = 1 << 23
+
+
+@dataclass(frozen=True)
+class Data:
+    """All that is known of some proteins. `tables` are by the name of their source."""
+
+    sequences: Mapping[str, str] | None = None
+    hits: Hits | None = None
+    tables: Mapping[str, Features] = field(default_factory=dict)
+
+    def coverage(self) -> dict[str, Collection[str]]:
+        """The proteins of each input, by what messages call it."""
+        covered: dict[str, Collection[str]] = {}
+        if self.sequences is not None:
+            covered["the sequences"] = [name for name, found in self.sequences.items() if found]
+        if self.hits is not None:
+            covered["the hits"] = dict.fromkeys([*self.hits.proteins, *self.hits.subjects])
+        for name, table in self.tables.items():
+            covered[name] = list(compress(table.proteins, table.has(table.proteins)))
+        return covered
+
+    def sequences_of(self, proteins: Sequence[str]) -> dict[str, str]:
+        known = self.sequences or {}
+        return {protein: known.get(protein, "") for protein in proteins}
+
+
+@dataclass(frozen=True)
+class Homology:
+    """The reference proteins and their sequences, which are empty if they were not given."""
+
+    name: ClassVar[str] = "homology"
+
+    proteins: Sequence[str]
+    sequences: Sequence[str]
+
+    def hits(self, data: Data, queries: Sequence[str], n_jobs: int | None, **options: Any) -> Hits:
+        """The user's hits if there are any, and otherwise DIAMOND's."""
+        if data.hits is not None:
+            return data.hits.align(queries, self.proteins)
+        reference = dict(zip(self.proteins, self.sequences, strict=True))
+        return search(data.sequences_of(queries), reference, n_jobs=n_jobs, **options)
+
+    def find(self, data: Data, queries: Sequence[str], n: int, n_jobs: int | None) -> Finding:
+        hits = self.hits(data, queries, n_jobs, max_hits=n)
+        unknown = csr_array(hits.values.shape, dtype=np.float32)
+        return Finding(hits.values, unknown if hits.identity is None else hits.identity)
+
+
+@dataclass(frozen=True)
+class Kmers:
+    """A linear model of a sequence's residues, their pairs, its two ends and its length."""
+
+    name: ClassVar[str] = "k-mers"
+    least_frequency: ClassVar[float] = 0.01  # composition says nothing of rarer terms
+
+    linear: Linear | None = None
+
+    def features(self, data: Data, proteins: Sequence[str]) -> tuple[Floats, NDArray[np.bool_]]:
+        sequences = list(data.sequences_of(proteins).values())
+        lengths = np.fromiter(map(len, sequences), np.float32, len(sequences))
+        ends = [[s[part] for s in sequences] for part in (np.s_[:_TERMINUS], np.s_[-_TERMINUS:])]
+        counts = [kmer_counts(sequences, 1), kmer_counts(sequences, 2)]
+        counts += [kmer_counts(end, 1) for end in ends]
+        blocks = [np.sqrt(normalize(block, "l1").toarray()) for block in counts]
+        return np.column_stack([*blocks, np.log1p(lengths) / 4]), counts[0].sum(axis=1) > 0
+
+    def find(self, data: Data, queries: Sequence[str], n: int, n_jobs: int | None) -> Finding:
+        assert self.linear
+        return Finding(probabilities=self.linear(*self.features(data, queries)))
+
+
+@dataclass(frozen=True)
+class Table:
+    """Embeddings, features, or the rows of a network: nearest neighbours and a linear model.
+
+    Attributes
+    ----------
+    kind : {"embeddings", "features", "networks"}
+    n_columns : int
+    names : sequence of str
+        Of those columns that tell the reference proteins apart.
+    centre, scale : ndarray of shape (n_names,)
+        Dense columns are standardised. Sparse ones weigh more the rarer they are.
+    rows : ndarray
+        The reference proteins that have features.
+    points : dense or CSR array of shape (n_rows, n_names)
+        Their features, scaled.
+    """
+
+    least_frequency: ClassVar[float] = 0
+
+    name: str
+    kind: str
+    n_columns: int
+    names: Sequence[str]
+    centre: NDArray[np.float64]
+    scale: NDArray[np.float64]
+    n_reference: int
+    rows: NDArray[np.intp]
+    points: Any
+    linear: Linear | None = None
+
+    @classmethod
+    def of(cls, name: str, kind: str, data: Data, reference: Sequence[str]) -> Table:
+        rows = np.flatnonzero(data.tables[name].has(reference))
+        known = data.tables[name].align([reference[row] for row in rows.tolist()])
+        values = known.values
+        if known.is_sparse:
+            uses = np.bincount(values.indices, minlength=values.shape[1])
+            used = np.flatnonzero(uses)
+            centre, scale = np.zeros(len(used)), np.log1p(len(rows) / uses[used])
+        else:
+            used = np.flatnonzero(np.fmax.reduce(values) > np.fmin.reduce(values))
+            centre, spread = (f(values[:, used], 0, float) for f in (np.nanmean, np.nanstd))
+            scale = 1 / spread
+        if not len(used):
+            raise InputError(f"{name} is the same for all annotated proteins. Leave it out.")
+        names = [known.names[column] for column in used.tolist()]
+        table = cls(
+            name, kind, len(known.names), names, centre, scale, len(reference), rows, values[:0]
+        )
+        return replace(table, points=table.features(data, known.proteins)[0])
+
+    def features(self, data: Data, proteins: Sequence[str]) -> tuple[Any, NDArray[np.bool_]]:
+        """Rows with a length of about 1, and whether each of `proteins` has one."""
+        given = data.tables.get(self.name) or Features(self.points[:0], (), self.names)
+        aligned = given.align(proteins, self.names)
+        values, present = aligned.values, aligned.has(proteins)
+        if issparse(self.points):
+            values = csr_array(values if aligned.is_sparse else np.nan_to_num(values))
+            weighted = with_values(values, values.data * self.scale[values.indices])
+            return normalize(weighted).astype(np.float32), present
+        standard = (values.toarray() if aligned.is_sparse else values) - self.centre
+        standard = np.nan_to_num(standard * self.scale, copy=False).clip(-10, 10)
+        return (standard / len(self.names) ** 0.5).astype(np.float32), present
+
+    def find(self, data: Data, queries: Sequence[str], n: int, n_jobs: int | None) -> Finding:
+        assert self.linear
+        features, present = self.features(data, queries)
+        step = _BLOCK_PAIRS // len(self.rows) + 1
+        starts = range(0, len(queries), step)
+        near = vstack([self._nearest(features[at : at + step], n) for at in starts], format="csr")
+        shape = len(queries), self.n_reference
+        similarity = csr_array((near.data, self.rows[near.indices], near.indptr), shape)
+        return Finding(similarity, probabilities=self.linear(features, present)).only(present)
+
+    def _nearest(self, features: Any, n: int) -> Any:
+        """``exp(-2 * distance ** 2)`` to the `n` nearest points that share any feature."""
+        products = features @ self.points.T
+        if not isinstance(products, np.ndarray):
+            near = strongest(filter_pairs(products, products.data > 0), n)
+            return with_values(near, np.exp(4 * (near.data - 1)))
+        products -= np.einsum("ij,ij->i", self.points, self.points) / 2
+        n = min(n, products.shape[1])
+        columns = np.argpartition(products, -n, axis=1)[:, -n:]
+        squares = (features**2).sum(axis=1)[:, None] - 2 * np.take_along_axis(products, columns, 1)
+        values = np.exp(-2 * squares.clip(0, 40)).ravel()
+        return csr_array((values, columns.ravel(), np.arange(len(columns) + 1) * n), products.shape)
+
+    def require_like(self, given: Features) -> None:
+        """Refuse features of another kind than those that were learned from."""
+        if given.names == numbered(0, width := len(given.names)) and width > self.n_columns:
+            raise InputError(
+                f"The matrix given for {self.name!r} has {width:,} columns, but the model learned "
+                f"from {self.n_columns:,}. Give {self.kind} of the kind it was trained on."
+            )
+        missing = list(compress(self.names, places_of(self.names, given.names) < 0))
+        if len(missing) > (len(self.names) - 1 if given.is_sparse else 0):
+            raise InputError(
+                f"The {self.kind} given for {self.name!r} lack columns that the model learned "
+                f"from ({examples(missing)}). Give {self.kind} of the kind it was trained on."
+            )
+
+
+def as_features(network: Network) -> Features:
+    """Each protein's edges, and one to itself that is as strong as its strongest."""
+    edges = network.values
+    loops = eye_array(edges.shape[0]) * edges.max(axis=1).toarray()
+    return Features(csr_array(edges + loops), network.proteins, network.proteins)
+
+
+Source = Homology | Kmers | Table

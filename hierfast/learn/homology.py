@@ -1,0 +1,124 @@
+"""Carries terms over from annotated homologs, of any species."""
+
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
+
+from hierfast._kernels.pairs import rank
+from hierfast.errors import InputError, examples
+from hierfast.io.hits import Hits
+from hierfast.labelled import Annotations, Scores
+from hierfast.learn.labels import closed_labels
+from hierfast.learn.parameters import require_count
+from hierfast.methods.method import require_choice, require_fraction
+from hierfast.ontology import Ontology
+from hierfast.ranking import filter_pairs
+
+_LEAST_CLUSTER_BITS = 50  # below this, a high identity is that of a short chance match
+
+
+def transfer(
+    hits: Hits,
+    annotations: Annotations,
+    ontology: Ontology,
+    method: Literal["bit-score", "best-hit"] = "bit-score",
+    *,
+    max_hits: int = 25,
+    self_hits: bool = False,
+) -> Scores:
+    """Consistent sparse scores for each query, from the terms of its hits.
+
+    In each aspect, only the hits that are annotated in it count. With "bit-score", a term
+    scores the share of their bit scores that falls to those that have it. With "best-hit",
+    the terms of the strongest one score its identity, or 1 if the hits have none.
+
+    Parameters
+    ----------
+    hits : Hits
+        From `hierfast.read_hits` or `search`.
+    annotations : Annotations
+        Of the subjects; they need not be propagated.
+    ontology : Ontology
+    method : {"bit-score", "best-hit"}
+    max_hits : int
+        The most hits that count, in each aspect.
+    self_hits : bool
+        Whether a protein may hit itself, and so be given its own terms.
+    """
+    require_choice("method", method, "bit-score", "best-hit")
+    require_count("max_hits", max_hits)
+    if hits.subjects and set(hits.subjects).isdisjoint(annotations.proteins):
+        raise InputError(
+            f"No subject ({examples(hits.subjects)}) is among the annotated proteins "
+            f"({examples(annotations.proteins)}). Use the same ids in both."
+        )
+    labels = closed_labels(annotations, ontology)
+    hits = hits.align(terms=annotations.proteins)
+    bits = hits.values
+    if not self_hits:
+        queries, subjects = (np.array(ids, object) for ids in (hits.proteins, hits.subjects))
+        bits = filter_pairs(bits, queries[owners(bits)] != subjects[bits.indices])
+    scores: Any = csr_array((len(hits.proteins), len(ontology)))
+    for own in by_aspect(labels, ontology).values():
+        annotated = filter_pairs(bits, np.diff(own.indptr)[bits.indices] > 0)
+        weights = strongest(annotated, max_hits if method == "bit-score" else 1)
+        weights = shares(weights)
+        if method == "best-hit" and hits.identity is not None:
+            weights = weights * hits.identity
+        scores = scores + weights @ own
+    return Scores(scores.minimum(1).astype(np.float32), hits.proteins, ontology.terms)
+
+
+def clusters(hits: Hits, identity: float = 0.5) -> NDArray[np.int32]:
+    """A number for each protein, shared with those linked to it by hits of that `identity`.
+
+    `hits` has the same proteins as queries and as subjects. If it has no identities, a
+    hit's bit score over the query's highest stands in for them.
+    """
+    require_fraction("identity", identity)
+    bits = hits.values
+    likeness = relative(bits).data if hits.identity is None else hits.identity.data
+    links = filter_pairs(bits, (likeness >= identity) & (bits.data >= _LEAST_CLUSTER_BITS))
+    return np.asarray(connected_components(links, directed=False)[1])
+
+
+def by_aspect(labels: Any, ontology: Ontology) -> dict[str, Any]:
+    """CSR `labels` once for each aspect that they use, with the pairs of that aspect alone."""
+    names, codes = ontology.aspect_codes
+    used = codes[labels.indices]
+    return {names[code] or "all": filter_pairs(labels, used == code) for code in np.unique(used)}
+
+
+def owners(matrix: Any) -> NDArray[np.intp]:
+    """The row of each stored pair of a CSR `matrix`."""
+    return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+
+
+def with_values(matrix: Any, values: NDArray[Any]) -> Any:
+    """The stored pairs of a CSR `matrix`, with other `values`."""
+    return csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
+
+
+def strongest(matrix: Any, k: int) -> Any:
+    """The `k` largest pairs of each row, stored from the largest down; ties go by column."""
+    indices, values = matrix.indices.astype(np.int32), matrix.data.astype(np.float32)
+    precedence = np.arange(matrix.shape[1], dtype=np.int32)
+    rank(matrix.indptr.astype(np.int64), indices, values, precedence)
+    ranked = csr_array((values, indices, matrix.indptr), matrix.shape)
+    return filter_pairs(ranked, np.arange(len(values)) - matrix.indptr[owners(matrix)] < k)
+
+
+def shares(matrix: Any) -> Any:
+    """Each stored pair over the sum of its row."""
+    rows = owners(matrix)
+    return with_values(matrix, matrix.data / np.bincount(rows, matrix.data)[rows])
+
+
+def relative(matrix: Any) -> Any:
+    """Each stored pair over the largest of its row."""
+    rows, largest = owners(matrix), np.zeros(matrix.shape[0], matrix.dtype)
+    np.maximum.at(largest, rows, matrix.data)
+    return with_values(matrix, matrix.data / largest[rows])
