@@ -8,7 +8,7 @@ CYTHON_SOURCES := $(wildcard csrc/*.pyx csrc/*.pxd csrc/*.pxi)
 LIST_EXTRA := import sys, tomllib; project = tomllib.load(open("pyproject.toml", "rb"))["project"]; \
 	print(*project["optional-dependencies"][sys.argv[1]], sep="\n")
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench bench-check
 
 demo: .venv/installed
 	$(BIN)/hierfast demo
@@ -23,9 +23,19 @@ lint: .venv/installed-lint .venv/installed-test
 	$(BIN)/ruff format --check
 	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint $(CYTHON_SOURCES)
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo
+
+# ONLY=benchmarks/test_dense.py runs a part.
+ONLY ?= benchmarks
+RUN_BENCHMARKS = $(BIN)/python -m pytest $(ONLY) --benchmark-json build/run.json
 
 bench: .venv/installed-bench .venv/installed-test
-	$(BIN)/python -m pytest benchmarks
+	mkdir -p build && $(RUN_BENCHMARKS)
+	$(BIN)/python -m benchmarks.table build/run.json
+
+bench-check: .venv/installed-bench .venv/installed-test
+	mkdir -p build && $(RUN_BENCHMARKS)
+	$(BIN)/python -m benchmarks.regressions build/run.json
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \

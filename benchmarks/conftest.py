@@ -1,18 +1,29 @@
-"""Every benchmark is a ratio to a peer that takes turns with it in the same run."""
+"""Every benchmark is a ratio to a peer that takes turns with it in the same run.
+
+Its mark ``case(what, against, goal=)`` gives its row in the docs. The goal is the highest ratio
+of our time to the peer's that will do, by default 1/2; a dict gives it by parameter, with
+``...`` for the rest. A module's docstring heads its section.
+"""
 
 import compileall
 import gzip
 import logging
+from functools import cache
 from pathlib import Path
 from statistics import median
 from time import perf_counter
 
 import pytest
+from cpuinfo import get_cpu_info
 
 import hierfast as hf
 from benchmarks.inputs import DATA
+from benchmarks.table import in_words
+from hierfast._kernels.threads import count_threads
 
-RATIOS = {}
+RECORDS = {}
+
+get_cpu_info = cache(get_cpu_info)
 
 
 @pytest.fixture(scope="session")
@@ -44,17 +55,36 @@ def flat(data):
 
 
 @pytest.fixture
-def report(request):
-    """Add a line to the closing table."""
-
-    def add(text):
-        RATIOS.setdefault(request.node.name.removeprefix("test_"), []).append(text)
-
-    return add
+def record(request, benchmark):
+    """What the saved run keeps of a benchmark: its `case` mark, filled in with its parameters."""
+    mark = request.node.get_closest_marker("case", pytest.mark.case(request.node.name))
+    parameters = request.node.callspec.params if hasattr(request.node, "callspec") else {}
+    case, against = (text.format(**parameters) for text in (*mark.args, "")[:2])
+    goal = mark.kwargs.get("goal", 1 / 2)
+    if isinstance(goal, dict):
+        goal = next((goal[value] for value in parameters.values() if value in goal), goal.get(...))
+    processor = get_cpu_info()["brand_raw"]
+    benchmark.extra_info |= {
+        "section": request.module.__doc__,
+        "case": case,
+        "against": against,
+        "goal": goal,
+        "machine": f"{processor}, {count_threads(None)} cores, {hf.instruction_set}",
+    }
+    yield benchmark.extra_info
+    RECORDS[request.node.name.removeprefix("test_")] = benchmark.extra_info
+    if not benchmark.stats and "notes" in benchmark.extra_info:
+        benchmark.pedantic(int)  # only what was timed is saved
 
 
 @pytest.fixture
-def versus(benchmark, report):
+def report(record):
+    """Add a note to the benchmark's row."""
+    return lambda text: record.setdefault("notes", []).append(text)
+
+
+@pytest.fixture
+def versus(benchmark, record):
     """Time `ours` and `peer` in turns, and record the ratio of their medians.
 
     `scale` is how many times more work one call of `ours` does than one of `peer`.
@@ -72,15 +102,13 @@ def versus(benchmark, report):
             prepare()
 
         benchmark.pedantic(ours, setup=time_peer, rounds=rounds, warmup_rounds=int(rounds > 2))
-        own, other = benchmark.stats["median"], scale * median(theirs[-rounds:])
-        ratio = benchmark.extra_info["ratio"] = own / other
-        words = f"{ratio:.2f}x its time" if ratio > 0.8 else f"{1 / ratio:.1f}x faster"
-        report(f"{words:>16}  ({own * 1e3:.4g} ms against {other * 1e3:.4g} ms)")
+        record["ratio"] = round(benchmark.stats["median"] / scale / median(theirs[-rounds:]), 6)
 
     return run
 
 
 def pytest_terminal_summary(terminalreporter):
     terminalreporter.section(f"ratios to the peer ({hf.instruction_set})")
-    for name, texts in RATIOS.items():
-        terminalreporter.line(f"{name:<58}{'  '.join(texts)}")
+    for name, record in RECORDS.items():
+        result = in_words(record["ratio"]) if "ratio" in record else ""
+        terminalreporter.line(f"{name:<58}{result:>16}  {'; '.join(record.get('notes', []))}")

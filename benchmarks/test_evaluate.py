@@ -1,4 +1,7 @@
-"""Whole evaluations of 5.1 million rows: 4,096 proteins, all of GO, with IA."""
+"""Evaluation.
+
+Whole processes on 5.1 million rows: 4,096 proteins, all of GO, with IA.
+"""
 
 import gzip
 import os
@@ -41,6 +44,7 @@ def arguments(obo, case):
 
 
 @pytest.mark.parametrize("flag", ["plain", "known", "max_terms"])
+@pytest.mark.case("`hierfast evaluate`, {flag}", "cafaeval-protea 0.1.0 `[fast]`", goal=1 / 15)
 def test_evaluate_against_protea(versus, report, obo, case, flag):
     if not (protea := os.environ.get("HIERFAST_PROTEA")):
         pytest.skip("Set HIERFAST_PROTEA to the cafaeval command of cafaeval-protea[fast].")
@@ -51,11 +55,13 @@ def test_evaluate_against_protea(versus, report, obo, case, flag):
     report(f"{ours.peak_mb:.0f} MB against {peer.peak_mb:.0f} MB")
 
 
+@pytest.mark.case("Step 0.001", "step 0.01", goal=1.3)
 def test_fine_step_against_coarse(versus, obo, case):
     command = [*HIERFAST, "evaluate", *arguments(obo, case), "-th_step"]
     versus(Process(*command, "0.001"), Process(*command, "0.01"), rounds=5)
 
 
+@pytest.mark.case("55 million rows", "5.1 million, for each row", goal=1.3)
 def test_ten_times_the_rows_against_ten_runs(
     versus, report, tmp_path, obo, case, data, flat, truth
 ):
@@ -66,6 +72,7 @@ def test_ten_times_the_rows_against_ten_runs(
     (large / "predictions/scores.tsv").unlink()
 
 
+@pytest.mark.case("Per-term AUROC and average precision, in memory", "scikit-learn", goal=1 / 10)
 def test_per_term_against_scikit_learn(versus, go, flat, truth):
     labels = np.tile(hf.propagate(truth, go).align(terms=flat.terms).values.toarray(), (8, 1))
     scores = inputs.noisy(np.tile(flat.values, (8, 1)), 0.1)

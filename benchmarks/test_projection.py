@@ -1,4 +1,10 @@
-"""The exact projection on one thread: against OSQP, and on the inputs that suit it least."""
+"""Projections.
+
+One thread, and 512 proteins on 5,872 terms unless stated. OSQP runs to 1e-6 on every 16th protein,
+and only its solve is timed. The awkward inputs are uniform noise and random 0 and 1 on all of GO
+(4 proteins; its top tenth is sparser), and a reversed chain, the same with skip edges, and a star,
+of 100,000 terms.
+"""
 
 from functools import partial
 
@@ -12,6 +18,9 @@ ROUNDS = 5
 
 
 @pytest.mark.parametrize("noise", [0, 1], ids=["real", "noisy"])
+@pytest.mark.case(
+    "`isotonic`, real scores with N(0, {noise}) on the logits", "OSQP", goal={0: 1 / 300, 1: 1 / 50}
+)
 def test_osqp(versus, go, flat, noise):
     scores = inputs.noisy(flat.values, noise)
     sample = scores[::16]
@@ -25,6 +34,7 @@ def test_osqp(versus, go, flat, noise):
     versus(ours, solve_sample, rounds=3, scale=16)
 
 
+@pytest.mark.case("`gpav`, with N(0, 1) on the logits", "`isotonic`", goal=1 / 3)
 def test_gpav_against_isotonic(versus, go, flat):
     reconcile = partial(hf.reconcile, inputs.noisy(flat.values, 1), go, terms=flat.terms, n_jobs=1)
     versus(partial(reconcile, "gpav"), partial(reconcile, "isotonic"))
@@ -42,8 +52,8 @@ def awkward(kind, n, go):
 
 
 @pytest.mark.parametrize("kind", ["uniform", "ties", "chain", "ladder", "star"])
+@pytest.mark.case("`isotonic`, awkward: {kind}", "a tenth of the terms, for each term", goal=2)
 def test_isotonic_against_ten_tenths(versus, go, kind):
-    """Linear growth gives 1. GO's top tenth stands for a tenth of GO."""
     (large, many), (small, few) = awkward(kind, 100_000, go), awkward(kind, 10_000, go)
     ours, tenth = (partial(hf.reconcile, *pair, n_jobs=1) for pair in [(many, large), (few, small)])
     versus(ours, tenth, ROUNDS, scale=10)

@@ -1,4 +1,8 @@
-"""Whole processes on files that do not fit the caches. They need 50 GB of free disk."""
+"""Large files.
+
+`hierfast reconcile` as a whole process, with `tpr-w` unless stated. A million rows of 5,872 float32
+scores are larger than the page cache, and 100,000 are not.
+"""
 
 import shutil
 import subprocess
@@ -51,6 +55,7 @@ def reconcile(obo, scores, output, method="tpr-w"):
 @pytest.mark.parametrize(
     ("n_proteins", "method"), [(100_000, "tpr-w"), (100_000, "isotonic"), (1_000_000, "tpr-w")]
 )
+@pytest.mark.case("`.npy` of {n_proteins:,} rows, `{method}`", "`cp`", goal=1.5)
 def test_npy_against_cp(versus, report, folder, obo, flat, n_proteins, method):
     scores, out = write_matrix(flat, folder / "x.npy", n_proteins), folder / "y.npy"
     ours = reconcile(obo, scores, out, method)
@@ -59,8 +64,8 @@ def test_npy_against_cp(versus, report, folder, obo, flat, n_proteins, method):
     report(f"{ours.peak_mb:.0f} MB")
 
 
+@pytest.mark.case("A table of 55 million rows", "5.1 million, for each row", goal=1.3)
 def test_55_million_rows_against_5_million(versus, report, folder, obo, flat):
-    """For the same number of rows."""
     large, small = (
         reconcile(obo, inputs.write_long_table(flat, folder / f"{n}.tsv", n), folder / "y.tsv")
         for n in (86, 8)
@@ -69,8 +74,8 @@ def test_55_million_rows_against_5_million(versus, report, folder, obo, flat):
     report(f"{large.peak_mb:.0f} MB against {small.peak_mb:.0f} MB")
 
 
+@pytest.mark.case("5.1 million sparse proteins", "511,000, for each protein", goal=1.3)
 def test_5_million_sparse_proteins_against_half_a_million(versus, report, folder, obo, data):
-    """For the same number of proteins."""
     pairs = pl.read_csv(data / "swissprot/all_terms.tsv.gz", separator="\t").select(
         "EntryID", "term"
     )
@@ -91,8 +96,12 @@ def test_5_million_sparse_proteins_against_half_a_million(versus, report, folder
 
 
 @pytest.mark.parametrize("method", ["tpr-w", "isotonic"])
+@pytest.mark.case(
+    "Zarr to Zarr, 100,000 rows, `{method}`, two Dask workers that are already up",
+    "two threads",
+    goal=1.3,
+)
 def test_two_dask_workers_against_two_threads(versus, folder, go, flat, method):
-    """Zarr to Zarr, on a cluster that is already up."""
     scores, out = write_matrix(flat, folder / "x.zarr", 100_000), folder / "y.zarr"
     run = partial(hf.reconcile_file, scores, out, go, method)
     with connect(None, 2) as client:

@@ -1,4 +1,4 @@
-"""Sparse scores and long tables, on two threads."""
+"""Sparse scores and long tables."""
 
 import subprocess
 import sys
@@ -29,6 +29,11 @@ def table(flat, tmp_path_factory):
     return inputs.write_long_table(flat, tmp_path_factory.mktemp("long") / "scores.tsv", 8)
 
 
+@pytest.mark.case(
+    "Closing 4.5 million Swiss-Prot annotations",
+    "SciPy's product with a ready ancestor matrix",
+    goal=1 / 3,
+)
 def test_closure_against_scipy(versus, go, swissprot):
     above = go.parent_csr.transitive()
     strict = csr_array(
@@ -39,6 +44,7 @@ def test_closure_against_scipy(versus, go, swissprot):
     assert hf.propagate(swissprot, go).nnz == (swissprot @ ancestors).nnz
 
 
+@pytest.mark.case("Sparse `tpr-w` on them, random scores", "our dense path", goal=1 / 5)
 def test_sparse_against_dense(versus, go, swissprot):
     scores = swissprot.astype(np.float32)
     scores.data = np.random.default_rng(0).random(scores.nnz, np.float32)
@@ -48,6 +54,9 @@ def test_sparse_against_dense(versus, go, swissprot):
     versus(partial(reconcile, scores), peer, rounds=5, scale=scores.shape[0] / len(dense))
 
 
+@pytest.mark.case(
+    "5.1 million rows, file to file, `tpr-w`", "Polars reading and writing them", goal=3
+)
 def test_long_table_against_polars(versus, go, table):
     out = table.with_name("out.tsv")
 
@@ -62,8 +71,8 @@ def test_long_table_against_polars(versus, go, table):
     versus(ours, peer, rounds=5)
 
 
+@pytest.mark.case("The same as whole processes, ours reading GO too", "Polars", goal=3)
 def test_long_table_command_against_polars(versus, obo, table):
-    """Whole processes, so ours also reads GO."""
     out = table.with_name("out.tsv")
     ours = [sys.executable, "-m", "hierfast", "reconcile", obo, table, "-o", out, "-m", "tpr-w"]
     run = partial(subprocess.run, check=True, capture_output=True)
