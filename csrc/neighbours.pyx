@@ -28,8 +28,8 @@ def add_votes(edges, labels, float[:, ::1] votes, Py_ssize_t start):
                     sums[terms[at]] += weight
 
 
-def multiply(edges, const float[:, ::1] tile, float[:, ::1] out):
-    """Set `out` to ``edges @ tile``. Both have WIDTH columns."""
+def multiply(edges, const float[:, ::1] tile, float[:, ::1] out, Py_ssize_t start):
+    """Set `out` to the rows of ``edges @ tile`` from `start` on. Both have WIDTH columns."""
     cdef const int64_t[::1] indptr = edges.indptr, neighbours = edges.indices
     cdef const float[::1] weights = edges.data
     cdef Py_ssize_t row, edge, k
@@ -40,7 +40,7 @@ def multiply(edges, const float[:, ::1] tile, float[:, ::1] out):
         for row in range(out.shape[0]):
             for k in range(VECTORS):
                 sums[k] = splat(0)
-            for edge in range(indptr[row], indptr[row + 1]):
+            for edge in range(indptr[start + row], indptr[start + row + 1]):
                 weight, values = splat(weights[edge]), &tile[neighbours[edge], 0]
                 for k in range(VECTORS):
                     sums[k] += weight * get(values, k)

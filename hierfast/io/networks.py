@@ -120,11 +120,12 @@ def read_network(path: FilePath, *, weight: str | Literal[False] | None = None) 
     if len(loops := ones[ones == others]):
         looped = examples([proteins[k] for k in loops[:4]])
         logger.warning("%s: dropped %s: %s", table.name, counted(len(loops), "self-loop"), looped)
-    lower = np.where(ones == others, np.int32(-1), np.minimum(ones, others))
-    values, indices, indptr = group(np.maximum(ones, others), lower, weights, size, size)
+    rows, columns = np.maximum(ones, others), np.minimum(ones, others)
+    columns[ones == others] = -1
+    values, indices, indptr = group(rows, columns, weights, size, size)
     edges = csr_array((values, indices, indptr.astype(np.int32)), (size, size))
     if len(values) < len(ones) - len(loops):
-        _report_conflicts(table.name, edges, np.maximum(ones, others), lower, weights, proteins)
+        _report_conflicts(table.name, edges, rows, columns, weights, proteins)
     return Network(edges.T, proteins)
 
 
@@ -160,9 +161,8 @@ def _weight_column(table: Table, header: Header, heading: str | None) -> int | N
 def _edges(table: Table, frame: pl.DataFrame, numbering: Numbering) -> tuple[NDArray[Any], ...]:
     for line in frame.filter(pl.col("other").is_null())["line"].head(1):
         raise table.error(line, "expected two proteins. Complete the row or remove it.")
-    for other in frame["other"].unique().cast(pl.String):
-        if ";" in other:
-            line = frame.filter(pl.col("other") == other)["line"][0]
+    if frame["other"].dtype == pl.String:  # the fast way has seen to this
+        for line in frame.filter(pl.col("other").str.contains(";"))["line"].head(1):
             raise table.error(line, "it has more fields than the first rows. Give all the same.")
     for line, weight in frame.filter(pl.col("score") < 0).select("line", "score").head(1).rows():
         raise table.error(

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from hierfast.errors import InputError
 from hierfast.io.dialect import column_key, is_number
 from hierfast.io.header import Header, is_index
 from hierfast.io.rows import read_rows
 from hierfast.io.table import Table
+from hierfast.io.wide import PROTEIN_HEADING
 
 _HEADING = re.compile(
     r"(protein|entry|gene|node|orf|interactor|item|query|seq|sequence|uniprot|acc|accession|id)"
@@ -23,11 +25,18 @@ def take_pair_header(table: Table, *, alike: bool) -> Header:
     If they are `alike`, both hold proteins.
     """
     first, *rows = table.head
+    for row in rows[:3]:
+        keys = list(map(column_key, row))
+        is_numbered = all(re.fullmatch(r"[a-z]+\d", key) for key in keys[:2])  # as in gene1 gene2
+        if _names_columns(keys) and not any(map(is_number, row)) and (row[2:] or not is_numbered):
+            raise InputError(
+                f"{table.name} has a title or other rows above its header. Remove them."
+            )
     names = table.dialect.split(next(filter(None, reversed(table.preamble)), "").lstrip("# "))
     if _is_header(first, rows):
         table.skip_header()
         names = first
-    elif len(names) == len(first) and _HEADING.fullmatch(column_key("".join(names[:1]))):
+    elif len(names) == len(first) and _HEADING.fullmatch(column_key(names[0])):
         rows = table.head
     else:
         return Header([0, 1], [], table.head)
@@ -54,11 +63,18 @@ def _is_header(first: list[str], rows: list[list[str]]) -> bool:
     stem = first[0].rstrip("0123456789")
     if any(map(is_number, first[2:])) or any(name.rstrip("0123456789") == stem for name in ids):
         return False
+    keys = list(map(column_key, first))
     return (
-        any(_HEADING.fullmatch(column_key(name)) for name in first)
+        _names_columns(keys)
         or any(map(is_number, (field for row in rows for field in row[2 : len(first)])))
         or (bool(ids) and all(map(_has_digit, ids)) and not _has_digit("".join(first[:2])))
     )
+
+
+def _names_columns(keys: list[str]) -> bool:
+    """One vague heading is not enough: SRC and ID1 are genes."""
+    is_usual = [bool(_HEADING.fullmatch(key)) for key in keys]
+    return any(map(PROTEIN_HEADING.fullmatch, keys)) or sum(is_usual) > 1
 
 
 def _has_digit(text: str) -> bool:

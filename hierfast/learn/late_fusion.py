@@ -7,14 +7,13 @@ from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
 from hierfast.errors import InputError, choices
-from hierfast.io.networks import Network
 from hierfast.learn.base import Floats
 from hierfast.learn.by_id import EstimatorById, Ids, by_source, checked_sources, present
 from hierfast.learn.early_fusion import Concatenation
 from hierfast.learn.folds import make_folds
 from hierfast.learn.fusion_rules import RULES, Opinions
 from hierfast.learn.logistic import AllTermsLogistic
-from hierfast.learn.network import GaussianField, NetworkEstimator
+from hierfast.learn.network import NetworkEstimator
 from hierfast.learn.progress import shown
 from hierfast.ontology import Ontology
 
@@ -30,9 +29,9 @@ class LateFusion(EstimatorById):
     ontology : Ontology or None
     sources : dict from name to Features or Network
     estimators : estimator, or dict from name to estimator
-        By default `GaussianField` for a network, and logistic regression for features. Each
-        is given the ontology. A network learner is given its source; any other gets the
-        source's rows as `Concatenation` normalises them.
+        Logistic regression with ``C=10`` by default. Each is given the ontology. A network
+        learner such as `GaussianField` is given its source; any other gets the source's rows
+        as `Concatenation` normalises them.
     rule : {"stacking", "bayes", "vote", "templates"}
         Logistic stacking, naive Bayes, a weighted vote, or decision templates.
     cv : int, splitter or list of (train, test) rows
@@ -108,12 +107,8 @@ class LateFusion(EstimatorById):
     def _learner(self, name: str, given: Any) -> Any:
         """An unfitted estimator for one source that takes ids."""
         source = self.sources[name]
-        if given is not None:
-            learner = clone(given)
-        elif isinstance(source, Network):
-            learner = GaussianField(n_jobs=self.n_jobs)
-        else:
-            learner = AllTermsLogistic(C=3.0, tol=1e-4, n_jobs=self.n_jobs)
+        default = AllTermsLogistic(C=10.0, tol=1e-4, n_jobs=self.n_jobs)
+        learner = default if given is None else clone(given)
         keys = [key for key in learner.get_params() if key.rpartition("__")[2] == "ontology"]
         learner.set_params(**dict.fromkeys(keys, self.learned_ontology_))
         if isinstance(learner, NetworkEstimator):

@@ -77,9 +77,10 @@ class LabelledGraph:
             raise InputError("A protein is labelled twice. Give one row for each.")
         self.prior = (self.labels.sum(axis=0) / len(self.labelled)).astype(np.float32)
 
-    def between(self, rows: Places, columns: Places) -> Any:
-        """The edges from some nodes to others, `for_kernels`."""
-        return for_kernels(take(self.edges, rows, columns))
+    def between(self, rows: Places, *columns: Places) -> list[Any]:
+        """The edges from some nodes to each of some other sets of nodes, `for_kernels`."""
+        edges = take(self.edges, rows)
+        return [for_kernels(take(edges, None, nodes)) for nodes in columns]
 
     def _nodes(self, given: ArrayLike) -> Places:
         nodes, last = np.asarray(given), self.edges.shape[0] - 1

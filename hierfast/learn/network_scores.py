@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_array, diags_array
+from scipy.sparse import csr_array
 from scipy.special import expit, logit
 
 from hierfast._kernels.neighbours import WIDTH, descend, multiply
 from hierfast._kernels.threads import count_threads, spread
 from hierfast.learn.labels import closed_labels
-from hierfast.learn.network_graph import Floats, LabelledGraph, count_votes, for_kernels
+from hierfast.learn.network_graph import Floats, LabelledGraph, count_votes
 from hierfast.learn.parameters import require_positive
 from hierfast.methods import And
 from hierfast.methods.dense import reconciled
@@ -23,6 +23,7 @@ logger = logging.getLogger(__name__)
 _TOLERANCE = 1e-5  # of the residual's norm, as a share of the first
 _MAX_STEPS = 10_000
 _BLOCK_TERMS = 256
+_BLOCK_WORK = 1 << 18  # edges times tiles: below this, SciPy's overhead would dominate
 
 
 def neighbour_vote(
@@ -61,7 +62,7 @@ def neighbour_vote(
     """
     require_positive("smoothing", smoothing)
     graph = LabelledGraph(adjacency, labelled, labels, queries, normalise)
-    edges = graph.between(graph.queries, graph.labelled)
+    (edges,) = graph.between(graph.queries, graph.labelled)
     votes = count_votes(edges, graph.labels, count_threads(n_jobs))
     votes += np.float32(smoothing) * graph.prior
     votes /= edges.sum(axis=1)[:, None] + np.float32(smoothing)
@@ -88,49 +89,57 @@ def gaussian_field(
     require_positive("smoothing", smoothing)
     graph = LabelledGraph(adjacency, labelled, labels, queries, normalise)
     degrees = np.append(graph.edges.sum(axis=1), 0)
-    free = np.setdiff1d(np.flatnonzero(degrees), graph.labelled)
-    asked = np.setdiff1d(graph.queries, free)
+    is_free = degrees > 0
+    is_free[graph.labelled] = False
+    free, asked = np.flatnonzero(is_free), np.unique(graph.queries[~is_free[graph.queries]])
     # The unknowns are the scores less the prior, times the root of the degree. That makes
     # the system I - S, with S symmetric and of norm below 1.
     nodes = np.concatenate([free, asked])
-    scales = (degrees[nodes] + smoothing) ** -0.5
-    row_scales, column_scales = diags_array(scales), diags_array(scales[: len(free)])
-    to_labelled = for_kernels(row_scales @ graph.between(nodes, graph.labelled))
-    to_free = row_scales @ graph.between(nodes, free) @ column_scales
-    among_free, from_asked = for_kernels(to_free[: len(free)]), for_kernels(to_free[len(free) :])
+    scales = ((degrees[nodes] + smoothing) ** -0.5).astype(np.float32)
+    to_labelled, to_free = graph.between(nodes, graph.labelled, free)
+    for edges in (to_labelled, to_free):
+        edges.data *= np.repeat(scales, np.diff(edges.indptr))
+    to_free.data *= scales[to_free.indices]
     rows = np.argsort(nodes)[np.searchsorted(np.sort(nodes), graph.queries)]
-    query_scales = scales[rows, None].astype(np.float32)
     pull, by_term = to_labelled.sum(axis=1)[:, None], graph.labels.tocsc()
     scores = np.empty((len(rows), len(graph.prior)), np.float32)
 
     def score(start: int, stop: int) -> bool:
-        tile_labels, prior = by_term[:, start:stop], graph.prior[start:stop]
-        tile_labels.resize(len(graph.labelled), WIDTH)
-        field = count_votes(to_labelled, tile_labels)
-        field[:, : len(prior)] -= pull * prior
-        is_solved = _solve(among_free, field[: len(free)])
-        inflow = np.empty((len(asked), WIDTH), np.float32)
-        multiply(from_asked, field, inflow)
-        field[len(free) :] += inflow
-        scores[:, start:stop] = np.clip(field[rows, : len(prior)] * query_scales + prior, 0, 1)
+        prior, is_solved = graph.prior[start:stop], True
+        field = count_votes(to_labelled, by_term[:, start:stop])
+        field -= pull * prior
+        for first in range(0, len(prior), WIDTH):
+            is_solved &= _solve(to_free, field[:, first : first + WIDTH])
+        field = field[rows] * scales[rows, None] + prior
+        np.clip(field, 0, 1, out=scores[:, start:stop])
         return is_solved
 
-    if not all(spread(lambda: score, len(graph.prior), WIDTH, count_threads(n_jobs))):
+    step = WIDTH * max(_BLOCK_WORK // (to_free.nnz + len(nodes) + 1), 1)
+    if not all(spread(lambda: score, len(graph.prior), step, count_threads(n_jobs))):
         logger.warning("The field did not converge in %d steps. Raise smoothing.", _MAX_STEPS)
     return scores
 
 
-def _solve(S: Any, x: Floats) -> bool:
-    """Replace `x` with ``inverse(I - S) @ x``, and tell whether that converged."""
-    residual, direction, product = x.copy(), x.copy(), np.empty_like(x)
-    energy = np.einsum("ij,ij->j", x, x)
-    goal, x[:] = energy * _TOLERANCE**2, 0
+def _solve(S: Any, field: Floats) -> bool:
+    """Solve ``x = field + S @ x`` in place, and tell whether that converged.
+
+    `S` has columns for only the first rows: the others take from them, and give nothing back.
+    """
+    n_free, width = S.shape[1], field.shape[1]
+    x, residual, product = np.zeros((3, n_free, WIDTH), np.float32)
+    residual[:, :width] = field[:n_free]
+    direction, energy = residual.copy(), np.einsum("ij,ij->j", residual, residual)
+    goal = energy * _TOLERANCE**2 + 1e-25
     for _ in range(_MAX_STEPS):
-        if (energy <= goal + 1e-25).all():
-            return True
-        multiply(S, direction, product)
+        if (energy <= goal).all():
+            break
+        multiply(S, direction, product, 0)
         descend(x, residual, direction, product, energy)
-    return False
+    inflow = np.empty((len(field) - n_free, WIDTH), np.float32)
+    multiply(S, x, inflow, n_free)
+    field[:n_free] = x[:, :width]
+    field[n_free:] += inflow[:, :width]
+    return bool((energy <= goal).all())
 
 
 def htd_net(
@@ -157,8 +166,8 @@ def htd_net(
     """
     require_positive("smoothing", smoothing)
     graph = LabelledGraph(adjacency, labelled, closed_labels(labels, ontology), queries, normalise)
-    among = graph.between(graph.labelled, graph.labelled)
-    edges, by_term = graph.between(graph.queries, graph.labelled), graph.labels.tocsc()
+    (among,) = graph.between(graph.labelled, graph.labelled)
+    (edges,), by_term = graph.between(graph.queries, graph.labelled), graph.labels.tocsc()
     with_parents = _with_parents(by_term, ontology)
     scores = np.empty((len(graph.queries), len(ontology)), np.float32)
 

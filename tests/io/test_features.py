@@ -140,6 +140,7 @@ def test_parquet_files(tmp_path):
         ("protein,a,b\nP1,1,inf\n", "b of protein P1 is infinite"),
         ("protein,a,b\nP1,1,2\nP1,1,3\n", "Duplicate id: P1"),
         ("protein,organism,mass\nP1,yeast,2\n", "both text and numbers"),
+        ("Domains\nprotein\tfeature\nP1\tPF1\n", "above its header"),
         ("0.5,1\n0.25,2\n", "does not name its proteins"),
     ],
 )

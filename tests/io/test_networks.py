@@ -40,7 +40,7 @@ def test_unweighted_edges(saved, header):
 
 
 @pytest.mark.parametrize(
-    "text", ["0 1\n2 3\n", "0 1 2\n3 4 1\n", "INS KIT\nFOS JUN\n", "gene1 gene2\ngene3 gene4\n"]
+    "text", ["0 1\n2 3\n", "0 1 2\n3 4 1\n", "SRC KIT\nFOS JUN\n", "gene1 gene2\ngene3 gene4\n"]
 )
 def test_a_first_edge_is_no_header(write, text):
     assert len(edges(read_network(write(text)))) == 2
@@ -68,6 +68,7 @@ def test_loops_and_conflicts_are_reported_but_both_directions_are_not(write, cap
     [
         ("", "no edges"),
         ("source target\n", "no edges"),
+        ("Pairs,,\nprotein1,protein2,weight\nA,B,1\n", "above its header"),
         ("A B\nC\n", "line 2: expected two proteins"),
         ("A B 1\nC D\n", "line 2.*finite number"),
         ("A B 1\nC D nan\n", "line 2.*finite number"),

@@ -63,6 +63,13 @@ def test_htd_net_equals_its_binomial_model(adjacency, monkeypatch):
     np.testing.assert_allclose(scores, hf.reconcile(given, TOY, "and"), atol=1e-6)
 
 
+def test_blocks_of_terms_give_the_same_field(adjacency, rng, monkeypatch):
+    problem = adjacency, LABELLED, rng.random((len(LABELLED), 100)) < 0.3, QUERIES
+    expected = gaussian_field(*problem, n_jobs=1)
+    monkeypatch.setattr(network_scores, "_BLOCK_WORK", 1)
+    np.testing.assert_array_equal(gaussian_field(*problem, n_jobs=3), expected)
+
+
 def test_the_field_crosses_a_long_chain():
     chain = sparse.eye_array(201, k=1)
     scores = gaussian_field(chain, [0, 200], [[0], [1]], range(1, 200), smoothing=1e-9)
