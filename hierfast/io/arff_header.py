@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import IO, Literal
 from xml.etree import ElementTree
@@ -43,7 +43,8 @@ class ArffHeader:
 
 
 def unquoted(text: str) -> str:
-    return re.sub(r"\\(.)", r"\1", text[1:-1]) if re.fullmatch(QUOTED, text) else text
+    is_quoted = text[0] in "'\"" and re.fullmatch(QUOTED, text)
+    return re.sub(r"\\(.)", r"\1", text[1:-1]) if is_quoted else text
 
 
 def read_header(stream: IO[bytes], name: str) -> ArffHeader:
@@ -86,10 +87,10 @@ def clus_hierarchy(entries: tuple[str, ...]) -> tuple[Ontology, dict[str, str]]:
     if {*map(len, paths)} == {2} and any(path[0] == "root" for path in paths):
         ontology = Ontology.from_edges(paths)
         return ontology, {term: term for term in ontology}
-    is_funcat = all(re.fullmatch(r"\d\d(/\d\d)*", entry) for entry in entries)
-    chains = [["/".join(path[: k + 1]) for k in range(len(path))] for path in paths]
-    terms = {it: it.replace("/", ".") if is_funcat else it for chain in chains for it in chain}
-    edges = [(terms[above], terms[below]) for chain in chains for above, below in pairwise(chain)]
+    is_funcat = all(len(part) == 2 and part.isdigit() for part in {*chain(*paths)})
+    prefixes = (it for path in paths for it in accumulate(path, "{}/{}".format))
+    terms = {it: it.replace("/", ".") if is_funcat else it for it in prefixes}
+    edges = [(terms[it.rpartition("/")[0]], term) for it, term in terms.items() if "/" in it]
     return Ontology.from_edges(edges, terms=terms.values()), terms
 
 

@@ -14,7 +14,7 @@ from sklearn.preprocessing import normalize
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from hierfast.errors import InputError, choices
+from hierfast.errors import InputError
 from hierfast.io.features import Features
 from hierfast.io.networks import Network
 from hierfast.labelled import Annotations
@@ -28,6 +28,7 @@ from hierfast.learn.by_id import (
     taking_ids,
 )
 from hierfast.learn.network_graph import rescaled
+from hierfast.methods.method import require_choice
 
 _JOINS = {
     "sum": lambda one, other: one + other,
@@ -70,8 +71,7 @@ def fuse_networks(
     """
     if not all(isinstance(source, Network) for source in checked_sources(networks).values()):
         raise InputError("Only networks can be fused into one. For features, use LateFusion.")
-    if how not in _JOINS:
-        raise InputError(f"how is {how!r}. {choices(how, _JOINS)}")
+    require_choice("how", how, *_JOINS)
     proteins = tuple(dict.fromkeys(chain.from_iterable(it.proteins for it in networks.values())))
     scaled = (
         weight * rescaled(network.align(proteins).values, by_degree=False)

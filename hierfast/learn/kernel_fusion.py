@@ -10,16 +10,18 @@ from sklearn.metrics.pairwise import linear_kernel, rbf_kernel
 from sklearn.utils import gen_batches
 from sklearn.utils.validation import check_is_fitted
 
-from hierfast.errors import InputError, choices
+from hierfast.errors import InputError
 from hierfast.io.features import Features
 from hierfast.labelled import places_of
 from hierfast.learn.by_id import Ids, Source, by_source, protein_ids
 from hierfast.learn.early_fusion import Scaling, SourceTransformer, source_weights
 from hierfast.learn.labels import label_matrix
 from hierfast.learn.tasks import one_blas_thread
+from hierfast.methods.method import require_choice
 
 Doubles = NDArray[np.float64]
 
+MAX_CELLS = 1_000_000_000
 _BLOCK_CELLS = 1 << 22
 _DIAGONAL_ROWS = 128
 
@@ -35,8 +37,8 @@ class _Kernel:
     """``k(x, y) / sqrt(k(x, x) * k(y, y))`` to the training `proteins`; 0 if either is lacking."""
 
     def __init__(self, source: Source, kernel: Any, proteins: Ids) -> None:
-        if not callable(kernel) and kernel not in tuple(_KERNELS):
-            raise InputError(f"kernel is {kernel!r}. {choices(kernel, _KERNELS)}")
+        if not callable(kernel):
+            require_choice("kernel", kernel, *_KERNELS)
         self.source, self.function = source, kernel if callable(kernel) else _KERNELS[kernel]
         if self.function is not None:
             self.scaling = Scaling(source, proteins)
@@ -94,6 +96,7 @@ class KernelSum(SourceTransformer):
 
     def fit(self, X: Any, Y: Any = None) -> Self:
         self.proteins_ = self._training_ids(X, Y)
+        self._require_room(self.proteins_)
         kernels = by_source(self.kernel, self.sources, "kernel", "linear")
         with one_blas_thread():
             self.kernels_ = [
@@ -109,12 +112,20 @@ class KernelSum(SourceTransformer):
         """The kernel, of shape (n_proteins, n_training_proteins)."""
         check_is_fitted(self)
         ids = protein_ids(X)
+        self._require_room(ids)
         total = np.zeros((len(ids), len(self.proteins_)))
         with one_blas_thread():
             for rows in self._batches(ids):
                 for kernel, weight in zip(self.kernels_, self.weights_.values(), strict=True):
                     total[rows] += weight * kernel(ids[rows]) if weight else 0
         return total
+
+    def _require_room(self, ids: Ids) -> None:
+        if len(ids) * len(self.proteins_) > MAX_CELLS:
+            raise InputError(
+                f"A kernel of {len(ids):,} by {len(self.proteins_):,} proteins is over the limit "
+                f"of {MAX_CELLS:,} cells. Use fewer at a time, or Concatenation or LateFusion."
+            )
 
     def _batches(self, ids: Ids) -> Iterator[slice]:
         yield from gen_batches(len(ids), max(_BLOCK_CELLS // len(self.proteins_), 1))

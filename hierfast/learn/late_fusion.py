@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
-from hierfast.errors import InputError, choices
+from hierfast.errors import InputError
 from hierfast.learn.base import Floats
 from hierfast.learn.by_id import EstimatorById, Ids, by_source, checked_sources, present
 from hierfast.learn.early_fusion import Concatenation
@@ -15,6 +15,7 @@ from hierfast.learn.fusion_rules import RULES, Opinions
 from hierfast.learn.logistic import AllTermsLogistic
 from hierfast.learn.network import NetworkEstimator
 from hierfast.learn.progress import shown
+from hierfast.methods.method import require_choice
 from hierfast.ontology import Ontology
 
 
@@ -74,8 +75,7 @@ class LateFusion(EstimatorById):
         return self._check_and_fit(X, Y, groups=groups)
 
     def _fit(self, X: Any, Y: Any, groups: Any = None, **parameters: Any) -> None:
-        if self.rule not in tuple(RULES):
-            raise InputError(f"rule is {self.rule!r}. {choices(self.rule, RULES)}")
+        require_choice("rule", self.rule, *RULES)
         ids, sources = X[:, 0], checked_sources(self.sources)
         given = by_source(self.estimators, sources, "estimators", None)
         learners = [self._learner(*pair) for pair in zip(sources, given, strict=True)]

@@ -8,13 +8,16 @@ from sklearn.metrics import average_precision_score
 from sklearn.metrics.pairwise import cosine_similarity, rbf_kernel
 from sklearn.model_selection import cross_val_predict
 from sklearn.pipeline import make_pipeline
+from sklearn.svm import SVC
 
 import hierfast as hf
 from hierfast.io.features import Features
 from hierfast.learn import kernel_fusion
+from hierfast.learn.classifier import HierarchicalClassifier
 from hierfast.learn.early_fusion import Concatenation
 from hierfast.learn.kernel_fusion import KernelSum
 from tests.learn.by_id import IDS, SOURCES, X, Y
+from tests.learn.contract import TOY
 
 TRAIN, QUERIES = IDS[:150], [*IDS[140:160], "unknown"]
 
@@ -72,6 +75,21 @@ def test_noise_gets_little_weight_and_the_sum_beats_each_source(rng):
         return average_precision_score(Y[:, 1:7], cross_val_predict(model, IDS, Y[:, 1:7], cv=2))
 
     assert precision(sources) > 0.1 + max(precision({name: it}) for name, it in SOURCES.items())
+
+
+def test_feeds_a_hierarchical_svm():
+    model = make_pipeline(
+        KernelSum(SOURCES), HierarchicalClassifier(TOY, SVC(kernel="precomputed"))
+    )
+    assert model.fit(IDS[:300], Y[:300]).score(IDS[300:], Y[300:]) > 0.8
+
+
+def test_refuses_a_kernel_that_is_too_large(monkeypatch):
+    monkeypatch.setattr(kernel_fusion, "MAX_CELLS", 150**2)
+    with pytest.raises(hf.InputError, match="600 by 600"):
+        KernelSum(SOURCES).fit(IDS)
+    with pytest.raises(hf.InputError, match="600 by 150"):
+        KernelSum(SOURCES).fit(TRAIN).transform(IDS)
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
-from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neighbors import KNeighborsClassifier
 
 import hierfast as hf
 from hierfast.io.features import Features
+from hierfast.learn.classifier import HierarchicalClassifier
 from hierfast.learn.forest import HierarchicalForest
 from hierfast.learn.fusion_rules import RULES
 from hierfast.learn.late_fusion import LateFusion
@@ -30,11 +30,10 @@ class TestLateFusion(ContractById):
     def test_takes_other_learners(self):
         learners = {
             "dense": HierarchicalForest(None, n_estimators=10, random_state=0),
-            "sparse": OneVsRestClassifier(LogisticRegression(C=10)),
+            "sparse": HierarchicalClassifier(None, LogisticRegression(C=10)),
             "network": HTDNet(),
         }
-        with pytest.warns(UserWarning, match="present in all"):  # the term with one protein
-            assert self.precision(estimators=learners) > self.least_precision
+        assert self.precision(estimators=learners) > self.least_precision
 
     def test_a_source_that_only_memorises_does_no_harm(self, rng):
         noise = Features(rng.normal(size=(len(IDS), 5)), IDS)
