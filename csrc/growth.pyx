@@ -10,7 +10,7 @@ from libc.math cimport INFINITY, NAN, isnan, log
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from arena cimport allocate, allocate_zeros
-from node cimport Node
+from node cimport Node, prefetch
 from rows cimport Rows, rows_of
 
 include "columns.pxi"

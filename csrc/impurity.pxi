@@ -117,6 +117,14 @@ cdef class Impurity:
         self.node += 1
         self.work += n
 
+    cdef inline void expect(self, Py_ssize_t soon, Py_ssize_t later) noexcept nogil:
+        """Start to fetch what moving two proteins will need. A scan meets them in no order."""
+        cdef Py_ssize_t k
+        prefetch(self.proteins + later)
+        prefetch(self.labels.start + later)
+        for k in range(0, 64, 16):
+            prefetch(self.labels.terms + self.labels.start[soon] + k)
+
     cdef inline void move(self, Side* side, Py_ssize_t p, int part) noexcept nogil:
         """Add protein `p` to `side`, whose totals are the terms' `part`."""
         cdef Protein* protein = &self.proteins[p]

@@ -7,12 +7,8 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 from arena cimport allocate, allocate_zeros
-from node cimport Node
+from node cimport Node, prefetch
 from rows cimport Rows, rows_of
-
-
-cdef extern from *:
-    void prefetch "__builtin_prefetch" (const void* address) noexcept nogil
 
 
 cdef struct Span:

@@ -1,6 +1,10 @@
 from libc.stdint cimport int16_t, int32_t, int64_t
 
 
+cdef extern from *:
+    void prefetch "__builtin_prefetch" (const void* address) noexcept nogil
+
+
 cdef struct Node:
     # `hierfast.learn.trees.arrays.NODE` describes the fields.
     double threshold

@@ -135,6 +135,8 @@ cdef class Splitter:
         cdef double last = entries[end].value
         cdef int with_missing
         while entries[i].value != last and side.size < most:
+            if (end - i) * step > 8:
+                self.labels.expect(entries[i + 3 * step].protein, entries[i + 8 * step].protein)
             self.labels.move(&side, entries[i].protein, PASSED)
             i += step
             if i != end if self.random else entries[i].value == entries[i - step].value:

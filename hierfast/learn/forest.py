@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from hierfast.errors import InputError, counted
+from hierfast.learn.parameters import require_count
 from hierfast.learn.trees.estimator import TreeEstimator, count
 from hierfast.learn.trees.growth import Sample
 from hierfast.metrics.ranks import rank_terms
@@ -117,7 +118,8 @@ class HierarchicalForest(TreeEstimator):
                 raise InputError(f"max_samples is {n_draws:,}. Give at most {n_proteins:,}.")
         elif self.oob_score or self.max_samples is not None:
             raise InputError("oob_score and max_samples need bootstrap=True.")
-        seeds = random.randint(2**63, size=count("n_estimators", self.n_estimators), dtype="u8")
+        require_count("n_estimators", self.n_estimators)
+        seeds = random.randint(2**63, size=self.n_estimators, dtype="u8")
         return [Sample(seed, n_draws) for seed in seeds.tolist()]
 
     def _fit(self, X: Any, Y: Any, sample_weight: Any = None, **_: Any) -> None:

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from hierfast._kernels.threads import count_threads
 from hierfast.errors import InputError
 from hierfast.learn.base import Floats, HierarchicalEstimator
+from hierfast.learn.parameters import require_count
 from hierfast.learn.trees.growth import Limits, Sample, Weights, grow, least_gains, term_weights
 from hierfast.learn.trees.rules import rules
 from hierfast.methods.method import require_choice, require_fraction
@@ -136,13 +137,14 @@ class TreeEstimator(HierarchicalEstimator):
             require_choice("max_features", wanted, "sqrt", "log2")
             wanted = max(1, int((math.sqrt if wanted == "sqrt" else math.log2)(n_features)))
         depth = n_proteins if self.max_depth is None else self.max_depth
+        require_count("max_depth", depth)
         leaf = count("min_samples_leaf", self.min_samples_leaf, n_proteins, math.ceil)
         split = count("min_samples_split", self.min_samples_split, n_proteins, math.ceil)
         return Limits(
             max_features=min(count("max_features", wanted, n_features), n_features),
             min_samples_leaf=min(leaf, n_proteins),
             min_samples_split=min(split, n_proteins + 1),
-            max_depth=min(count("max_depth", depth), n_proteins),
+            max_depth=min(depth, n_proteins),
             random=self.splitter == "random",
             entropy=self.criterion == "entropy",
             least_gains=least_gains(self.significance, n_proteins),
@@ -154,20 +156,18 @@ class TreeEstimator(HierarchicalEstimator):
         return tags
 
 
-def count(name: str, value: Any, whole: int | None = None, rounded: Any = math.floor) -> int:
-    """A parameter that is a count or, where there is a `whole`, a share of that."""
+def count(name: str, value: Any, whole: int, rounded: Callable[[float], int] = math.floor) -> int:
+    """A parameter that is a count or, if it is no integer, a share of `whole`."""
     if isinstance(value, Integral):
-        if int(value) >= 1:
-            return int(value)
-    elif whole is not None and isinstance(value, Real) and 0 < float(value) <= 1:
-        return max(1, int(rounded(value * whole)))
-    share = "" if whole is None else ", or a share above 0 and up to 1.0"
-    raise InputError(f"{name} is {value!r}. Give a whole number from 1{share}.")
+        require_count(name, value)
+        return int(value)
+    _require_share(name, value, ", or a whole number")
+    return max(1, rounded(value * whole))
 
 
-def _require_share(name: str, value: object) -> None:
+def _require_share(name: str, value: object, other: str = "") -> None:
     if not (isinstance(value, Real) and 0 < float(value) <= 1):
-        raise InputError(f"{name} is {value!r}. Give a number above 0 and up to 1.")
+        raise InputError(f"{name} is {value!r}. Give a number above 0 and up to 1{other}.")
 
 
 def _protein_weights(given: Any, n_proteins: int) -> Weights:
