@@ -60,6 +60,7 @@ cdef class Machine:
     cdef Py_ssize_t* falling
     cdef uint64_t seed
     cdef double tolerance
+    cdef double goal  # the gap at which the vectors set aside are looked at again
     cdef int64_t work
     # The intercept is optimal if it is at least `floor` and at most `ceiling`.
     cdef double floor, ceiling
@@ -239,7 +240,9 @@ cdef class Machine:
         self.work = work
         while self.work > 0 and not self.converged:
             self.survey()
-            if self.floor - self.ceiling > self.tolerance:
+            if self.n_active == self.n_vectors:
+                self.goal = max(self.tolerance, (self.floor - self.ceiling) / 10)
+            if self.floor - self.ceiling > self.goal:
                 self.sweep()
             elif self.n_active < self.n_vectors:
                 self.restart()

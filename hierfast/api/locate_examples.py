@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import csr_array
 from sklearn.pipeline import make_pipeline
 
 from hierfast.errors import InputError, counted, examples
@@ -53,7 +54,7 @@ class Examples:
     def from_arff(cls, data: Dataset) -> Self:
         """Features as they are. Being anonymous, they cannot be rid of a protein's own location."""
         terms = data.ontology.terms
-        return cls(data.X, data.Y > 0, terms, [""] * len(terms), data.feature_names)
+        return cls(features_of(data), data.Y > 0, terms, [""] * len(terms), data.feature_names)
 
     @classmethod
     def from_go(
@@ -111,6 +112,14 @@ class Examples:
                 f"{MAX_REFITS:,}. Ask for a number of folds."
             )
         return hold_out(model, X, self.Y, cv, verbose=verbose)
+
+
+def features_of(data: Dataset) -> Any:
+    X = csr_array(data.X, dtype=np.float64)
+    for column in X.indices[~np.isfinite(X.data)][:1]:
+        name = data.feature_names[column]
+        raise InputError(f"The feature {name} has missing values. Fill them in, or remove it.")
+    return X
 
 
 def hits_of(

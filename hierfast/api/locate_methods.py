@@ -9,6 +9,7 @@ from sklearn.pipeline import Pipeline
 
 from hierfast import localize
 from hierfast.errors import InputError, ParameterError, choices
+from hierfast.learn.parameters import require_positive
 from hierfast.localize import Locator, TermWeights, Tuned
 
 LINEAR: dict[str, Callable[..., Locator]] = {
@@ -34,8 +35,8 @@ WEIGHTINGS = {
     "phi": TermWeights("phi"),
 }
 
-# Vectors of length 1 need a weaker penalty than plain counts: (for those, for these).
-_PENALTIES = {"C": ([1, 3, 10], [0.1, 1]), "rho": ([0.1, 0.03, 0.01], [1, 0.1])}
+# For vectors of length 1, and for plain counts, which are longer and so need a stronger penalty.
+_PENALTIES = {"C": ([1, 3, 10], [0.1]), "rho": ([0.1, 0.03, 0.01], [1])}
 
 
 def make_predictor(
@@ -58,6 +59,7 @@ def make_predictor(
     given = {name: value for name, value in parameters.items() if value is not None}
     takes = locator.get_params()
     if "estimator" in takes and "C" in given:
+        require_positive("C", given["C"])
         locator.set_params(estimator=LogisticRegression(C=given.pop("C"), max_iter=1000))
     for name in given.keys() - takes.keys():
         raise ParameterError(f"{method} has no parameter {name}. Leave it out.")

@@ -7,11 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import vstack
 from sklearn.pipeline import Pipeline
-from sklearn.utils import check_array
 
-from hierfast.api.locate_examples import Examples, hits_of
+from hierfast.api.locate_examples import Examples, features_of, hits_of
 from hierfast.api.locate_methods import LINEAR, make_predictor
 from hierfast.errors import InputError, choices, counted, examples
 from hierfast.io.arff import Dataset
@@ -188,8 +187,7 @@ class LocationModel:
                 f"these are {examples(data.feature_names)} ({len(data.feature_names):,}). "
                 "Give the same ones, in the same order."
             )
-        X = csr_array(check_array(data.X, accept_sparse="csr"))
-        return self._table(X, [str(row + 1) for row in range(X.shape[0])])
+        return self._table(features_of(data), [str(row + 1) for row in range(len(data.Y))])
 
     def require_reference(self) -> Reference:
         if self.reference is None:

@@ -78,8 +78,17 @@ def example_arguments(command: Command) -> Command:
         type=click.Choice(SOURCES),
         help="Whose terms make a vector.  [default: homologs if there are any, else own]",
     )
-    @click.option("--homologs", "n_homologs", type=click.IntRange(1), default=4, show_default=True)
-    @click.option("--fusion", type=_weights, metavar="WEIGHTS", help="Such as 4,3,2,1.")
+    @click.option(
+        "--homologs",
+        "n_homologs",
+        type=click.IntRange(1, 1000),
+        default=4,
+        show_default=True,
+        help="How many of the best annotated hits to average.",
+    )
+    @click.option(
+        "--fusion", type=_weights, metavar="WEIGHTS", help="Their weights, such as 4,3,2,1."
+    )
     @click.option("--frequency/--binary", default=True, help="Count annotations, or use 0 and 1.")
     @click.option("--ancestors", is_flag=True, help="Count the terms' ancestors too.")
     @click.option(

@@ -18,7 +18,10 @@ from hierfast.labelled import Annotations
 
 _HEADING = re.compile(r"(subcellular)?(location|locali[sz]ation|compartment|label|term)s?\d*")
 _MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none", "unknown"}
-_TRUTH = {"0": False, "0.0": False, "false": False, "1": True, "1.0": True, "true": True}
+_WORDS = {"": "0", "false": "0", "no": "0", "true": "1", "yes": "1"}
+
+Rows = Iterator[tuple[int, str, list[str]]]
+Pairs = Iterator[tuple[str, str]]
 
 
 def read_locations(path: FilePath) -> Annotations:
@@ -44,49 +47,67 @@ def read_locations(path: FilePath) -> Annotations:
     return Annotations(values, tuple(proteins), [names[key] for key in column])
 
 
-def _pairs(table: Table) -> Iterator[tuple[str, str]]:
+def _pairs(table: Table) -> Pairs:
     header = take_pair_header(table, alike=False)
-    protein, names = header.places[0], header.names
-    listed = [k for k, name in enumerate(names) if _HEADING.fullmatch(column_key(name))]
-    flags = [] if _holds_names(header, listed) else _flag_columns(header)
-    if len(names) > 2 and not listed and not flags:
+    others = [k for k, it in enumerate(header.names) if k != header.places[0] and not is_index(it)]
+    flags = [k for k in others if _holds_flags(header.sample(k))]
+    named = [k for k in others if _HEADING.fullmatch(column_key(header.names[k]))]
+    if listed := [k for k in named if k not in flags or not any(header.sample(k))]:
+        return _listed(table, header, listed)
+    if any(any(header.sample(k)) for k in flags):
+        return _flagged(table, header, flags)
+    if len(others) > 1:
         raise InputError(f"{table.name} has several columns. Head the right one 'location'.")
+    return _listed(table, header, header.places[1:])
+
+
+def _rows(table: Table, header: Header) -> Rows:
+    """Each line's number, protein and fields, which are at least as many as the headings."""
     for block in table.blocks():
         for line, fields in table.rows(block):
-            if fields == names:
-                continue  # of two files that were joined
-            if not "".join(fields[protein : protein + 1]):
-                raise table.error(line, "the protein id is missing. Add it, or remove the row.")
-            if table.dialect.separator == " " and len(fields) > max(2, len(names)):
+            if fields == header.names:
+                continue  # two files were joined
+            if table.dialect.separator == " " and len(fields) > max(2, len(header.names)):
                 raise table.error(line, "blanks may divide fields or words. Separate with tabs.")
-            cells = dict(enumerate(fields))
-            for k in flags:
-                if (holds := _TRUTH.get(cells.get(k, "").lower() or "0")) is None:
-                    raise table.error(line, f"{names[k]} is {cells[k]!r}. Give 0 or 1.")
-                if holds:
-                    yield fields[protein], names[k]
-            further = range(len(names) or protein + 1, len(fields))
-            for k in () if flags else [*(listed or header.places[1:]), *further]:
-                for name in re.split(r"[;,|]", cells.get(k, "")):
-                    if is_number(name) and name.lower() != "nan" and k != header.places[1]:
-                        raise table.error(
-                            line, f"{name} is no location. Head the right column 'location'."
-                        )
-                    yield fields[protein], " ".join(unguard(name.strip(" '\"[]")).split())
+            fields += [""] * (max(2, len(header.names)) - len(fields))
+            if not (protein := fields[header.places[0]]):
+                raise table.error(line, "the protein id is missing. Add it, or remove the row.")
+            yield line, protein, fields
 
 
-def _holds_names(header: Header, listed: list[int]) -> bool:
-    return any(cell.lower() not in _TRUTH for k in listed for cell in header.sample(k))
+def _listed(table: Table, header: Header, columns: list[int]) -> Pairs:
+    for line, protein, fields in _rows(table, header):
+        for place in [*columns, *range(max(2, len(header.names)), len(fields))]:
+            if fields[place].startswith("SUBCELLULAR LOCATION:"):
+                raise table.error(line, "this is UniProt's free text. Give names, or use --slim.")
+            if column_key(fields[place]) in ("location", "locations"):
+                raise table.error(line, "headings must come first. Remove the lines above them.")
+            if place not in columns and is_number(fields[place]):
+                raise table.error(
+                    line, f"{fields[place]} is no location. Give the columns headings."
+                )
+            for name in re.split(r"[;,|]", fields[place]):
+                yield protein, " ".join(unguard(name.strip(" '\"[].")).split())
 
 
-def _flag_columns(header: Header) -> list[int]:
-    return [
-        k
-        for k, name in enumerate(header.names)
-        if k != header.places[0]
-        and not is_index(name)
-        and 2 * sum(cell.lower() in _TRUTH for cell in header.sample(k)) > len(header.sample(k))
-    ]
+def _flagged(table: Table, header: Header, columns: list[int]) -> Pairs:
+    for line, protein, fields in _rows(table, header):
+        for place in columns:
+            if (flag := _flag(fields[place])) is None:
+                raise table.error(line, f"{header.names[place]} is {fields[place]!r}. Give 0 or 1.")
+            if flag:
+                yield protein, header.names[place]
+
+
+def _holds_flags(cells: list[str]) -> bool:
+    """Most do, or all are empty, as those of a rare location may be."""
+    filled = list(filter(None, cells))
+    return 2 * sum(_flag(cell) is not None for cell in filled) >= len(filled)
+
+
+def _flag(cell: str) -> bool | None:
+    text = _WORDS.get(cell.lower(), cell).replace(",", ".")
+    return {0.0: False, 1.0: True}.get(float(text)) if is_number(text) else None
 
 
 def write_locations(table: pl.DataFrame, path: FilePath) -> None:

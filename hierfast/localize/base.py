@@ -96,7 +96,8 @@ class Locator(ClassifierMixin, BaseEstimator, ABC):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Overall actual accuracy: the share of proteins whose whole set is right."""
         predicted, true = self.locate(X)[1], location_sets(y)
-        check_consistent_length(predicted.T, true.T)
+        if true.shape != predicted.shape:
+            raise InputError(f"y has shape {true.shape}. Give one of {predicted.shape}.")
         return float(np.average((predicted == true).all(axis=1), weights=sample_weight))
 
     def _start(self, X: Any, Y: Any) -> tuple[Any, Sets]:

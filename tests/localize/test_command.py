@@ -51,6 +51,7 @@ FILES = {
     "new.hits": "Q1\tn0\t90\nQ2\ti3\t70\nQ3\tunknown\t50\n",
     "ids": "c1\nQ1\n",
     "set.arff": arff(*counts()),
+    "gaps.arff": arff(*counts()).replace("\n0,", "\n?,", 1),
     "other.arff": arff(counts()[0][:, :5], counts()[1]),
 }
 
@@ -158,6 +159,8 @@ def test_a_saved_model_predicts_as_its_estimator_does(run, method, weighting):
         ("train set.arff -o missing/out", "no folder"),
         ("train go.obo terms --slim places --source both -o out", "Give sequences or hits"),
         ("train go.obo terms --slim places --sequences new.fa -o out", "None of the proteins"),
+        ("evaluate gaps.arff", "a0 has missing"),
+        ("predict model gaps.arff", "a0 has missing"),
         ("evaluate set.arff --folds 1", "from 2 up"),
         ("evaluate set.arff --folds loo", "number of folds"),
         ("predict model other.arff", "same ones"),

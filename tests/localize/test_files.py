@@ -23,6 +23,7 @@ def written(tmp_path):
     [
         "P1\tcell wall\nP1\tnucleus\nP2\tNucleus\nP3\tNA\nP4\n",
         "\ufeffprotein\tlocation\r\nsp|P1|X\tcell wall; nucleus\r\n\r\nP2\tnucleus\r\n",
+        "id,cell wall,nucleus\nP1,1e0,yes\nP2,,1.0\n",
         "P1,cell wall,nucleus\nP2,nucleus\n",
         ',Entry,species,Subcellular location\n0,P1,rat,"cell wall, nucleus"\n1,P2,pig,nucleus\n',
         "id;species;cell wall;nucleus\nP1;rat;1;1\nP2;pig;0;1\nP3;pig;0;0\n",
@@ -41,6 +42,8 @@ def test_forms_of_a_table_of_locations(written, text):
         ("", "no locations"),
         ("P1 cell wall\nP2 nucleus\n", "line 1: blanks"),
         ("P1\tnucleus\n\tnucleus\n", "line 2: the protein id"),
+        ("Title\nprotein\tlocation\nP1\tnucleus\n", "line 2: headings"),
+        ("P1\tSUBCELLULAR LOCATION: Nucleus {ECO:1}.\n", "free text"),
         ("P1\tnucleus\t0.9\n", "0.9 is no location"),
         ("protein\tspecies\tplace\nP1\trat\tnucleus\n", "Head the right one"),
         ("id,a,b\n" + "P1,1,0\n" * 30 + "P2,2,0\n", "line 32: a is '2'"),
