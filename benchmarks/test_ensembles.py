@@ -1,0 +1,35 @@
+"""The network beside scikit-learn's, and the time that AutoEnsemble takes."""
+
+import numpy as np
+import pytest
+from sklearn.neural_network import MLPClassifier
+
+from benchmarks.yeast import joined, load, micro_precision
+from hierfast.learn.auto import AutoEnsemble
+from hierfast.learn.neural import MultitaskNetwork
+
+SETTINGS = {"hidden_layer_sizes": (256, 256), "batch_size": 128, "max_iter": 10, "random_state": 0}
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("name", ["cellcycle_FUN", "cellcycle_GO"])
+def test_network_against_mlp_classifier(data, versus, report, name):
+    """One network without dropout, in float32 on the same terms. The peer may use all cores."""
+    train, valid, _ = load(name, data)
+    ours = MultitaskNetwork(
+        train.ontology, cv=None, dropout=0, input_dropout=0, relevance=0, **SETTINGS
+    ).fit(train.X, train.Y)
+    peer = MLPClassifier(learning_rate_init=ours.learning_rate, **SETTINGS)
+    X, Y = ours.scaling_(train.X), joined(train)[1][:, ours.learned_].toarray()
+    versus(lambda: ours.fit(train.X, train.Y), lambda: peer.fit(X, Y), rounds=3)
+    theirs = np.zeros(valid.Y.shape, np.float32)
+    theirs[:, ours.learned_] = peer.predict_proba(ours.scaling_(valid.X))
+    own, other = (micro_precision(valid, it) for it in (ours.predict_proba(valid.X), theirs))
+    report(f"precision {own:.3f} against {other:.3f}")
+
+
+def test_auto_ensemble_on_cellcycle_go(data, benchmark, report):
+    train, valid, _ = load("cellcycle_GO", data)
+    model = AutoEnsemble(train.ontology, random_state=0)
+    benchmark.pedantic(model.fit, joined(train, valid), rounds=1)
+    report(f"{benchmark.stats['median']:.0f} s of the 300 allowed")

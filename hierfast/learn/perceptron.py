@@ -1,0 +1,209 @@
+"""A multilayer perceptron with logistic outputs, and its training in single precision."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
+from itertools import compress, pairwise
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import expit, logit
+
+from hierfast._kernels.threads import count_threads, spread
+from hierfast.errors import InputError
+from hierfast.labelled import Places
+from hierfast.learn.base import Floats
+from hierfast.learn.folds import Folds
+from hierfast.learn.parameters import require_count, require_positive
+from hierfast.learn.progress import shown
+from hierfast.learn.tasks import one_blas_thread
+from hierfast.methods.method import require_fraction
+
+MAX_WEIGHTS = 1 << 26
+
+_MOMENTUM, _MEMORY, _EPSILON = 0.9, 0.999, 1e-5  # Adam's, for sums over a batch and steps
+_AVERAGED_STEPS = 100
+_PATIENCE = 20  # epochs
+_MOST_WATCHED = 2048  # held-out proteins
+_CACHED = 1 << 15  # weights that are updated together, so that each pass finds them in cache
+_STRETCH = 1 << 25  # weights times steps between two looks at Ctrl-C
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The parameters of training, as `MultitaskNetwork` describes them."""
+
+    hidden_layer_sizes: Sequence[int]
+    dropout: float
+    input_dropout: float
+    weight_decay: float
+    learning_rate: float
+    batch_size: int
+    max_iter: int
+
+    @classmethod
+    def of(cls, estimator: Any) -> Self:
+        return cls(*(getattr(estimator, field.name) for field in fields(cls)))
+
+    def __post_init__(self) -> None:
+        if np.ndim(sizes := self.hidden_layer_sizes) != 1:
+            raise InputError(f"hidden_layer_sizes is {sizes!r}. Give a tuple, such as (256,).")
+        for size in sizes:
+            require_count("A hidden layer's size", size)
+        for name in ("dropout", "input_dropout", "weight_decay"):
+            require_fraction(name, getattr(self, name))
+            if getattr(self, name) == 1:
+                raise InputError(f"{name} is 1, which leaves nothing. Give less.")
+        require_positive("learning_rate", self.learning_rate)
+        require_fraction("learning_rate", self.learning_rate)
+        require_count("batch_size", self.batch_size)
+        require_count("max_iter", self.max_iter)
+
+
+class Perceptron:
+    """Layers of rectified linear units, whose weights and biases lie in one array."""
+
+    def __init__(self, sizes: Sequence[int]) -> None:
+        self.sizes, self.n_epochs = sizes, 0
+        self.ends = np.cumsum([(inputs + 1) * outputs for inputs, outputs in pairwise(sizes)])
+        if self.ends[-1] > MAX_WEIGHTS:
+            raise InputError(
+                f"The network would have {self.ends[-1]:,} weights, and the limit is "
+                f"{MAX_WEIGHTS:,}. Use fewer features or smaller hidden layers."
+            )
+        self.values = np.zeros(self.ends[-1], np.float32)
+
+    def layers(self) -> list[tuple[Floats, Floats]]:
+        """Views of each layer's weights and biases."""
+        parts = zip(np.split(self.values, self.ends[:-1]), self.sizes[1:], strict=True)
+        return [(part[:-width].reshape(-1, width), part[-width:]) for part, width in parts]
+
+    def activations(self, X: Any, dropout: float = 0, random: Any = None) -> list[Any]:
+        """The input, each hidden layer's output, and the log-odds."""
+        result = [X]
+        for depth, (weights, biases) in enumerate(self.layers()):
+            if depth:
+                _drop(np.maximum(result[-1], 0, out=result[-1]), dropout, random)
+            result.append(result[-1] @ weights)
+            result[-1] += biases
+        return result
+
+    def __call__(self, X: Any) -> Floats:
+        return np.asarray(expit(self.activations(X)[-1]))
+
+    def gradient(self, X: Any, Y: Any, dropout: float, random: Any, out: Self) -> None:
+        """Of the cross-entropy, summed over proteins and terms. `Y` is dense."""
+        *inputs, errors = self.activations(X, dropout, random)
+        # The sigmoid by way of tanh, which NumPy vectorises and which cannot overflow.
+        errors *= 0.5
+        np.tanh(errors, out=errors)
+        errors += 1
+        errors *= 0.5
+        errors -= Y
+        for (weights, _), (slopes, biases) in zip(
+            self.layers()[::-1], out.layers()[::-1], strict=True
+        ):
+            units = inputs.pop()
+            errors.sum(axis=0, out=biases)
+            if isinstance(units, np.ndarray):
+                np.matmul(units.T, errors, out=slopes)
+            else:
+                slopes[:] = units.T @ errors
+            if inputs:
+                errors = errors @ weights.T
+                errors *= (units > 0) * np.float32(1 / (1 - dropout))
+
+
+def _drop(units: Floats, share: float, random: np.random.Generator) -> None:
+    if share:
+        units *= (random.random(units.shape, np.float32) >= share) * np.float32(1 / (1 - share))
+
+
+class Training:
+    """Adam with decoupled weight decay, which keeps a running mean of the weights.
+
+    `best` is that mean as it was when its Brier score on the `watched` rows was lowest, or
+    at the end if there are none.
+    """
+
+    def __init__(
+        self, X: Any, Y: Any, rows: Places, watched: Places, recipe: Recipe, random: Any
+    ) -> None:
+        self.X, self.Y, self.rows, self.recipe, self.random = X, Y, rows, recipe, random
+        self.watched = random.permutation(watched)[:_MOST_WATCHED]
+        sizes = (X.shape[1], *recipe.hidden_layer_sizes, Y.shape[1])
+        self.network, self.slopes, self.mean, self.best = (Perceptron(sizes) for _ in range(4))
+        for weights, _ in self.network.layers():
+            weights[:] = random.uniform(-1, 1, weights.shape) / np.sqrt(len(weights))
+        self.network.layers()[-1][1][:] = logit((Y[rows].sum(axis=0) + 0.5) / (len(rows) + 1))
+        self.moments = np.zeros((2, len(self.network.values)), np.float32)
+        # Few proteins get small batches, or there would be too few steps to learn from.
+        self.n_batches = max(-(-len(rows) // recipe.batch_size), min(len(rows) // 8, 8))
+        self.n_steps, self.n_epochs, self.least_error = 0, 0, np.inf
+
+    def epoch(self) -> Iterator[bool]:
+        """One pass over the rows, which pauses now and then."""
+        for rows in np.array_split(self.random.permutation(self.rows), self.n_batches):
+            X = self.X[rows]
+            _drop(
+                X if isinstance(X, np.ndarray) else X.data, self.recipe.input_dropout, self.random
+            )
+            Y = self.Y[rows].toarray()
+            self.network.gradient(X, Y, self.recipe.dropout, self.random, self.slopes)
+            self._step()
+            if not self.n_steps % max(1, _STRETCH // len(self.slopes.values)):
+                yield True
+        error = 0
+        if len(self.watched):
+            error = ((self.mean(self.X[self.watched]) - self.Y[self.watched].toarray()) ** 2).sum()
+        self.n_epochs += 1
+        if error <= self.least_error:
+            self.best.values[:], self.best.n_epochs = self.mean.values, self.n_epochs
+            self.least_error = error
+
+    def _step(self) -> None:
+        self.n_steps += 1
+        rate = self.recipe.learning_rate * (1 - _MOMENTUM) / (1 - _MOMENTUM**self.n_steps)
+        rate *= ((1 - _MEMORY**self.n_steps) / (1 - _MEMORY)) ** 0.5
+        kept = (1 - float(self.recipe.weight_decay)) ** (1 / self.n_batches)
+        share = max(1 / _AVERAGED_STEPS, 5 / (self.n_steps + 4))
+        n_decaying = len(self.slopes.values) - self.slopes.sizes[-1]  # not the terms' priors
+        arrays = (self.network.values, self.mean.values, self.slopes.values, *self.moments)
+        for start in range(0, len(self.slopes.values), _CACHED):
+            weights, mean, work, first, second = (it[start : start + _CACHED] for it in arrays)
+            if not self.n_steps % 128:
+                # What has no gradient decays to subnormal numbers, which are slow.
+                for values in (weights, mean, first, second):
+                    values *= abs(values) > 1e-20
+            first *= _MOMENTUM
+            first += work
+            second *= _MEMORY
+            second += np.square(work, out=work)
+            np.sqrt(second, out=work)
+            work += _EPSILON
+            np.divide(first, work, out=work)
+            work *= rate
+            weights -= work
+            weights[: max(0, n_decaying - start)] *= kept
+            np.subtract(weights, mean, out=work)
+            work *= share
+            mean += work
+
+
+def train(
+    X: Any, Y: Any, folds: Folds, recipe: Recipe, seed: int, n_jobs: int | None, verbose: int = 0
+) -> list[Perceptron]:
+    """A network for each pair of training and watched rows, each on one thread."""
+    randoms = np.random.default_rng(seed).spawn(len(folds))
+    runs = [Training(X, Y, *fold, recipe, it) for fold, it in zip(folds, randoms, strict=True)]
+    epochs: list[Iterator[bool]] = []
+
+    def advance(run: int, _: int) -> bool:
+        return next(epochs[run], False)
+
+    with one_blas_thread():
+        for _ in shown(range(recipe.max_iter), verbose, "epochs"):
+            epochs = [run.epoch() for run in runs if run.n_epochs < run.best.n_epochs + _PATIENCE]
+            while epochs:
+                paused = spread(lambda: advance, len(epochs), 1, count_threads(n_jobs))
+                epochs = list(compress(epochs, paused))
+    return [run.best for run in runs]
