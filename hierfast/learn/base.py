@@ -92,7 +92,7 @@ class HierarchicalEstimator(ClassifierMixin, BaseEstimator, ABC):
         """Consistent scores of shape (n_proteins, n_terms), over ``ontology.terms``."""
         check_is_fitted(self)
         X = self._features(X, reset=False)
-        return self._on_all_terms(self._scores(X) if len(self.learned_) else X[:, :0])
+        return self._on_all_terms(self._scores(X) if len(self.learned_) else _no_scores(X))
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Consistent 0/1 labels: the terms that reach `threshold_`, if their parents do."""
@@ -112,7 +112,7 @@ class HierarchicalEstimator(ClassifierMixin, BaseEstimator, ABC):
     def _features(self, X: Any, *, reset: bool) -> Any:
         """`X` as float32 or float64, dense or CSR, with NaN only if the tags allow it."""
         takes = get_tags(self).input_tags
-        return validate_data(
+        X = validate_data(
             self,
             X,
             reset=reset,
@@ -120,17 +120,26 @@ class HierarchicalEstimator(ClassifierMixin, BaseEstimator, ABC):
             dtype=[np.float64, np.float32],
             ensure_all_finite="allow-nan" if takes.allow_nan else True,
         )
+        if not isinstance(X, np.ndarray):
+            X.check_format()  # kernels trust its indices
+        return X
 
     def _on_all_terms(self, scores: Floats) -> Floats:
         """Reconcile the learned terms' `scores`, and set the constant terms beside them."""
-        result = np.tile(self.frequencies_.astype(np.float32), (scores.shape[0], 1))
         if self.learned_ontology_ is not None:
             # What was seen both ways is never certain, and scikit-learn insists on that.
             scores = np.clip(scores, _LEAST, _MOST, dtype=np.float32)
             n_jobs = getattr(self, "n_jobs", None)
-            result[:, self.learned_] = reconciled(
-                scores, self.learned_ontology_, self._reconciler(), n_jobs=n_jobs
-            )
+            scores = reconciled(scores, self.learned_ontology_, self._reconciler(), n_jobs=n_jobs)
+        return self._with_constants(scores)
+
+    def _with_constants(self, scores: Floats) -> Floats:
+        """The learned terms' `scores` in their places among all of the ontology's."""
+        if np.array_equal(self.learned_, self.classes_):
+            return scores
+        result = np.tile(self.frequencies_.astype(np.float32), (len(scores), 1))
+        for target, row in zip(result, scores, strict=True):
+            target[self.learned_] = row  # twice as quick as assigning whole columns
         return result
 
     def __sklearn_tags__(self) -> Tags:
@@ -141,3 +150,7 @@ class HierarchicalEstimator(ClassifierMixin, BaseEstimator, ABC):
         tags.classifier_tags.multi_class = False
         tags.classifier_tags.multi_label = True
         return tags
+
+
+def _no_scores(X: Any) -> Floats:
+    return np.empty((X.shape[0], 0), np.float32)

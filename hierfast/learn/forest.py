@@ -65,7 +65,7 @@ class HierarchicalForest(TreeEstimator):
         self,
         ontology: Ontology | None = None,
         *,
-        n_estimators: int = 200,
+        n_estimators: int = 100,
         criterion: str = "variance",
         splitter: str = "best",
         w0: float = 0.75,

@@ -55,6 +55,9 @@ class Contract:
     grid = None
     """A parameter with two values to search."""
 
+    inapplicable = frozenset()
+    """Further checks of scikit-learn's that the estimator cannot pass by its nature."""
+
     def make(self, ontology):
         """A quick estimator with a fixed `random_state`."""
         raise NotImplementedError
@@ -117,4 +120,5 @@ class Contract:
         monkeypatch.setattr(type(estimator), "fit", relabelled)
         results = check_estimator(estimator, on_fail=None, on_skip=None)
         failed = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
-        assert {name: failed[name] for name in failed.keys() - SINGLE_LABEL_CHECKS} == {}
+        excused = SINGLE_LABEL_CHECKS | self.inapplicable
+        assert {name: failed[name] for name in failed.keys() - excused} == {}

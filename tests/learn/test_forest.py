@@ -5,18 +5,16 @@ from sklearn.tree import DecisionTreeRegressor
 
 import hierfast as hf
 from hierfast.learn.forest import HierarchicalForest, HierarchicalTree
-from tests.learn import contract
 from tests.learn.contract import TOY, Contract, toy_data
 
 
 class TestForest(Contract):
     grid = {"max_features": [2, None]}  # noqa: RUF012
 
-    @pytest.fixture(autouse=True)
-    def _draws_differ(self, monkeypatch):
-        """As in scikit-learn's forests, a repeated protein is drawn otherwise than a heavy one."""
-        checks = {f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")}
-        monkeypatch.setattr(contract, "SINGLE_LABEL_CHECKS", contract.SINGLE_LABEL_CHECKS | checks)
+    # As in scikit-learn's forests, a repeated protein is drawn otherwise than a heavy one.
+    inapplicable = frozenset(
+        f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")
+    )
 
     def make(self, ontology):
         return HierarchicalForest(ontology, n_estimators=20, random_state=0)

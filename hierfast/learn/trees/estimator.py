@@ -111,12 +111,6 @@ class TreeEstimator(HierarchicalEstimator):
         sums /= self._coverage * self._n_samples
         return sums
 
-    def _features(self, X: Any, *, reset: bool) -> Any:
-        X = super()._features(X, reset=reset)
-        if not isinstance(X, np.ndarray):
-            X.check_format()  # the kernels trust its indices
-        return X
-
     def _branches(self) -> list[NDArray[np.int32]]:
         """The learned terms all together, or each of the topmost with its descendants."""
         terms = self.learned_ontology_
