@@ -4,6 +4,8 @@ import inspect
 from importlib import import_module
 from pathlib import Path
 
+from hierfast.methods import Method
+
 PAGE = Path(__file__).parents[1] / "docs" / "api.md"
 MODULES = [f"hierfast{part}" for part in ("", ".methods", ".metrics", ".learn", ".localize")]
 INTRODUCTION = """# API reference
@@ -41,9 +43,9 @@ def members(kind):
         name
         for base in own
         for name, member in vars(base).items()
-        if hasattr(member, "__get__") and not name.startswith(("_", "set_")) and name != "steps"
+        if hasattr(member, "__get__") and not name.startswith(("_", "set_"))
     }
-    return sorted(names)
+    return [] if issubclass(kind, Method) else sorted(names)
 
 
 def row(name, item):
