@@ -12,11 +12,13 @@
 #if HIERFAST_BITS == 32
 typedef float real;
 typedef int32_t lane_bits;
+#define FRACTION_BITS 23
 #define TYPED(name) name##_ps
 #define TYPED_MASK(name) name##_ps_mask
 #else
 typedef double real;
 typedef int64_t lane_bits;
+#define FRACTION_BITS 52
 #define TYPED(name) name##_pd
 #define TYPED_MASK(name) name##_pd_mask
 #endif
@@ -99,14 +101,39 @@ PRIMITIVE mask mask_of(unsigned lanes) {
 #ifdef X86
 PRIMITIVE vec minimum(vec a, vec b) { return X86(min)(a, b); }
 PRIMITIVE vec maximum(vec a, vec b) { return X86(max)(a, b); }
+PRIMITIVE vec square_root(vec a) { return X86(sqrt)(a); }
 PRIMITIVE void stream(real *to, vec v) { X86(stream)(to, v); }
 PRIMITIVE void fence(void) { _mm_sfence(); }
 #else
 PRIMITIVE vec minimum(vec a, vec b) { return where(above(b, a), a, b); }
 PRIMITIVE vec maximum(vec a, vec b) { return where(above(a, b), a, b); }
+#define LANE_ROOT(a, i) (real)__builtin_sqrt(a[i])
+PRIMITIVE vec square_root(vec a) { return (vec){EACH_LANE(LANE_ROOT, a)}; }
 PRIMITIVE void stream(real *to, vec v) { store(to, v); }
 PRIMITIVE void fence(void) {}
 #endif
+
+/* libm is scalar and its last bit varies, so these two sum their own series. Both take
+ * and give only normal numbers. Adding WHOLE leaves the nearest integer in the low bits. */
+#define UNIT ((lane_bits)1 << FRACTION_BITS)
+#define WHOLE splat(1.5 * UNIT)
+#define LN_2 splat(0.6931471805599453)
+
+PRIMITIVE vec logarithm(vec x) {
+    vec_bits power = ((vec_bits)x - (vec_bits)splat(0.7071067811865476)) >> FRACTION_BITS;
+    vec rest = (vec)((vec_bits)x - power * UNIT);
+    vec s = (rest - 1) / (rest + 1), sum = splat(0);
+    UNROLLED for (int k = FRACTION_BITS / 5; k >= 0; k--)
+        sum = sum * (s * s) + splat(2.0 / (2 * k + 1));
+    return ((vec)((vec_bits)WHOLE + power) - WHOLE) * LN_2 + s * sum;
+}
+
+PRIMITIVE vec exponential(vec x) {
+    vec power = x * (1 / LN_2) + WHOLE, rest = x - (power - WHOLE) * LN_2, sum = splat(1);
+    UNROLLED for (int k = FRACTION_BITS / 5 + 3; k > 0; k--)
+        sum = sum * (rest * splat(1.0 / k)) + 1;
+    return (vec)((vec_bits)sum + ((vec_bits)power - (vec_bits)WHOLE) * UNIT);
+}
 
 PRIMITIVE void prefetch(const void *address) { __builtin_prefetch(address, 0, 3); }
 

@@ -17,6 +17,9 @@ cdef extern from "simd.h" nogil:
     vec minimum(vec a, vec b)
     vec maximum(vec a, vec b)
     vec absolute(vec a)
+    vec square_root(vec a)
+    vec logarithm(vec a)
+    vec exponential(vec a)
     vec bit_or(vec a, vec b)
     vec bit_xor(vec a, vec b)
 

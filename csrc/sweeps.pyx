@@ -7,6 +7,7 @@ the scores came from.
 
 cimport cython
 from cpython.ref cimport PyObject
+from cpython.sequence cimport PySequence_Fast_ITEMS
 from libc.math cimport INFINITY, exp, log
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t, uintptr_t
 from libc.stdlib cimport abs
@@ -26,5 +27,7 @@ include "true_path.pxi"
 include "hbayes.pxi"
 include "projection.pxi"
 include "rule.pxi"
+include "messages.pxi"
+include "mix.pxi"
 include "dense.pxi"
 include "sparse.pxi"

@@ -36,47 +36,74 @@ cdef class Step:
         pass
 
 
+@cython.final
+cdef class Chain(Step):
+    """Several steps in turn."""
+
+    cdef tuple owned
+    cdef int n_steps
+    cdef PyObject** steps
+
+    def __init__(self, steps):
+        cdef Step step
+        self.owned = tuple(steps)
+        self.n_steps = len(self.owned)
+        self.steps = PySequence_Fast_ITEMS(self.owned)
+        for step in self.owned:
+            self.n_spare = max(self.n_spare, step.n_spare)
+            self.needs_ancestors |= step.needs_ancestors
+            self.needs_descendants |= step.needs_descendants
+
+    cdef void* scratch(self, plan, list arena) except? NULL:
+        cdef void** scratches = <void**>allocate(arena, self.n_steps * sizeof(void*))
+        cdef int k
+        for k in range(self.n_steps):
+            scratches[k] = (<Step>self.steps[k]).scratch(plan, arena)
+        return scratches
+
+    cdef void run_one(self, int k, Tile* tile, void* scratches) noexcept nogil:
+        tile.scratch = (<void**>scratches)[k]
+        (<Step>self.steps[k]).run(tile)
+
+    cdef void run(self, Tile* tile) noexcept nogil:
+        cdef void* scratches = tile.scratch
+        cdef int k
+        for k in range(self.n_steps):
+            self.run_one(k, tile, scratches)
+
+
 cdef class Driver:
     """One thread's memory for running `steps` on the terms of `plan`."""
 
     cdef Tile tile
     cdef object plan
     cdef list arena
-    cdef int n_steps
-    cdef PyObject** steps
-    cdef void** scratches
+    cdef Chain chain
+    cdef void* scratch
 
     def __init__(self, plan, steps):
-        cdef Step step
-        cdef int k, n_spare = 0
         cdef const int32_t[::1] slots = plan.slots
+        cdef Chain chain = Chain(steps)
         self.plan = plan
-        self.arena = [tuple(steps)]
-        self.n_steps = len(steps)
-        self.steps = <PyObject**>allocate(self.arena, self.n_steps * sizeof(void*))
-        self.scratches = <void**>allocate(self.arena, self.n_steps * sizeof(void*))
-        for k, step in enumerate(steps):
-            self.steps[k] = <PyObject*>step
-            self.scratches[k] = step.scratch(plan, self.arena)
-            n_spare = max(n_spare, step.n_spare)
-            if step.needs_ancestors or step.needs_descendants:
-                self.tile.ancestors = borrow(plan.ancestors)
-            if step.needs_descendants:
-                self.tile.descendants = borrow(plan.descendants)
+        self.arena = []
+        self.chain = chain
+        self.scratch = chain.scratch(plan, self.arena)
+        if chain.needs_ancestors or chain.needs_descendants:
+            self.tile.ancestors = borrow(plan.ancestors)
+        if chain.needs_descendants:
+            self.tile.descendants = borrow(plan.descendants)
         self.tile.n_terms = slots.shape[0]
         self.tile.n_inner = plan.n_inner
         self.tile.parents = borrow(plan.parents)
         self.tile.children = borrow(plan.children)
         self.tile.slots = self.tile.places = &slots[0]
         self.tile.failed_slot = -1
-        self.tile.spare = <vec*>allocate(self.arena, n_spare * slots.shape[0] * sizeof(vec))
+        self.tile.spare = <vec*>allocate(self.arena, chain.n_spare * slots.shape[0] * sizeof(vec))
 
     @cython.final
     cdef void run_steps(self) noexcept nogil:
-        cdef int k
-        for k in range(self.n_steps):
-            self.tile.scratch = self.scratches[k]
-            (<Step>self.steps[k]).run(&self.tile)
+        self.tile.scratch = self.scratch
+        self.chain.run(&self.tile)
 
     @cython.final
     cdef raise_failure(self):

@@ -230,3 +230,53 @@ def reconcile(scores, ontology, method, terms=None, **parameters):
         q = fill(graph, {term: q[term] for term in p})
         rows.append([q[term] for term in terms])
     return np.array(rows, float)
+
+
+def posterior(graph, labels, ratios, downward=False):
+    """Each term's probability, summed over every labelling.
+
+    `labels` are sets of terms, from which the prior's rates are counted. `ratios` has the
+    likelihood ratio of each observed term.
+    """
+
+    def is_forced(i, held):
+        if downward:
+            return not held.issuperset(graph.parents[i])
+        return not held.isdisjoint(graph.children[i])
+
+    rates = {}
+    for i in graph.parents:
+        free = [i in held for held in labels if not is_forced(i, held)]
+        rates[i] = (sum(free) + 1) / (len(free) + 2)
+
+    def chance(i, held):
+        rate = float(not downward) if is_forced(i, held) else rates[i]
+        return rate * ratios.get(i, 1) if i in held else 1 - rate
+
+    labellings = [frozenset()]
+    for i in graph.downwards:
+        labellings += [held | {i} for held in labellings if held.issuperset(graph.parents[i])]
+    weights = {held: prod(chance(i, held) for i in graph.parents) for held in labellings}
+    total = sum(weights.values())
+    return {i: sum(w for held, w in weights.items() if i in held) / total for i in graph.parents}
+
+
+def blanket(graph, i):
+    siblings = (k for j in graph.parents[i] for k in graph.children[j])
+    return {i, *graph.parents[i], *graph.children[i], *siblings}
+
+
+def nearest(graph, i, most=30):
+    queue = [i]
+    for j in queue:
+        queue += sorted({*graph.parents[j], *graph.children[j]} - set(queue))
+    return set(queue[:most])
+
+
+def local_posterior(graph, labels, ratios, neighbourhood):
+    """Each term's `posterior` in the part of the graph that ``neighbourhood(graph, i)`` gives."""
+
+    def part(kept):
+        return Graph({i: [j for j in graph.parents[i] if j in kept] for i in kept})
+
+    return {i: posterior(part(neighbourhood(graph, i)), labels, ratios)[i] for i in graph.parents}

@@ -56,6 +56,16 @@ class Sweeps(Protocol):
     def Project(
         self, weights: NDArray[np.float64], exact: bool, logits: bool, labels: bool
     ) -> Step: ...
+    def PassMessages(
+        self,
+        network: Any,
+        evidence: NDArray[np.float64],
+        slots: NDArray[np.int32],
+        max_rounds: int,
+        tolerance: float,
+        record: NDArray[np.float64] | None,
+    ) -> Step: ...
+    def Mix(self, members: Sequence[Sequence[Step]], weights: NDArray[np.float64]) -> Step: ...
     def UserRule(
         self, compiled: Any, related: Relation, depths: NDArray[np.int32], upwards: bool
     ) -> Step: ...

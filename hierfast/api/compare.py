@@ -1,6 +1,5 @@
 """Find out which reconciler suits the user's scores."""
 
-import logging
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from numbers import Integral
@@ -8,23 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from hierfast.api.labelled import as_scores
+from hierfast.api.fit_method import fitter, read_given, scored_rows
 from hierfast.api.reconcile import reconcile
 from hierfast.api.truth import make_benchmark
-from hierfast.errors import InputError, examples
-from hierfast.io.files import is_path
-from hierfast.io.sources import read_scores
-from hierfast.labelled import Scores, places_of
+from hierfast.errors import InputError
+from hierfast.labelled import Scores
 from hierfast.methods import METHODS, Method
+from hierfast.methods.method import all_methods
 from hierfast.metrics.benchmark import Benchmark
 from hierfast.metrics.curves import Floats, Groups, count_batch, to_sums
 from hierfast.metrics.selection import Comparison, CrossValidation, candidates, conclude
 from hierfast.metrics.settings import Settings
 from hierfast.ontology import Ontology
 
-logger = logging.getLogger(__name__)
-
-_LEAST_PROTEINS = 20
+DEFAULT_METHODS = (*METHODS, "bayes-net", "bplr", "meta-integration")
+"""Those that learn are fitted for every fold, so only one of each family runs unasked."""
 
 
 def compare(
@@ -47,23 +44,23 @@ def compare(
     """Measure what each reconciler gains over the flat `scores` on held-out proteins.
 
     Each method's parameters, and each aspect's decision threshold, are chosen on the
-    other folds. The flat scores are judged as they are, with only their unscored
+    other folds, and a method that learns is fitted on those alone, even if it was fitted
+    before. The flat scores are judged as they are, with only their unscored
     ancestors filled in. The gains come with paired bootstrap intervals. Only proteins
     that have both scores and annotations take part.
 
     Parameters
     ----------
     methods : iterable of str or Method, optional
-        By default all. A name is tuned; an object keeps its parameters.
+        A name is tuned; an object keeps its parameters. "all" is every method. By default,
+        those that need only scores, and "bayes-net", "bplr" and "meta-integration".
     folds : int
     progress : callable
         Wraps the list of runs, as ``tqdm`` does.
 
     The other parameters are those of `evaluate`, whose `metric` is the one compared.
     """
-    if is_path(scores):
-        scores, terms = read_scores(scores, ontology, terms=terms), None
-    given = as_scores(scores, ontology, terms)
+    given = read_given(scores, ontology, terms)
     benchmark = make_benchmark(
         truth,
         ontology,
@@ -74,7 +71,8 @@ def compare(
         terms_of_interest=terms_of_interest,
         n_jobs=n_jobs,
     )
-    names = [methods] if isinstance(methods, str | Method) else list(methods or METHODS)
+    names = [methods] if isinstance(methods, str | Method) else list(methods or DEFAULT_METHODS)
+    names = list(all_methods()) if names == ["all"] else names
     runs = [(k, candidate) for k, name in enumerate(names) for candidate in candidates(name)]
     benchmark = _on_scored_proteins(benchmark, given.scores)
     judged = given.scores.align(benchmark.truth.proteins)
@@ -91,41 +89,42 @@ def compare(
         sums = to_sums(judge, groups, count_batch(judge, groups, predictions))
         return sums[:, list(benchmark.aspects.values())]
 
+    def enter(run: CrossValidation, method: Method | None, predictions: Scores) -> None:
+        if method is None or not method.learns:
+            run.offer(method, sums_of(method, predictions))
+            return
+        # Each fold's thresholds come from its own fit too: any other fit has seen its labels.
+        fit = fit_on(predictions)
+        for fold in range(folds):
+            fitted = fit(method, np.flatnonzero(groups.of_protein % folds != fold))
+            run.offer(fitted, sums_of(fitted, predictions), without=fold)
+        run.winner = method
+
+    def fit_on(predictions: Scores) -> Callable[[Method, Any], Method]:
+        in_order = predictions.align(judged.proteins)
+        return fitter(in_order, benchmark.truth, ontology, "unscored", n_jobs)
+
     def on_shuffled(method: Method | None) -> CrossValidation:
         ids = np.random.default_rng(random_state).permutation(judged.proteins).tolist()
         control = CrossValidation(benchmark.settings, folds)
-        control.offer(method, sums_of(method, replace(judged, proteins=ids)))
+        enter(control, method, replace(judged, proteins=ids))
         return control
 
     flat, *tried = (CrossValidation(benchmark.settings, folds) for _ in range(len(names) + 1))
-    flat.offer(None, sums_of(None, judged))
+    enter(flat, None, judged)
     for k, candidate in progress(runs):
-        tried[k].offer(candidate, sums_of(candidate, judged))
-    return conclude(flat, tried, on_shuffled, benchmark.settings, random_state)
+        enter(tried[k], candidate, judged)
+    found = conclude(flat, tried, on_shuffled, benchmark.settings, random_state)
+    if found.best and found.best.learns:
+        return replace(found, best=fit_on(judged)(found.best, slice(None)))
+    return found
 
 
 def _on_scored_proteins(benchmark: Benchmark, scores: Scores) -> Benchmark:
     """No method can help the others. They would shrink every gain and skew the thresholds."""
     truth, known = benchmark.truth, benchmark.known
     is_annotated = (benchmark.true_weights[:, :, 0] >= 0).any(axis=1)
-    is_scored = places_of(truth.proteins, scores.proteins) >= 0
-    if not is_scored.any():
-        raise InputError(
-            f"The scores ({examples(scores.proteins)}) and the truth "
-            f"({examples(truth.proteins)}) share no protein. Use the same ids in both."
-        )
-    rows = sorted(np.flatnonzero(is_annotated & is_scored).tolist(), key=truth.proteins.__getitem__)
-    if len(rows) < _LEAST_PROTEINS:
-        raise InputError(
-            f"Only {len(rows)} proteins have both scores and annotations. "
-            f"Telling methods apart takes at least {_LEAST_PROTEINS}."
-        )
-    if len(rows) < is_annotated.sum():
-        logger.warning(
-            "Comparing on the %s of %s annotated proteins that have scores.",
-            f"{len(rows):,}",
-            f"{is_annotated.sum():,}",
-        )
+    rows = scored_rows(truth, is_annotated, scores, "Comparing")
     return replace(
         benchmark,
         truth=truth.align(truth.proteins[row] for row in rows),

@@ -41,13 +41,20 @@ class Pipeline:
 
     def apply(self, batch: Scores) -> tuple[Scores, Tally]:
         ontology, n_jobs = self.ontology, self.n_jobs
-        if n_restricted := len(self.restricted.intersection(batch.proteins)):
-            batch = hf.forbid(batch, ontology, self.forbidden)
-        if self.forbidden_terms:
-            batch = hf.forbid(batch, ontology, self.forbidden_terms)
+        n_restricted = len(self.restricted.intersection(batch.proteins))
+
+        def allowed(scores: Scores) -> Scores:
+            if n_restricted:
+                scores = hf.forbid(scores, ontology, self.forbidden)
+            if self.forbidden_terms:
+                scores = hf.forbid(scores, ontology, self.forbidden_terms)
+            return scores
+
         batch, tally = reconcile_counting(
-            batch, ontology, self.method, absent=self.absent, n_jobs=n_jobs
+            allowed(batch), ontology, self.method, absent=self.absent, n_jobs=n_jobs
         )
+        if self.method.learns:  # to it, a score of 0 is only evidence
+            batch = allowed(batch)
         if self.slim is not None:
             batch = hf.to_slim(batch, ontology, self.slim, n_jobs=n_jobs)
         if self.selects:

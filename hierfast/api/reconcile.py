@@ -37,7 +37,7 @@ def reconcile(
         or a data frame of ``protein``, ``term`` and ``score``.
     ontology : Ontology
     method : str or Method
-        A name from `hierfast.methods.METHODS`, or a method object.
+        A name from `hierfast.methods.METHODS`, or a method object, such as `fit_method` gives.
     terms : sequence of str, optional
         The id of each column: any of the ontology's terms, in any order. Data frames
         name their own columns; otherwise the default is ``ontology.terms``.
@@ -78,10 +78,10 @@ def reconcile(
     if not isinstance(sweep, DenseSweep):
         if out is not None:
             raise InputError("Sparse scores gain their ancestors, so they cannot take out=.")
-        return given.wrap(sweep.run(job.steps_of(method)))
+        return given.wrap(sweep.run(job.steps_of(method), overhead=method.overhead))
     if out is None or is_instance(out, "pandas", "DataFrame", "Series"):
         result = np.empty_like(values, result_dtype(values.dtype))
-        sweep.run(job.steps_of(method), result, cost=method.cost)
+        sweep.run(job.steps_of(method), result, cost=job.cost_of(method))
         return given.wrap(result) if out is None else _assign(out, given.wrap(result))
     _sweep_into(_writable(out, values, ontology), sweep, method)
     return out
@@ -126,15 +126,15 @@ def _writable(out: Any, scores: Matrix, ontology: Ontology) -> Matrix:
 
 
 def _sweep_into(out: Matrix, sweep: DenseSweep, method: Method) -> None:
-    steps, scores = sweep.job.steps_of(method), sweep.scores
+    steps, cost, scores = sweep.job.steps_of(method), sweep.job.cost_of(method), sweep.scores
     if not np.may_share_memory(out, scores):
-        sweep.run(steps, out, cost=method.cost)
+        sweep.run(steps, out, cost=cost)
         return
     if (out.ctypes.data, out.strides) != (scores.ctypes.data, scores.strides):
         sweep = replace(sweep, scores=scores.copy())
     sweep.run([])  # only checks, so that bad input changes nothing
     try:
-        sweep.run(steps, out, cost=method.cost)
+        sweep.run(steps, out, cost=cost)
     except KeyboardInterrupt as interrupt:
         interrupt.add_note("Reconciling in place is partly done: only some rows were changed.")
         raise

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from hierfast.api.reconcile import reconcile
 from hierfast.labelled import Scores
 from hierfast.methods import Method
-from hierfast.methods.method import Job
+from hierfast.methods.method import Job, Record
 from hierfast.ontology import Ontology
 
 if TYPE_CHECKING:
@@ -29,6 +29,8 @@ class Tally:
     """The proteins that had forbidden terms of their own."""
     columns: str = "0"
     """A bit for each column with a result, in hexadecimal."""
+    n_unconverged: int = 0
+    """The proteins whose messages still moved in the last round that the method allows."""
 
     @property
     def n_terms(self) -> int:
@@ -41,6 +43,7 @@ class Tally:
             self.violations_after + other.violations_after,
             self.n_restricted + other.n_restricted,
             f"{int(self.columns, 16) | int(other.columns, 16):x}",
+            self.n_unconverged + other.n_unconverged,
         )
 
     def __repr__(self) -> str:
@@ -53,19 +56,28 @@ class Tally:
 def reconcile_counting(
     batch: Scores, ontology: Ontology, method: Method, **options: Any
 ) -> tuple[Scores, Tally]:
-    counts = np.zeros((2, len(batch.proteins)), np.int64)
-    result: Scores = reconcile(batch, ontology, _Counted(method, counts), **options)
+    watched = Watched.on(len(batch.proteins), method)
+    result: Scores = reconcile(batch, ontology, watched, **options)
     used = np.full(len(result.terms), not result.is_sparse)
     if result.is_sparse:
         used[result.values.indices] = True
-    before, after = counts.sum(axis=1).tolist()
-    return result, Tally(len(batch.proteins), before, after, 0, np.packbits(used).tobytes().hex())
+    before, after = watched.violations.sum(axis=1).tolist()
+    columns = np.packbits(used).tobytes().hex()
+    n_unconverged = int(np.count_nonzero(watched.record[:, 1]))
+    return result, Tally(len(batch.proteins), before, after, 0, columns, n_unconverged)
 
 
 @dataclass(frozen=True)
-class _Counted(Method):
+class Watched(Method):
+    """`method`, noting each protein's violations before and after it, and its convergence."""
+
     method: Method
-    counts: NDArray[np.int64]
+    violations: NDArray[np.int64]
+    record: Record
+
+    @classmethod
+    def on(cls, n_proteins: int, method: Method) -> Watched:
+        return cls(method, np.zeros((2, n_proteins), np.int64), np.zeros((n_proteins, 2)))
 
     @property
     def any_range(self) -> bool:  # type: ignore[override]
@@ -75,6 +87,10 @@ class _Counted(Method):
     def cost(self) -> int:
         return self.method.cost
 
+    @property
+    def overhead(self) -> int:
+        return self.method.overhead
+
     def steps(self, job: Job) -> list[Step]:
-        before, after = map(job.kernels.CountViolations, self.counts)
-        return [before, *job.steps_of(self.method), after]
+        before, after = map(job.kernels.CountViolations, self.violations)
+        return [before, *self.method.recording_steps(job, self.record), after]

@@ -16,7 +16,12 @@ from hierfast.ontology import Ontology
 @ontology_argument
 @click.argument("scores", type=INPUT)
 @benchmark_options
-@click.option("-m", "--methods", metavar="NAMES", help="Comma-separated.  [default: all]")
+@click.option(
+    "-m",
+    "--methods",
+    metavar="NAMES",
+    help="Comma-separated, or 'all'.  [default: all but the slower ones that learn]",
+)
 @click.option("--folds", type=int, default=5, show_default=True, help="For tuning.")
 @click.option("--seed", type=click.IntRange(0), default=0, help="For the folds and the bootstrap.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON in place of the table.")

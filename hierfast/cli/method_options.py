@@ -1,6 +1,5 @@
 """``--method`` and a flag for each parameter of the registered methods."""
 
-from dataclasses import fields
 from functools import wraps
 from typing import Any
 
@@ -8,7 +7,8 @@ import click
 
 from hierfast.cli.options import Command, combine
 from hierfast.io.term_values import read_term_values
-from hierfast.methods import METHODS, get_method
+from hierfast.methods import get_method
+from hierfast.methods.method import all_methods
 
 _HELP = {
     "w": "The weight of a term against what lies below it, from 0 to 1.",
@@ -22,6 +22,9 @@ _HELP = {
     "positive": "Where positive terms are taken from: children or descendants.",
     "top_down": "The second step: htd, gpav or isotonic.",
     "weights": "A file of 'term value' rows; heavier terms move less.",
+    "max_rounds": "The most rounds of messages for a protein.",
+    "tolerance": "A protein stops once no probability moves by more than this.",
+    "methods": "The methods to weigh, comma-separated.",
 }
 
 
@@ -29,14 +32,15 @@ def _parse(text: str, annotation: str) -> Any:
     if text.lower() == "none":
         return None
     try:
-        return float(text)
+        return int(text) if annotation == "int" else float(text)
     except ValueError:
         return read_term_values(text) if "PerTerm" in annotation else text
 
 
 def method_options(command: Command) -> Command:
     """Add the flags; `command` gets the `Method` that they describe."""
-    types = {field.name: str(field.type) for kind in METHODS.values() for field in fields(kind)}
+    takes = {key: kind.parameters() for key, kind in all_methods().items()}
+    types = {field.name: str(field.type) for fields in takes.values() for field in fields}
 
     @wraps(command)
     def build(*arguments: Any, method: str, **options: Any) -> Any:
@@ -48,7 +52,7 @@ def method_options(command: Command) -> Command:
         return command(*arguments, method=get_method(method, **parameters), **options)
 
     def flag(name: str) -> Any:
-        users = [key for key, kind in METHODS.items() if name in (f.name for f in fields(kind))]
+        users = [key for key, fields in takes.items() if name in (f.name for f in fields)]
         return click.option(
             *(["-w"] if name == "w" else []),
             f"--{name.replace('_', '-')}",
@@ -57,6 +61,6 @@ def method_options(command: Command) -> Command:
         )
 
     choose = click.option(
-        "-m", "--method", default="isotonic", show_default=True, help=f"{', '.join(METHODS)}."
+        "-m", "--method", default="isotonic", show_default=True, help=f"{', '.join(takes)}."
     )
     return combine(choose, *map(flag, types))(build)

@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 import hierfast as hf
+from hierfast.api.fit_method import fit_method
 from hierfast.api.tally import Tally
 from hierfast.cli.method_options import method_options
 from hierfast.cli.options import (
@@ -28,6 +29,13 @@ from hierfast.methods import Method
 @click.argument("scores", type=INPUT, nargs=-1, required=True)
 @output_option
 @method_options
+@click.option(
+    "--fit-on",
+    type=INPUT,
+    nargs=2,
+    metavar="SCORES TRUTH",
+    help="For a method that learns: held-out scores, and those proteins' annotations.",
+)
 @click.option(
     "--absent",
     type=click.Choice(["unscored", "zero"]),
@@ -74,6 +82,7 @@ def command(
     scores: tuple[str, ...],
     output: str,
     method: Method,
+    fit_on: tuple[str, str] | None,
     forbid: str | None,
     forbid_terms: str | None,
     slim: str | None,
@@ -92,6 +101,8 @@ def command(
         raise click.UsageError("Give one folder or manifest.")
     if constraints and not by_species:
         raise click.UsageError("--constraints is for many species. For one, use --forbid-terms.")
+    if fit_on:
+        method = _fitted(method, *fit_on, ontology, options)
     options |= {
         "forbidden": hf.read_annotations(forbid, ontology) if forbid else None,
         "forbidden_terms": read_slim(ontology, forbid_terms) or (),
@@ -108,9 +119,26 @@ def command(
         click.echo(f"{name}: " * by_species + _summary(tally, method), err=True)
 
 
+def _fitted(
+    method: Method, scores: str, truth: str, ontology: hf.Ontology, options: dict[str, Any]
+) -> Method:
+    if not method.learns:
+        raise click.UsageError(f"{method.name} learns nothing. Leave out --fit-on, or give -m.")
+    if options["normalise"]:
+        raise click.UsageError(
+            "--normalise would put the two files on different scales. Leave it out of a run "
+            "with --fit-on, and bring both into [0, 1] by one rule."
+        )
+    shared = {name: options[name] for name in ("absent", "n_jobs")}
+    return fit_method(method, scores, truth, ontology, **shared)
+
+
 def _summary(tally: Tally, method: Method) -> str:
-    return (
+    summary = (
         f"Reconciled {counted(tally.n_proteins, 'protein')} over {counted(tally.n_terms, 'term')} "
         f"with {method.name}.\n"
         f"Violations: {tally.violations_before:,} before, {tally.violations_after:,} after."
     )
+    if tally.n_unconverged:
+        summary += f"\nMessages had not converged for {counted(tally.n_unconverged, 'protein')}."
+    return summary

@@ -127,7 +127,7 @@ def reconciled(
     job = Job(ontology, plan_for(ontology, terms), working_dtype(scores.dtype))
     result = np.empty_like(scores, result_dtype(scores.dtype))
     sweep = DenseSweep(job, scores, any_range=method.any_range, n_jobs=n_jobs)
-    sweep.run(job.steps_of(method), result, cost=method.cost)
+    sweep.run(job.steps_of(method), result, cost=job.cost_of(method))
     return result
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import Field, dataclass, fields, replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -23,8 +23,14 @@ if TYPE_CHECKING:
 PerTerm = ArrayLike | Mapping[str, float]
 """One value for all terms, one for each column, or a mapping from term id to value."""
 
+Record = NDArray[np.float64]
+"""For each protein: its rounds of messages, and the last change if it did not converge."""
+
 METHODS: dict[str, type[Method]] = {}
-"""Every built-in method by name. Subclassing `Method` with a `name` adds to it."""
+"""The methods that need only scores, by name. Subclassing `Method` with a `name` adds to it."""
+
+LEARNED_METHODS: dict[str, type[Method]] = {}
+"""Likewise, the methods that must be fitted first."""
 
 
 @dataclass(frozen=True)
@@ -39,35 +45,64 @@ class Method(ABC):
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
-            METHODS[cls.name] = cls
+            (LEARNED_METHODS if cls.learns else METHODS)[cls.name] = cls
 
     @property
     def cost(self) -> int:
         """Roughly the time for a score, in copies. It sizes the chunks of work."""
         return 1
 
+    @property
+    def overhead(self) -> int:
+        """In the same unit, the most time for a protein however few scores it has."""
+        return 0
+
+    @classmethod
+    def parameters(cls) -> list[Field[Any]]:
+        """The fields that a user sets."""
+        return [field for field in fields(cls) if field.repr]
+
     def fit(
-        self, scores: NDArray[Any], Y: Any, ontology: Ontology, terms: Sequence[str] | None = None
+        self,
+        scores: Any,
+        Y: Any,
+        ontology: Ontology,
+        terms: Sequence[str] | None = None,
+        *,
+        annotated: NDArray[np.bool_] | None = None,
+        n_jobs: int | None = None,
     ) -> Method:
-        """The method ready to run, given held-out `scores` and their closed CSR labels."""
+        """The method ready to run, given held-out `scores` and their closed CSR labels.
+
+        Both have a column for each of `terms`. `annotated` has one for each aspect, in
+        alphabetical order, and says which proteins count in it; by default all do.
+        """
         return self
 
     @abstractmethod
     def steps(self, job: Job) -> list[Step]:
         """The kernels that make up the method, in order."""
 
+    def recording_steps(self, job: Job, record: Record | None) -> list[Step]:
+        """The same steps, of which any that pass messages also fill in `record`."""
+        return job.steps_of(self)
+
+
+def all_methods() -> dict[str, type[Method]]:
+    return METHODS | LEARNED_METHODS
+
 
 def get_method(method: str | Method, **parameters: Any) -> Method:
     """The method of this name with these parameters, or a method object changed by them."""
     if isinstance(method, Method):
         kind = type(method)
-    elif (key := str(method).lower().replace("_", "-")) in METHODS:
-        kind = METHODS[key]
+    elif found := all_methods().get(str(method).lower().replace("_", "-")):
+        kind = found
     elif callable(method):
         raise InputError("Give a method object, such as TPRW(), or your own function in a Rule.")
     else:
-        raise InputError(f"Unknown method {method!r}. {choices(method, METHODS)}")
-    known = [field.name for field in fields(kind)]
+        raise InputError(f"Unknown method {method!r}. {choices(method, all_methods())}")
+    known = [field.name for field in kind.parameters()]
     for parameter in parameters.keys() - known:
         raise ParameterError(
             f"The method {getattr(kind, 'name', kind.__name__)!r} has no parameter {parameter!r}. "
@@ -137,14 +172,22 @@ class Job:
         by_slot[np.isnan(by_slot)] = np.median(values) if len(values) else high
         return by_slot
 
+    def scored_slots(self) -> NDArray[np.int32]:
+        """All slots or, for a long table, those that it has a score for."""
+        if self._table is None:
+            return self.plan.slots
+        slots = self._slots_of(self._table.terms)[np.unique(self._table.values.indices)]
+        return np.extract(slots >= 0, slots)
+
+    def cost_of(self, method: Method) -> int:
+        """The time for a score of a dense matrix, in copies."""
+        return method.cost + method.overhead // len(self.plan.columns)
+
     def _slots_of(self, ids: Sequence[str]) -> NDArray[np.int32]:
         return self.plan.term_slots[self.ontology.locate(ids)]
 
     def _require_all(self, name: str, slots: NDArray[np.int32]) -> None:
-        plan, scored = self.plan, self.plan.slots
-        if self._table is not None:
-            scored = self._slots_of(self._table.terms)[np.unique(self._table.values.indices)]
-        missing = np.setdiff1d(scored[scored >= 0], slots)
+        plan, missing = self.plan, np.setdiff1d(self.scored_slots(), slots)
         if len(missing):
             ids = [plan.columns[column] for column in plan.slot_columns[missing]]
             raise InputError(f"{name} has no value for {examples(ids)}. Give one a term.")

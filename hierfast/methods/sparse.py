@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from hierfast._kernels.protocol import Step
 
 _CHUNK_PAIRS = 1 << 15
+_CHUNK_OVERHEAD = 1 << 25
 _BUFFER_PAIRS = 1 << 20
 
 Piece = tuple[NDArray[np.int32], Matrix | None]
@@ -34,7 +35,7 @@ class SparseSweep:
     unscored: bool = True
     n_jobs: int | None = None
 
-    def run(self, steps: Sequence[Step]) -> csr_array:
+    def run(self, steps: Sequence[Step], *, overhead: int = 0) -> csr_array:
         """The result of `steps` for the stored pairs and their ancestors, without zeros."""
         values = np.ascontiguousarray(self.scores.data, self.job.dtype)
         if len(values) and not (values.min() >= 0 and values.max() <= 1):
@@ -42,7 +43,7 @@ class SparseSweep:
             row = int(np.searchsorted(self.scores.indptr, pair, "right")) - 1
             protein = f"in row {row}" if self.proteins is None else self.proteins[row]
             raise bad_score(values[pair], protein, self.job.plan.columns[self.scores.indices[pair]])
-        return self._sweep(steps, values)
+        return self._sweep(steps, values, overhead)
 
     def close(self) -> csr_array:
         """True for the stored pairs and their ancestors."""
@@ -60,7 +61,7 @@ class SparseSweep:
             np.isnan(scores[:-1]), filled[: len(plan.slots)] * self.unscored, scores[:-1]
         )
 
-    def _sweep(self, steps: Sequence[Step], values: Matrix | None) -> csr_array:
+    def _sweep(self, steps: Sequence[Step], values: Matrix | None, overhead: int = 0) -> csr_array:
         job, scores, n_threads = self.job, self.scores, count_threads(self.n_jobs)
         indptr, indices = _checked_structure(scores)
         counts = np.zeros(scores.shape[0], np.int64)
@@ -86,7 +87,10 @@ class SparseSweep:
 
             return work
 
-        n_tiles = _CHUNK_PAIRS * len(counts) // (len(indices) + 1) // WIDEST_TILE + 1
+        most = min(
+            _CHUNK_PAIRS * len(counts) // (len(indices) + 1), _CHUNK_OVERHEAD // (overhead + 1)
+        )
+        n_tiles = most // WIDEST_TILE + 1
         chunks = spread(make_worker, len(counts), n_tiles * WIDEST_TILE, n_threads)
         pieces = [piece for chunk in chunks for piece in chunk]
         size = int(counts.sum())

@@ -1,7 +1,7 @@
 """Which reconciler is best on these scores, judged on proteins that it was not tuned on."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
@@ -30,7 +30,7 @@ def candidates(method: str | Method) -> list[Method]:
     """A method object as it is, or a named method with every combination from `GRIDS`."""
     if isinstance(method, Method):
         return [method]
-    tuned = [field.name for field in fields(get_method(method)) if field.name in GRIDS]
+    tuned = [field.name for field in get_method(method).parameters() if field.name in GRIDS]
     return [
         get_method(method, **dict(zip(tuned, values, strict=True)))
         for values in product(*map(GRIDS.__getitem__, tuned))
@@ -54,12 +54,15 @@ class CrossValidation:
         self._settings, self._n_folds = settings, n_folds
         self._records = np.full(n_folds + 1, -np.inf)
 
-    def offer(self, candidate: Method | None, sums: Floats) -> None:
+    def offer(self, candidate: Method | None, sums: Floats, without: int | None = None) -> None:
+        """A candidate that was fitted `without` one fold competes for that fold only."""
         if not self.held_out.size:
             self.held_out = np.zeros_like(sums[:, :, 0])
         folds = np.arange(len(sums)) % self._n_folds
         totals = np.stack([sums[k :: self._n_folds].sum(axis=0) for k in range(self._n_folds)])
         for fold, record in enumerate(self._records):  # the last fold is empty
+            if without not in (None, fold):
+                continue
             others = totals[np.arange(self._n_folds) != fold].sum(axis=0)
             merits = merit(others, self._settings.metric, self._settings.norm)
             reached = merits.max(axis=1).mean()
@@ -83,7 +86,8 @@ class Comparison:
     flat : float
         The flat scores' held-out score.
     best : Method or None
-        The tuned method with the largest real gain, or None if there is none.
+        The tuned method with the largest real gain, or None if there is none. One that
+        learns has been fitted on all the proteins.
     metric : str
     informative : bool
         Whether the top method does worse once the scores are shuffled among the proteins.
@@ -184,7 +188,7 @@ def conclude(
 
 def _describe(method: Method) -> str:
     """The tuned parameters, and any others that are plain and not the default."""
-    values = {field: getattr(method, field.name) for field in fields(method)}
+    values = {field: getattr(method, field.name) for field in method.parameters()}
     return " ".join(
         f"{field.name}={value}"
         for field, value in values.items()

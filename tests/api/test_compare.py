@@ -1,8 +1,14 @@
+import importlib
+from dataclasses import dataclass, field, replace
+
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
 import hierfast as hf
+from hierfast.api.fingerprint import fingerprint
+from hierfast.api.fit_method import fit_method
+from hierfast.methods import LEARNED_METHODS, METHODS
 from hierfast.metrics.curves import Sum
 from hierfast.metrics.selection import CrossValidation
 from hierfast.metrics.settings import Settings
@@ -97,3 +103,44 @@ def test_an_object_keeps_its_parameters():
 def test_refusals(options, message):
     with pytest.raises(hf.InputError, match=message):
         compare(hf.Scores(SCORES, IDS, WIDE.terms), **{"methods": "htd"} | options)
+
+
+@pytest.mark.parametrize("kind", [np.asarray, csr_array])
+def test_the_best_method_that_learns_comes_fitted_on_all_proteins(kind):
+    found = compare(kind(noisy(TRUTH, 0.15)), ["htd", "bplr"])
+    assert fingerprint(found.best) == fingerprint(
+        fit_method("bplr", kind(noisy(TRUTH, 0.15)), TRUTH, WIDE)
+    )
+
+
+@dataclass(frozen=True)
+class Memory(hf.methods.Method):
+    """Gives the labels of each protein that it was fitted on, and 0 for any other."""
+
+    learns = True
+    seen: dict | None = field(default=None, repr=False)
+
+    def fit(self, scores, Y, *_, **__):
+        return Memory(dict(zip(map(bytes, scores), Y.toarray(), strict=True)))
+
+    def steps(self, job):
+        raise NotImplementedError
+
+    def recall(self, scores):
+        rows = [self.seen.get(bytes(row), row * 0) for row in scores.values]
+        return replace(scores, values=np.array(rows, float))
+
+
+def test_a_method_that_learns_never_sees_the_fold_that_it_is_judged_on(monkeypatch):
+    module = importlib.import_module("hierfast.api.compare")
+    monkeypatch.setattr(module, "reconcile", lambda scores, _, method, **__: method.recall(scores))
+    already = Memory().fit(SCORES, csr_array(TRUTH))
+    assert compare(SCORES, already).table["score"].to_list() == [0]
+
+
+def test_all_is_more_than_the_default():
+    default, everything = (
+        set(compare(SCORES[:40], names, TRUTH[:40], folds=2).table["method"])
+        for names in (None, "all")
+    )
+    assert set(METHODS) < default < everything == {*METHODS, *LEARNED_METHODS}

@@ -1,0 +1,111 @@
+"""Fit a reconciler that learns from held-out scores."""
+
+import logging
+from collections.abc import Callable, Iterable
+from typing import Any, Literal
+
+import numpy as np
+
+from hierfast.api.arrays import unwrap
+from hierfast.api.labelled import Given, as_scores
+from hierfast.api.truth import closed_labels
+from hierfast.errors import InputError, examples
+from hierfast.io.files import is_path
+from hierfast.io.sources import read_scores
+from hierfast.labelled import Annotations, Places, Scores, places_of, take
+from hierfast.methods import Method, get_method
+from hierfast.methods.sparse import SparseSweep
+from hierfast.ontology import Ontology
+
+logger = logging.getLogger(__name__)
+
+LEAST_PROTEINS = 20
+
+
+def fit_method(
+    method: str | Method,
+    scores: Any,
+    truth: Any,
+    ontology: Ontology,
+    *,
+    terms: Iterable[str] | None = None,
+    absent: Literal["unscored", "zero"] = "unscored",
+    n_jobs: int | None = None,
+    **parameters: Any,
+) -> Method:
+    """Fit `method` on `scores` from a model that was not trained on these proteins.
+
+    Proteins are matched by id, and each counts only in the aspects in which it is annotated.
+
+    Parameters
+    ----------
+    method : str or Method
+        A name from `hierfast.methods.LEARNED_METHODS`, or an object, which stays as it is.
+    scores, truth
+        Files, or anything else that `evaluate` takes.
+
+    The other parameters are those of `reconcile`.
+
+    Returns
+    -------
+    Method
+        Ready for `reconcile` and `reconcile_file`. It can be pickled.
+    """
+    method = get_method(method, **parameters)
+    if not method.learns:
+        return method
+    given = read_given(scores, ontology, terms)
+    labels = closed_labels(truth, ontology, given, n_jobs)
+    rows = scored_rows(labels, labels.values.sum(axis=1) > 0, given.scores, "Fitting")
+    labels = labels.align(labels.proteins[row] for row in rows)
+    fit = fitter(given.scores.align(labels.proteins), labels, ontology, absent, n_jobs)
+    return fit(method, slice(None))
+
+
+def read_given(scores: Any, ontology: Ontology, terms: Iterable[str] | None) -> Given:
+    if is_path(scores):
+        scores, terms = read_scores(scores, ontology, terms=terms), None
+    return as_scores(scores, ontology, terms)
+
+
+def scored_rows(truth: Annotations, is_annotated: Any, scores: Scores, purpose: str) -> list[int]:
+    """The annotated rows of `truth` that have scores, in order of id."""
+    is_scored = places_of(truth.proteins, scores.proteins) >= 0
+    if not is_scored.any():
+        raise InputError(
+            f"The scores ({examples(scores.proteins)}) and the truth "
+            f"({examples(truth.proteins)}) share no protein. Use the same ids in both."
+        )
+    rows = sorted(np.flatnonzero(is_annotated & is_scored).tolist(), key=truth.proteins.__getitem__)
+    if len(rows) < LEAST_PROTEINS:
+        raise InputError(
+            f"Only {len(rows)} proteins have both scores and annotations. "
+            f"{purpose} takes at least {LEAST_PROTEINS}."
+        )
+    if len(rows) < is_annotated.sum():
+        logger.warning(
+            "%s on the %s of %s annotated proteins that have scores.",
+            purpose,
+            f"{len(rows):,}",
+            f"{is_annotated.sum():,}",
+        )
+    return rows
+
+
+def fitter(
+    scores: Scores, truth: Annotations, ontology: Ontology, absent: str, n_jobs: int | None
+) -> Callable[[Method, Places | slice], Method]:
+    """A function that fits a method on some rows of `scores` and of the closed `truth`."""
+    scores.require_within(0, 1)
+    values, terms = scores.values, scores.terms
+    sweep = unwrap(scores, ontology).sweep(ontology, None, absent=absent, n_jobs=n_jobs)
+    if isinstance(sweep, SparseSweep):
+        # A long table gains its ancestors, with the scores that the method will see there.
+        used = np.unique(sweep.close().indices)
+        values, terms = sweep.run([])[:, used], [ontology.terms[at] for at in used.tolist()]
+    labels = take(truth.values, None, ontology.locate(terms).astype(np.intp))
+    aspects, codes = ontology.aspect_codes
+    annotated = truth.values @ (codes[:, None] == np.arange(len(aspects)))
+    return lambda method, rows: method.fit(
+        values[rows], labels[rows], ontology, terms, annotated=annotated[rows], n_jobs=n_jobs
+    )

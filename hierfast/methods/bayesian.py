@@ -1,0 +1,135 @@
+"""Methods that give each term's posterior probability in a Bayesian network."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import TYPE_CHECKING, ClassVar, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hierfast.errors import InputError
+from hierfast.methods.learned import LearnedMethod
+from hierfast.methods.method import Job, Record, require_fraction
+
+if TYPE_CHECKING:
+    from hierfast._kernels.protocol import Step
+    from hierfast.methods.held_out import HeldOut
+    from hierfast.methods.network import Network
+
+_MOST_ROUNDS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class BayesianModel:
+    """For `terms`: the prior over their labels, and a row of `Curves` for each."""
+
+    terms: tuple[str, ...]
+    prior: Network
+    evidence: NDArray[np.float64]
+
+
+@dataclass(frozen=True, kw_only=True)
+class BayesNet(LearnedMethod):
+    """BAYES NET-ENS: the marginals of ``prior(y) * product(density(p[i] | y[i]))``.
+
+    The prior is upward: a term holds if any child does, and otherwise at a counted
+    rate. The densities are Gaussian on the logit. Belief propagation gives the marginals,
+    exactly on trees. Valentini (2014), equations 7 to 9.
+
+    Parameters
+    ----------
+    max_rounds : int
+        The most rounds of messages for a protein.
+    tolerance : float
+        A protein stops once a round moves none of its probabilities by more than this.
+    """
+
+    name = "bayes-net"
+    _downward: ClassVar[bool] = False
+    _evidence: ClassVar[Literal["gaussian", "laplace", "logistic"]] = "gaussian"
+    _networks: ClassVar[Literal["components", "blankets", "nearest"]] = "components"
+
+    max_rounds: int = 100
+    tolerance: float = 1e-4
+
+    def __post_init__(self) -> None:
+        require_fraction("tolerance", self.tolerance)
+        if not (isinstance(self.max_rounds, Integral) and 1 <= self.max_rounds <= _MOST_ROUNDS):
+            raise InputError(
+                f"max_rounds is {self.max_rounds!r}. Give a whole number from 1 to {_MOST_ROUNDS}."
+            )
+
+    @property
+    def overhead(self) -> int:
+        return 0 if self.model is None else 2 * self.max_rounds * len(self.model.prior.terms)
+
+    def learn(self, held: HeldOut) -> BayesianModel:
+        from hierfast.methods import evidence, neighbourhoods
+        from hierfast.methods.network import Network
+
+        prior = Network.fit(held, getattr(neighbourhoods, self._networks), negated=self._downward)
+        return BayesianModel(held.terms, prior, getattr(evidence, self._evidence)(held).rows())
+
+    def _step(self, job: Job, slots: NDArray[np.int32], record: Record | None) -> Step:
+        return job.kernels.PassMessages(
+            self.model.prior, self.model.evidence, slots, self.max_rounds, self.tolerance, record
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class HierMB(BayesNet):
+    """HIER-MB: `BayesNet` for each term on its Markov blanket, with the rates counted there.
+
+    Valentini (2014), section 5.2.
+    """
+
+    name = "hier-mb"
+    _networks = "blankets"
+
+
+@dataclass(frozen=True, kw_only=True)
+class HierBFS(BayesNet):
+    """HIER-BFS: as `HierMB`, on the first 30 terms of a breadth-first search from the term."""
+
+    name = "hier-bfs"
+    _networks = "nearest"
+
+
+@dataclass(frozen=True, kw_only=True)
+class BPAL(BayesNet):
+    """As `BayesNet`, with asymmetric Laplace densities and a downward prior.
+
+    A term fails if any parent does, and otherwise holds at a counted rate. Valentini
+    (2014), section 6.3.
+    """
+
+    name = "bpal"
+    _downward = True
+    _evidence = "laplace"
+
+
+@dataclass(frozen=True, kw_only=True)
+class BPALF(BayesNet):
+    """`BPAL` with the edges flipped: the prior is upward."""
+
+    name = "bpalf"
+    _evidence = "laplace"
+
+
+@dataclass(frozen=True, kw_only=True)
+class BPLR(BayesNet):
+    """As `BPAL`, with a logistic fit's log-odds, less the term's prior ones, as the evidence."""
+
+    name = "bplr"
+    _downward = True
+    _evidence = "logistic"
+
+
+@dataclass(frozen=True, kw_only=True)
+class BPLRF(BayesNet):
+    """`BPLR` with the edges flipped: the prior is upward."""
+
+    name = "bplrf"
+    _evidence = "logistic"
