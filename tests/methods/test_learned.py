@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 import hierfast as hf
 from hierfast import _kernels
 from hierfast.api.fingerprint import fingerprint
+from hierfast.learn.classifier import HierarchicalClassifier
 from hierfast.methods import LEARNED_METHODS, METHODS, BayesNet, dense, get_method
 from hierfast.methods import held_out as blocks
 from tests import graphs
@@ -137,3 +138,10 @@ def test_a_new_term_is_only_projected(caplog):
 def test_bad_input(changes, message):
     with pytest.raises(hf.InputError, match=message):
         get_method("bpal").fit(**{"scores": SCORES, "Y": LABELS, "ontology": TANGLE} | changes)
+
+
+@pytest.mark.parametrize("name", ["bpal", "test-and-select"])
+def test_a_classifier_fits_it_on_its_out_of_fold_scores(name):
+    model = HierarchicalClassifier(TANGLE, method=name, random_state=0).fit(SCORES, LABELS)
+    assert set(model.method_.model.terms) == set(model.learned_ontology_.terms)
+    assert_consistent(pickle.loads(pickle.dumps(model)).predict_proba(SCORES), TANGLE)
