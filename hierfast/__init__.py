@@ -15,8 +15,10 @@ from hierfast.ontology import Ontology
 if TYPE_CHECKING:
     from hierfast.api.combine import average, normalise
     from hierfast.api.compare import compare
+    from hierfast.api.convergence import convergence
     from hierfast.api.evaluate import evaluate
     from hierfast.api.files import reconcile_file
+    from hierfast.api.fit_method import fit_method
     from hierfast.api.frequencies import information_accretion, naive_scores
     from hierfast.api.predict import predict, predict_file
     from hierfast.api.propagate import propagate, to_slim
@@ -50,7 +52,9 @@ __all__ = [
     "Scores",
     "average",
     "compare",
+    "convergence",
     "evaluate",
+    "fit_method",
     "forbid",
     "information_accretion",
     "instruction_set",
@@ -85,6 +89,8 @@ __all__ = [
 
 # These are imported on first use, which keeps `import hierfast` as quick as NumPy's.
 _DEFERRED = {
+    "fit_method": "api.fit_method",
+    "convergence": "api.convergence",
     "Features": "io.features",
     "Network": "io.networks",
     "train": "api.train",
@@ -111,7 +117,6 @@ _DEFERRED = {
     "read_arff": "io.arff",
     "read_features": "io.features",
     "read_network": "io.networks",
-    "fit_method": "api.fit_method",
     "read_annotations": "io.annotations",
     "write_annotations": "io.annotations",
     "read_ontology": "io.ontologies",
