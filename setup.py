@@ -1,4 +1,7 @@
-"""Builds csrc/: the scalar modules once, and the sweeps for each instruction set."""
+"""Builds csrc/: the scalar modules once, and the sweeps for each instruction set.
+
+HIERFAST_CHECKS=bounds or asan makes a checked build under build/, for scripts/sturdy.sh.
+"""
 
 import os
 import sysconfig
@@ -10,7 +13,17 @@ from setuptools.command.build_ext import build_ext
 
 PACKAGE = "hierfast._kernels"
 SOURCES = Path("csrc")
-GENERATED = Path("build", "cython")
+
+CHECKS = os.getenv("HIERFAST_CHECKS", "")
+CHECK_FLAGS = {
+    "": [],
+    "bounds": ["-O1"],
+    "asan": ["-O1", "-g1", "-fsanitize=address", "-fno-omit-frame-pointer"],
+}
+if CHECKS not in CHECK_FLAGS:
+    raise SystemExit(f"HIERFAST_CHECKS is {CHECKS!r}. Set it to bounds or asan, or unset it.")
+BUILD = Path("build", CHECKS)
+GENERATED = BUILD / "cython"
 
 # Without contraction into fused multiply-adds, every build gives the same bits.
 FLAGS = [
@@ -43,7 +56,8 @@ def extension(name, source, flags=()):
         [str(source)],
         include_dirs=[str(SOURCES)],
         depends=[str(SOURCES / "simd.h")],
-        extra_compile_args=[*FLAGS, *flags],
+        extra_compile_args=[*FLAGS, *flags, *CHECK_FLAGS[CHECKS]],
+        extra_link_args=CHECK_FLAGS[CHECKS],
     )
 
 
@@ -64,19 +78,24 @@ class ParallelBuild(build_ext):
     def finalize_options(self):
         super().finalize_options()
         self.parallel = self.parallel or os.cpu_count()
+        if CHECKS and self.inplace:
+            raise SystemExit(
+                "A checked build would replace the ordinary one. Use scripts/sturdy.sh."
+            )
 
 
 setup(
     cmdclass={"build_ext": ParallelBuild},
+    options={"build": {"build_base": str(BUILD)}},
     ext_modules=cythonize(
         list(extensions()),
         build_dir=str(GENERATED),
         include_path=[str(SOURCES), str(GENERATED)],
         compiler_directives={
             "language_level": 3,
-            "boundscheck": False,
+            "boundscheck": CHECKS == "bounds",
             "wraparound": False,
-            "initializedcheck": False,
+            "initializedcheck": CHECKS == "bounds",
             "cdivision": True,
             "auto_pickle": False,
         },

@@ -1,0 +1,1 @@
+"""Fuzzing of the readers. Run it with ``scripts/sturdy.sh fuzz``."""
