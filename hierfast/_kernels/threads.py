@@ -8,6 +8,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
 from functools import cache
 from numbers import Integral
 from pathlib import Path
@@ -16,6 +17,18 @@ from typing import TypeVar
 from hierfast.errors import InputError
 
 Result = TypeVar("Result")
+
+_PATIENCE_SECONDS = 5
+
+# Only the main thread gets Ctrl-C. The others see it here: a list for each call that they work
+# for, which is not empty once that call has been given up.
+_callers: ContextVar[tuple[list[bool], ...]] = ContextVar("callers", default=())
+
+
+def stop_if_abandoned() -> None:
+    """Pass Ctrl-C on to this thread. A long loop in a worker calls it between steps."""
+    if any(_callers.get()):
+        raise KeyboardInterrupt
 
 
 def spread(
@@ -31,29 +44,45 @@ def spread(
     of the earliest chunk is raised.
     """
     starts = range(0, n_items, chunk)
+    stop_if_abandoned()
     if len(starts) == 1:
         return [make_worker()(0, n_items)]
     remaining = iter(starts)
     results: dict[int, Result] = {}
     errors: dict[int, BaseException] = {}
+    callers = (*_callers.get(), abandoned := list[bool]())
 
     def work() -> None:
         start = -1
         try:
             worker = make_worker()
             for start in remaining:
+                stop_if_abandoned()
                 results[start] = worker(start, min(start + chunk, n_items))
                 if errors:
                     break
-        except BaseException as error:
-            errors[start if isinstance(error, Exception) else -2] = error
+        except Exception as error:
+            errors[start] = error
 
-    helpers = [threading.Thread(target=work) for _ in range(min(n_threads, len(starts)) - 1)]
-    for helper in helpers:
-        helper.start()
-    work()
-    for helper in helpers:
-        helper.join()
+    def assist() -> None:
+        _callers.set(callers)
+        try:
+            work()
+        except BaseException as error:
+            errors[-2] = error
+
+    helpers = [threading.Thread(target=assist) for _ in range(min(n_threads, len(starts)) - 1)]
+    try:
+        for helper in helpers:
+            helper.start()
+        work()
+        for helper in helpers:
+            helper.join()
+    except BaseException:
+        abandoned.append(True)
+        for helper in filter(threading.Thread.is_alive, helpers):
+            helper.join()
+        raise
     if errors:
         raise errors[min(errors)]
     return [results[start] for start in starts]
@@ -61,14 +90,24 @@ def spread(
 
 def ahead(items: Iterable[Result]) -> Iterator[Result]:
     """`items`, each made on another thread while the one before it is being used."""
-    from concurrent.futures import ThreadPoolExecutor
+    from concurrent.futures import ThreadPoolExecutor, wait
 
     source = ([item] for item in items)
-    with ThreadPoolExecutor(1) as thread:
-        coming = thread.submit(lambda: next(source, []))
+    callers = (*_callers.get(), abandoned := list[bool]())
+    thread = ThreadPoolExecutor(1, initializer=_callers.set, initargs=(callers,))
+    coming = thread.submit(lambda: next(source, []))
+    try:
         while found := coming.result():
+            stop_if_abandoned()
             coming = thread.submit(lambda: next(source, []))
             yield found.pop()
+    except BaseException:
+        # The garbage collector may get here from inside any lock, so a join could deadlock.
+        abandoned.append(True)
+        thread.shutdown(wait=False)
+        wait([coming], _PATIENCE_SECONDS)
+        raise
+    thread.shutdown()
 
 
 def count_threads(n_jobs: int | None) -> int:

@@ -90,6 +90,55 @@ def test_ctrl_c_stops_every_thread(ctrl_c):
     assert threading.enumerate() == before
 
 
+def spread_for_ever(started):
+    return threads.spread(lambda: lambda *_: started.set(), 10**15, 1, n_threads=2)
+
+
+def test_ctrl_c_reaches_work_that_a_helper_spreads_in_turn(ctrl_c):
+    before, started = threading.enumerate(), threading.Event()
+
+    def work(start, stop):
+        if threading.current_thread() is not threading.main_thread():
+            spread_for_ever(started)
+        started.wait(60)
+        ctrl_c()
+
+    with pytest.raises(KeyboardInterrupt):
+        threads.spread(lambda: work, n_items=2, chunk=1, n_threads=2)
+    assert threading.enumerate() == before
+
+
+def test_work_ahead_stops_when_its_result_is_no_longer_wanted():
+    started, ended = threading.Event(), threading.Event()
+
+    def items():
+        yield
+        try:
+            spread_for_ever(started)
+        finally:
+            ended.set()
+
+    results = threads.ahead(items())
+    next(results)
+    started.wait(60)
+    results.close()
+    assert ended.wait(60)
+
+
+def test_giving_up_work_ahead_never_waits_for_ever(monkeypatch):
+    """The garbage collector may do so while it holds a lock that the work needs."""
+    monkeypatch.setattr(threads, "_PATIENCE_SECONDS", 0.01)
+    unlocked = threading.Event()
+    results = threads.ahead(k and unlocked.wait(60) for k in range(2))
+    next(results)
+    results.close()
+    assert any(it.name.startswith("ThreadPoolExecutor") for it in threading.enumerate())
+    unlocked.set()
+    for thread in threading.enumerate():
+        if thread.name.startswith("ThreadPoolExecutor"):
+            thread.join(1)
+
+
 def test_ctrl_c_in_place_says_that_it_is_partly_done(ctrl_c, small_chunks, monkeypatch):
     scores = random_scores(TANGLE, 100)
     flat, fixed = scores.copy(), hf.reconcile(scores, TANGLE)
