@@ -29,6 +29,36 @@ def is_lazy(values: object) -> bool:
     return hasattr(values, "map_blocks")
 
 
+def sound(matrix: Any) -> Any:
+    """`matrix`, unless it is sparse and points outside itself.
+
+    SciPy allows that, and then both its routines and the kernels would follow the indices.
+    """
+    kind = getattr(matrix, "format", None)
+    if kind == "coo":
+        fits = all(map(_are_below, matrix.coords, matrix.shape))
+    elif kind in ("csr", "csc", "bsr"):
+        shape = np.floor_divide((1, *matrix.shape)[-2:], getattr(matrix, "blocksize", 1))
+        n_lines, length = shape[::-1] if kind == "csc" else shape
+        indptr = matrix.indptr
+        fits = (
+            len(indptr) == n_lines + 1
+            and indptr[0] == 0
+            and indptr[-1] <= len(matrix.indices) == len(matrix.data)
+            and not (indptr[1:] < indptr[:-1]).any()
+            and _are_below(matrix.indices, length)
+        )
+    else:
+        return matrix
+    if not fits:
+        raise InputError("The sparse matrix has indices outside its shape. Build it anew.")
+    return matrix
+
+
+def _are_below(indices: NDArray[np.integer], size: int) -> bool:
+    return not len(indices) or bool(0 <= indices.min() <= indices.max() < size)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Labelled:
     """A NumPy, Dask or SciPy sparse array with an id for each row and column."""
@@ -44,7 +74,7 @@ class Labelled:
                 object.__setattr__(self, axis, one_or_more_ids(ids))
         values = self.values
         values = (
-            values.tocsr()
+            sound(values).tocsr()
             if hasattr(values, "tocsr")
             else values
             if is_lazy(values)

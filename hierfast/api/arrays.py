@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hierfast.errors import InputError, examples
-from hierfast.labelled import Labelled, is_lazy, on_whole_ontology
+from hierfast.labelled import Labelled, is_lazy, on_whole_ontology, sound
 from hierfast.methods.dense import DenseSweep, Matrix, working_dtype
 from hierfast.methods.method import Job, require_choice
 from hierfast.ontology import Ontology
@@ -103,7 +103,7 @@ def unwrap(scores: Any, ontology: Ontology, roles: Sequence[str] = SCORE_ROLES) 
             whole.values, whole.terms, whole.proteins, lambda q: replace(whole, values=q), table
         )
     if is_instance(scores, "scipy.sparse", "sparray", "spmatrix"):
-        return _unwrap_sparse(scores)
+        return _unwrap_sparse(sound(scores))
     if is_frame(scores) and (long := _unwrap_long(scores, ontology, list(roles))):
         return long
     if is_instance(scores, "pandas", "DataFrame"):

@@ -1,14 +1,14 @@
 """Score predictions against the truth."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import reduce
 from numbers import Integral
 from operator import add
 from typing import Any
 
 from hierfast.api.arrays import is_frame
-from hierfast.api.labelled import as_scores
+from hierfast.api.labelled import as_scores, is_dict_of_terms
 from hierfast.api.truth import make_benchmark
 from hierfast.errors import InputError
 from hierfast.io.files import is_path
@@ -95,7 +95,7 @@ def evaluate(
     Mean Fmax: 0.9091
     """
     if is_path(predictions) and not (
-        is_path(truth) or isinstance(truth, Labelled | Mapping) or is_frame(truth)
+        is_path(truth) or isinstance(truth, Labelled) or is_dict_of_terms(truth) or is_frame(truth)
     ):
         predictions = read_scores(predictions, ontology, terms=terms)  # to match by position
     given = None if is_path(predictions) else as_scores(predictions, ontology, terms, lazy=True)

@@ -36,6 +36,11 @@ def is_pair_frame(data: Any) -> bool:
     return len(names) == 2 and np.asarray(data[names[1]].head(1)).dtype.kind not in "biuf"
 
 
+def is_dict_of_terms(data: Any) -> bool:
+    """Whether `data` maps proteins to their terms. SciPy's DOK format is a dict too."""
+    return isinstance(data, Mapping) and not hasattr(data, "tocsr")
+
+
 def as_scores(
     data: Any,
     ontology: Ontology,
@@ -73,7 +78,7 @@ def as_annotations(
         holds = data.values.data > 0
         values = data.values if holds.all() else filter_pairs(data.values, holds)
         return on_whole_ontology(replace(data, values=values), ontology)
-    if isinstance(data, Mapping) and not hasattr(data, "tocsr"):
+    if is_dict_of_terms(data):
         import polars as pl
 
         rows = [(str(p), t) for p, ids in data.items() for t in _held(ids)]

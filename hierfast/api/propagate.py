@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hierfast.api.arrays import unwrap
-from hierfast.api.labelled import as_annotations, as_scores, is_pair_frame
+from hierfast.api.labelled import as_annotations, as_scores, is_dict_of_terms, is_pair_frame
 from hierfast.api.reconcile import reconcile
 from hierfast.errors import InputError, choices
 from hierfast.labelled import Annotations, Kind, Labelled, Scores, on_whole_ontology
@@ -37,7 +37,7 @@ def propagate(
     >>> propagate([False, True, False], toy)
     array([ True,  True, False])
     """
-    if isinstance(annotations, dict):
+    if is_dict_of_terms(annotations):
         annotations = as_annotations(annotations, ontology)
     given = unwrap(annotations, ontology, ("protein", "term"))
     values = given.values
@@ -79,7 +79,7 @@ def to_slim(
     The result is `Annotations` for annotations and otherwise `Scores`, dense if `data` was.
     """
     labelled: Labelled
-    if isinstance(data, Annotations | dict) or is_pair_frame(data):
+    if isinstance(data, Annotations) or is_dict_of_terms(data) or is_pair_frame(data):
         labelled = as_annotations(data, ontology)
     else:
         labelled = as_scores(data, ontology, terms).scores

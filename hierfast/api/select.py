@@ -154,5 +154,5 @@ def without(scores: Scores, ontology: Ontology, groups: Groups) -> Scores:
         else:
             # Logits lie below 0, and a forbidden term must not outrank them.
             floor = np.fmin.reduce(values[rows], axis=1, keepdims=True, initial=0)
-            values[np.ix_(np.array(rows), np.flatnonzero(banned[places]))] = floor
+            values[np.ix_(np.array(rows, np.intp), np.flatnonzero(banned[places]))] = floor
     return replace(scores, values=filter_pairs(values, kept) if scores.is_sparse else values)

@@ -18,7 +18,7 @@ from hierfast.io.annotations import read_annotations
 from hierfast.io.files import is_path
 from hierfast.io.ids import read_ids
 from hierfast.io.term_values import read_term_values
-from hierfast.labelled import Annotations, Labelled, places_of
+from hierfast.labelled import Annotations, Labelled, places_of, sound
 from hierfast.metrics.benchmark import Benchmark
 from hierfast.metrics.settings import Settings
 from hierfast.ontology import Ontology
@@ -68,7 +68,7 @@ def closed_labels(
     if is_path(data):
         data = read_annotations(data, ontology)
     elif hasattr(data, "tocsr"):
-        data = data.tocsr()  # the DOK format would pass for a dict
+        data = sound(data).tocsr()  # the DOK format would pass for a dict
     labels = as_annotations(data, ontology) if beside is None else _matched(data, ontology, beside)
     closed: Annotations = propagate(labels, ontology, n_jobs=n_jobs)
     return closed

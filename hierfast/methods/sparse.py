@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from hierfast._kernels.threads import count_threads, spread
-from hierfast.errors import InputError, bad_score
+from hierfast.errors import bad_score
+from hierfast.labelled import sound
 from hierfast.methods.dense import WIDEST_TILE, Matrix
 from hierfast.methods.method import Job
 
@@ -63,7 +64,8 @@ class SparseSweep:
 
     def _sweep(self, steps: Sequence[Step], values: Matrix | None, overhead: int = 0) -> csr_array:
         job, scores, n_threads = self.job, self.scores, count_threads(self.n_jobs)
-        indptr, indices = _checked_structure(scores)
+        indptr = sound(scores).indptr.astype(np.int64)
+        indices = np.ascontiguousarray(scores.indices, np.int32)
         counts = np.zeros(scores.shape[0], np.int64)
         room = _BUFFER_PAIRS + WIDEST_TILE * len(job.plan.slots)
 
@@ -119,15 +121,6 @@ class SparseSweep:
         )
         spread_out = result @ copying(plan.slot_columns[plan.column_terms[known]], known)
         return csr_array(spread_out + self.scores.astype(result.dtype) @ copying(unknown, unknown))
-
-
-def _checked_structure(matrix: Any) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
-    """SciPy lets a matrix point outside itself, and the kernel must not follow."""
-    indptr, indices = matrix.indptr.astype(np.int64), matrix.indices
-    rows_fit = indptr[0] == 0 and indptr[-1] <= len(indices) and not (np.diff(indptr) < 0).any()
-    if not rows_fit or (len(indices) and not 0 <= indices.min() <= indices.max() < matrix.shape[1]):
-        raise InputError("The sparse matrix has indices outside its shape. Build it anew.")
-    return indptr, np.ascontiguousarray(indices, np.int32)
 
 
 def _join(parts: list[Any], dtype: np.dtype[Any], n_threads: int) -> Matrix:
