@@ -21,6 +21,10 @@ cdef inline const char* trim_blanks(const char* start, const char* stop) noexcep
     return stop
 
 
+cdef inline bint is_term(const char* start, const char* stop) noexcept:
+    return stop - start >= 6 and memcmp(start, b"[Term]", 6) == 0
+
+
 cdef str value_of(const char* start, const char* stop, bint is_prose):
     """The text up to its `!` comment. In prose, a comment starts with a word of its own."""
     cdef const char* mark = find(start, stop, c"!")
@@ -46,7 +50,7 @@ def scan(bytes text, list tags):
     cdef const char* colon
     cdef Py_ssize_t line = 0, length, k
     cdef Py_ssize_t prose = tags.index("name")
-    cdef bint wanted = True
+    cdef bint wanted = True, continued = False
     cdef bytes name
     cdef bint[256] is_initial
     for k in range(256):
@@ -58,8 +62,8 @@ def scan(bytes text, list tags):
         start = skip_blanks(start, stop)
         if start == stop or start[0] == c"!":
             pass
-        elif start[0] == c"[":
-            wanted = stop - start >= 6 and memcmp(start, b"[Term]", 6) == 0
+        elif start[0] == c"[" and (is_term(start, stop) or not continued):
+            wanted = is_term(start, stop)
             if wanted:
                 stanza = len(stanza_lines)
                 stanza_lines.append(line)
@@ -77,5 +81,8 @@ def scan(bytes text, list tags):
                     (<list>stanzas[k]).append(stanza)
                     (<list>values[k]).append(value_of(colon + 1, stop, k == prose))
                     break
+        # A definition may go on after a backslash, with its references in brackets.
+        if start < stop:
+            continued = (trim_blanks(start, stop) - 1)[0] == c"\\"
         start = stop + 1
     return stanza_lines, dict(zip(tags, zip(stanzas, values))), untagged

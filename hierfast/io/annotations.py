@@ -1,5 +1,6 @@
 """Reads annotations, whichever format they are in."""
 
+import logging
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ import numpy as np
 import polars as pl
 from scipy.sparse import vstack
 
-from hierfast.errors import InputError
+from hierfast.errors import InputError, counted, examples
 from hierfast.io.annotation_table import read_annotation_table
 from hierfast.io.dialect import guard
 from hierfast.io.files import FilePath, is_zarr, label, open_input, suffix
@@ -23,6 +24,8 @@ from hierfast.labelled import Annotations, Labelled, Scores, on_whole_ontology, 
 from hierfast.ontology import Ontology
 from hierfast.ontology.plan import plan_for
 from hierfast.ranking import as_labels, at_least, filter_pairs
+
+logger = logging.getLogger(__name__)
 
 _SIGNS = np.float32(-1), np.float32(1)
 
@@ -100,10 +103,7 @@ def open_annotations(
         table = Table(stream, label(path), least=2)
         if not table.head:
             raise InputError(f"{table.name} holds no annotations. Check that it is complete.")
-        if columns := columns_of(table):
-            frames, can_deny = read_gaf(table, columns, wanted), True
-        else:
-            frames, can_deny = read_annotation_table(table, ontology, wanted)
+        frames, can_deny = annotation_frames(table, ontology, wanted)
         for frame in frames:
             if ids is not None:
                 frame = frame.filter(pl.col("protein").cast(pl.String).str.strip_chars().is_in(ids))
@@ -115,6 +115,32 @@ def open_annotations(
                 frame["protein"], frame["term"], np.where(frame["negated"].to_numpy(), *_SIGNS)
             )
         yield (_split(batch, can_deny) for batch in pairs.batches(signed=True))
+
+
+def annotation_frames(
+    table: Table, ontology: Ontology | None, wanted: Filter
+) -> tuple[Iterator[pl.DataFrame], bool]:
+    """The `wanted` rows as ``protein``, ``term`` and ``negated``, and whether any can negate."""
+    if columns := columns_of(table):
+        frames, can_deny = read_gaf(table, columns, wanted), True
+    else:
+        frames, can_deny = read_annotation_table(table, ontology, wanted)
+    return _with_data(frames, table.name), can_deny
+
+
+def _with_data(frames: Iterator[pl.DataFrame], name: str) -> Iterator[pl.DataFrame]:
+    """Leave out the ``ND`` rows, which say that nothing is known."""
+    n_skipped, proteins = 0, dict[str, None]()
+    for frame in frames:
+        if "evidence" in frame and (is_empty := frame["evidence"] == "ND").any():
+            n_skipped += int(is_empty.sum())
+            if len(proteins) < 4:
+                proteins |= dict.fromkeys(frame["protein"].filter(is_empty).head(99))
+            frame = frame.filter(~is_empty)
+        yield frame
+    if n_skipped:
+        rows = counted(n_skipped, "row")
+        logger.warning("%s: skipped %s with evidence ND: %s", name, rows, examples(proteins))
 
 
 def write_annotations(

@@ -8,6 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 PREFIXED_ID = re.compile(r"[A-Za-z]+:\d+")
+PROTEIN_WORDS = "protein|entry|target|gene|query|sequence|uniprot|accession"
+"""What a column of proteins is called. ``acc`` and ``seq`` are also names of genes."""
+PROTEIN_HEADING = re.compile(rf"({PROTEIN_WORDS})(s|ids?|acc|accession)?|(acc|seq)(id)?|ids?")
 _QUOTED = re.compile(r'"[^"]*"')
 _ID_AFTER_BLANK = re.compile(r"\S\s+\w+:\d")
 _BLANKS_AND_DECIMAL_COMMAS = re.compile(r"[^\s,;]+(\s+-?\d+(,\d+)?([eE][-+]?\d+)?)+")

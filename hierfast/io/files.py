@@ -16,6 +16,9 @@ from hierfast.errors import InputError
 FilePath = str | os.PathLike[str]
 """A path; ``-`` is standard input or output."""
 
+MAX_LINE_BYTES = 1 << 26
+MAX_WHOLE_BYTES = 1 << 30
+
 
 def is_path(value: object) -> TypeGuard[FilePath]:
     return isinstance(value, str | os.PathLike)
@@ -100,10 +103,34 @@ def decode(data: bytes, name: str, first_line: int = 1) -> str:
         raise InputError(f"{name}, line {line}: not UTF-8 text. Save it as UTF-8.") from None
 
 
+def read_line(stream: IO[bytes], name: str) -> bytes:
+    """The next line of the file `name`, or the rest of this one."""
+    line = stream.readline(MAX_LINE_BYTES + 1)
+    if len(line) > MAX_LINE_BYTES:
+        raise InputError(f"{name} has a line of over 64 MiB, the limit. Is it the right file?")
+    return line
+
+
+def read_whole(path: FilePath) -> bytes:
+    """All of a text file that cannot be streamed, such as an ontology or a list of ids."""
+    parts: list[bytes] = []
+    size, size_on_disk = 0, 0 if is_pipe(path) else Path(path).stat().st_size
+    with open_input(path) as stream:
+        # In parts, since a read sets aside all the memory that it may need.
+        while max(size, size_on_disk) <= MAX_WHOLE_BYTES:
+            if not (part := stream.read(1 << 26)):
+                return b"".join(parts)
+            parts.append(part)
+            size += len(part)
+    raise InputError(
+        f"{label(path)} is over 1 GiB, the limit for an ontology or a list of ids. "
+        "Is it the right file?"
+    )
+
+
 def read_lines(path: FilePath) -> list[str]:
     """The stripped lines of a small text file, without blank ones and ``#`` comments."""
-    with open_input(path) as stream:
-        lines = map(str.strip, decode(stream.read(), label(path)).splitlines())
+    lines = map(str.strip, decode(read_whole(path), label(path)).splitlines())
     return [line for line in lines if line and not line.startswith("#")]
 
 

@@ -12,6 +12,7 @@ import polars as pl
 from hierfast._kernels.threads import ahead
 from hierfast.errors import InputError, choices
 from hierfast.io.files import decode
+from hierfast.io.ids import taxon_number
 from hierfast.io.table import Block, Table
 
 EXPERIMENTAL = (
@@ -22,7 +23,7 @@ _ECO_NUMBERS = {
     "EXP": [269], "IDA": [314], "IPI": [353], "IMP": [315], "IGI": [316], "IEP": [270],
     "HTP": [6056], "HDA": [7005], "HMP": [7001], "HGI": [7003], "HEP": [7007],
     "IBA": [318], "IBD": [319], "IKR": [320], "IRD": [321],
-    "ISS": [250], "ISO": [266], "ISA": [247], "ISM": [255], "IGC": [317], "RCA": [245],
+    "ISS": [250, 31], "ISO": [266], "ISA": [247], "ISM": [255], "IGC": [317, 354], "RCA": [245],
     "TAS": [304], "NAS": [303], "IC": [305], "ND": [307],
     "IEA": [501, 256, 265, 322, 323, 363, 366, 7669],
 }  # fmt: skip
@@ -51,7 +52,7 @@ class Filter:
     before: date | str | None = None
 
     def condition(self) -> pl.Expr:
-        kept = pl.col("evidence") != "ND"
+        kept = pl.lit(True)
         if self.evidence is not None:
             kept &= pl.col("evidence").is_in(_evidence_codes(self.evidence))
         if self.taxa is not None:
@@ -77,12 +78,6 @@ def _evidence_codes(given: Collection[str]) -> list[str]:
             raise InputError(f"{code!r} is no evidence code. {known}")
         codes += EXPERIMENTAL if code == "EXPERIMENTAL" else [_GO_CODES.get(code, code)]
     return codes
-
-
-def taxon_number(taxon: str) -> str:
-    if not (match := re.fullmatch(r"(?:\w*taxon:)?(\d+)", taxon, re.IGNORECASE)):
-        raise InputError(f"{taxon!r} is no taxon. Give its NCBI number, such as 9606.")
-    return match[1]
 
 
 def _day(given: date | str) -> str:

@@ -4,11 +4,11 @@ import re
 from dataclasses import dataclass
 
 from hierfast.errors import InputError
-from hierfast.io.dialect import PREFIXED_ID, column_key
+from hierfast.io.dialect import PREFIXED_ID, PROTEIN_HEADING, PROTEIN_WORDS, column_key
 from hierfast.io.table import Table
 from hierfast.ontology import Ontology
 
-PROTEIN_HEADER = re.compile(r"(protein|entry|target|gene|query|seq|uniprot|acc).*|id")
+STARTS_LIKE_PROTEIN = re.compile(rf"({PROTEIN_WORDS}|acc|seq).*|id")
 
 # The headings of each role, from the surest to the vaguest.
 _HEADINGS = {
@@ -20,8 +20,8 @@ _HEADINGS = {
     "score": [r"scores?", r".*(score|prob(?!e)|conf).*|pred(iction)?s?", r"value|p"],
     "protein": [
         r"(protein|entry|uniprot)(id|acc|accession)?|acc(ession)?",
-        r"(target|gene|query|seq|sequence)(id)?",
-        PROTEIN_HEADER.pattern,
+        rf"(?!ids?$)(?:{PROTEIN_HEADING.pattern})",
+        STARTS_LIKE_PROTEIN.pattern,
     ],
 }
 _DEFAULT_HEADING = re.compile(r"(?:v|x|column)?(\d)")
@@ -111,7 +111,7 @@ def _commented_header(table: Table, roles: list[str], ontology: Ontology | None)
     if len(names) != len(table.head[0]) or any(":" in name for name in names):
         return None
     places = named_columns(names, roles)
-    if not places or not PROTEIN_HEADER.fullmatch(column_key(names[places[0]])):
+    if not places or not STARTS_LIKE_PROTEIN.fullmatch(column_key(names[places[0]])):
         return None
     return (
         None if is_term(table.head[0][places[0]], ontology) else Header(places, names, table.head)

@@ -9,16 +9,25 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
-from hierfast.errors import InputError
-from hierfast.io.dialect import is_number
+from hierfast.errors import InputError, counted
+from hierfast.io.dialect import column_key, is_number
 from hierfast.io.fasta import accession
 from hierfast.io.files import FilePath, label, open_input
+from hierfast.io.header import is_index
 from hierfast.io.rows import read_rows
 from hierfast.io.table import Table
 from hierfast.labelled import Labelled, places_of
 
 _THREE = {"query": 0, "subject": 1, "bits": 2}
 _TWELVE = {"query": 0, "subject": 1, "identity": 2, "bits": 11}
+# As BLAST, DIAMOND and MMseqs2 name their fields, and as people do.
+_HEADINGS = {
+    "query": r"query(id|acc|accver)?|q(seqid|acc|accver)",
+    "subject": r"(subject|target|hit)(id|acc|accver)?|s(seqid|acc|accver)",
+    "identity": r"[pf]ident|(percent)?identity",
+    "bits": r"bits|bitscore",
+}
+_FIRST_HEADINGS = re.compile(r"\D*|(\D+)1 \1[2]")
 _NOT_BITS = re.compile(r"ident|e.?val|len|cov", re.IGNORECASE)
 _SCHEMA = {"query": pl.Categorical, "subject": pl.Categorical}
 
@@ -53,7 +62,8 @@ class Hits(Labelled):
 def read_hits(path: FilePath) -> Hits:
     """Read the twelve standard columns, or three: query, subject and bit score.
 
-    A repeated pair keeps its best alignment, and ``sp|ACC|NAME`` becomes ``ACC``.
+    A header may name them in any order, among others. A repeated pair keeps its best
+    alignment, and ``sp|ACC|NAME`` becomes ``ACC``.
     """
     with open_input(path) as stream:
         table = Table(stream, label(path), least=3)
@@ -85,20 +95,42 @@ def read_hits(path: FilePath) -> Hits:
     )
 
 
-def _frames(table: Table) -> Iterator[pl.DataFrame]:
-    first = table.head[0]
-    if len(first) != 3 and len(first) < 12:
+def _take_header(table: Table) -> list[str]:
+    """The key of each column's heading, if there is a header. Row numbers have an empty one."""
+    first, last = table.head[0], table.head[-1]
+    keys = ["" if is_index(name) else column_key(name) for name in first]
+    named = list(filter(None, keys))
+    is_wordy = _FIRST_HEADINGS.fullmatch(" ".join(named[:2])) and not any(map(is_number, first[2:]))
+    if not is_wordy and named[:3] != ["0", "1", "2"]:
+        return []
+    table.skip_header()
+    # R writes no heading over its row numbers.
+    return ["", *keys] if len(last) == len(first) + 1 and last[0].isdigit() else keys
+
+
+def _columns(table: Table, keys: list[str]) -> dict[str, int]:
+    """Where the headings put each field, or else where the number of columns does."""
+    named = {
+        field: keys.index(key)
+        for field, pattern in _HEADINGS.items()
+        for key in filter(re.compile(pattern).fullmatch, keys[::-1])
+    }
+    if named.keys() >= _THREE.keys():
+        return named
+    start = int(keys[:1] == [""])
+    if (width := len(keys or table.head[0]) - start) != 3 and width < 12:
         raise InputError(
-            f"{table.name} has {len(first)} columns. Hits need the twelve standard ones "
-            "(--outfmt 6), or three: query, subject and bit score."
+            f"{table.name} has {counted(width, 'column')}. Give the twelve standard ones "
+            "(--outfmt 6), or three: query, subject and bit score. Or name those in a header."
         )
-    columns = _THREE if len(first) == 3 else _TWELVE
-    if not any(map(is_number, first[2:])) or first[:3] == ["0", "1", "2"]:
-        if _NOT_BITS.search(heading := first[columns["bits"]]):
-            raise InputError(
-                f"{table.name} has {heading!r} where the bit score belongs. Give that."
-            )
-        table.skip_header()
+    columns = {field: start + k for field, k in (_THREE if width == 3 else _TWELVE).items()}
+    if keys and _NOT_BITS.search(heading := keys[columns["bits"]]):
+        raise InputError(f"{table.name} has {heading!r} where the bit score belongs. Give that.")
+    return columns
+
+
+def _frames(table: Table) -> Iterator[pl.DataFrame]:
+    columns = _columns(table, _take_header(table))
     numeric = [name for name in columns if name not in _SCHEMA]
     for texts in read_rows(table, columns, score="bits"):
         frame = texts.with_columns(map(_numbers, texts[numeric])).cast(_SCHEMA)  # type: ignore[arg-type]
@@ -106,7 +138,7 @@ def _frames(table: Table) -> Iterator[pl.DataFrame]:
         for line in frame.filter(~is_sound.fill_null(False))["line"].head(1):
             raise table.error(
                 line,
-                f"expected {len(first)} columns with a bit score in column {columns['bits'] + 1}. "
+                f"expected a query, a subject and a number for {' and '.join(numeric)}. "
                 "Mend the row or, if the file is truncated, copy it again.",
             )
         yield frame.drop("line")

@@ -4,18 +4,17 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from tokenize import TokenError
 from typing import IO
 
 import numpy as np
 
 from hierfast.errors import InputError
-from hierfast.io.dialect import PREFIXED_ID, Dialect, column_key
+from hierfast.io.dialect import PREFIXED_ID, PROTEIN_WORDS, Dialect, column_key
 from hierfast.io.files import FilePath, read_lines
 from hierfast.ontology.plan import as_ids
 
-_HEADING = re.compile(
-    r"(go|(go)?term|protein|entry|target|gene|query|uniprot|accession)(s|ids?)?|ids?"
-)
+_HEADING = re.compile(rf"(go|(go)?term|{PROTEIN_WORDS})(s|ids?)?|ids?")
 # What pandas, R and Polars call a column without a name. These could also be ids.
 _DEFAULT_HEADING = re.compile(r"0|x|v1|column[01]")
 _NEEDS_QUOTES = re.compile(r'[\s,;"]|^#')
@@ -68,7 +67,7 @@ def write_ids(stream: IO[bytes], ids: Sequence[str]) -> None:
 def _read_array(path: FilePath) -> tuple[str, ...]:
     try:
         return as_ids(np.load(path).ravel().tolist())
-    except (ValueError, EOFError):
+    except (ValueError, EOFError, MemoryError, SyntaxError, TokenError):
         raise InputError(
             f"{path} is truncated, or holds Python objects, and loading those can run code. "
             "Save ids as text, with np.array(ids, dtype=str)."
@@ -105,9 +104,17 @@ def _id_column(header: list[str], rows: list[list[str]]) -> int:
             return place
     if not has_numbers:
         return 0
-    numbers = [int(row[0]) for row in rows]
-    counts_rows = any(numbers == list(range(start, start + len(rows))) for start in (0, 1))
+    numbers = [row[0].lstrip("0") or "0" for row in rows]
+    counts_rows = any(numbers == list(map(str, range(k, k + len(rows)))) for k in (0, 1))
     return int(counts_rows or header[:1] == [""])
+
+
+def taxon_number(taxon: str, source: FilePath | None = None) -> str:
+    """The digits of ``9606``, ``taxon:9606`` or ``NCBITaxon_9606``, as `source` spells it."""
+    if not (match := re.fullmatch(r"(?i)(?:\w*taxon[:_])?([0-9]+)", taxon)):
+        place = f"{source}: " if source else ""
+        raise InputError(f"{place}{taxon!r} is no taxon. Give its NCBI number, such as 9606.")
+    return match[1]
 
 
 def id_file(path: FilePath, axis: str) -> Path:

@@ -7,26 +7,20 @@ Nothing in it is ever run.
 
 import io
 import json
-import zlib
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
-from zipfile import BadZipFile
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from hierfast.errors import InputError
 from hierfast.io.files import FilePath, label, open_input, open_output
+from hierfast.labelled import sound
 from hierfast.ontology import Ontology
 
 FORMAT = 1
 
 Model = TypeVar("Model")
-
-_DAMAGE = (
-    AttributeError, BadZipFile, EOFError, LookupError, MemoryError, OSError, RuntimeError,
-    TypeError, ValueError, zlib.error,
-)  # fmt: skip
 
 
 def write_model(path: FilePath, kind: str, fields: Mapping[str, Any]) -> None:
@@ -67,7 +61,7 @@ def read_model(path: FilePath, kind: str, build: Callable[..., Model]) -> Model:
             if not (refusal := _refusal(json.loads(text), kind)):
                 contents = json.loads(text, object_hook=lambda item: _decode(item, archive))
                 return build(**contents["fields"])
-    except _DAMAGE as error:
+    except Exception as error:  # damage can show as any kind, in NumPy, zipfile or `build`
         refusal = f"is damaged or not a hierfast model ({error}). Copy it again, or train again."
     raise InputError(f"{label(path)} {refusal}")
 
@@ -90,7 +84,5 @@ def _decode(item: dict[str, Any], archive: Any) -> Any:
         case {"$ontology": dict(arguments)}:
             return Ontology(**arguments)
         case {"$csr": [data, indices, indptr, shape]}:
-            matrix = csr_array((data, indices, indptr), tuple(shape))
-            matrix.check_format(full_check=True)  # kernels trust the indices
-            return matrix
+            return sound(csr_array((data, indices, indptr), tuple(shape)))
     return item

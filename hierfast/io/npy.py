@@ -1,7 +1,5 @@
 """NumPy's own files: ``.npy`` with lists of ids beside it, and ``.npz``."""
 
-import zipfile
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from io import BytesIO
@@ -23,7 +21,11 @@ BATCH_BYTES = 1 << 25
 def readable(name: str) -> Iterator[None]:
     try:
         yield
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error, NotImplementedError) as error:
+    except InputError:
+        raise
+    except MemoryError as error:
+        raise InputError(f"{name} is damaged, or too large for the memory ({error}).") from None
+    except Exception as error:  # NumPy, zipfile and SciPy raise a dozen kinds on damaged bytes
         if "Object arrays" in str(error):
             raise InputError(
                 f"{name} holds Python objects, and loading those can run code. "
@@ -43,6 +45,8 @@ def numbered(start: int, stop: int) -> tuple[str, ...]:
 def _as_matrix(shape: tuple[int, ...], name: str) -> tuple[int, int]:
     if len(shape) not in (1, 2):
         raise InputError(f"{name} has shape {shape}. Save a matrix of proteins by terms.")
+    if min(shape) < 0:
+        raise InputError(f"{name} is damaged: its shape is {shape}. Save it again.")
     return (shape[0] if len(shape) == 2 else 1), shape[-1]
 
 

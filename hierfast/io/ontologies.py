@@ -7,13 +7,13 @@ from hierfast.errors import InputError, choices
 from hierfast.io.dialect import is_remark
 from hierfast.io.draft import Draft
 from hierfast.io.edges import parse_edges, parse_networkx
-from hierfast.io.files import FilePath, decode, label, open_input
+from hierfast.io.files import FilePath, decode, label, read_whole
 from hierfast.io.obo import is_obo, parse_obo
 from hierfast.io.schemes import parse_scheme
 from hierfast.ontology import Ontology
+from hierfast.ontology.ontology import MAX_TERMS
 
 RELATIONS = ("is_a", "part_of")
-MAX_BYTES = 1 << 30
 
 
 def read_ontology(
@@ -57,14 +57,17 @@ def read_ontology(
 
 
 def _parse(path: FilePath, relations: Collection[str]) -> Draft:
-    name = label(path)
-    with open_input(path) as stream:
-        data = stream.read(MAX_BYTES + 1)
-    if len(data) > MAX_BYTES:
-        raise InputError(f"{name} is over 1 GiB, the limit for an ontology. Is it the right file?")
+    name, data = label(path), read_whole(path)
     if b"\n" not in data:
         data = data.replace(b"\r", b"\n")
-    if is_obo(data):
+    # Counted first, since parsing so much would take a minute and gigabytes.
+    mark, unit = (b"[Term]", "terms") if is_obo(data) else (b"\n", "lines")
+    if len(data) > MAX_TERMS * len(mark) and data.count(mark) > MAX_TERMS:
+        raise InputError(
+            f"{name} has over {MAX_TERMS:,} {unit}, the limit for an ontology. "
+            "Is it the right file?"
+        )
+    if unit == "terms":
         return parse_obo(data, name, relations)
     text = decode(data, name)
     if text.lstrip().startswith(("<", "{")):

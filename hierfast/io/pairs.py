@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from hierfast._kernels.pairs import group
-from hierfast.errors import counted
+from hierfast.errors import InputError, counted
 from hierfast.io.dialect import unguard
 from hierfast.labelled import Scores
 from hierfast.ontology import Ontology
@@ -144,7 +144,16 @@ class Pairs:
             data, indices, indptr = group(rows, columns, scores, stop - start, 2 * len(terms))
             if signed:
                 indices //= 2
-            self.n_repeated += int(np.count_nonzero(columns >= 0)) - len(data)
+            n_repeated = int(np.count_nonzero(columns >= 0)) - len(data)
+            self.n_repeated += n_repeated
+            # Among scores that are otherwise from 0 up, merging must not hide a faulty one.
+            if n_repeated and not signed and data.min() >= 0:
+                for at in np.flatnonzero((scores < 0) & (columns >= 0))[:1].tolist():
+                    raise InputError(
+                        f"{self.name}: protein {proteins[start + rows[at]]} has "
+                        f"{terms[columns[at]]} twice, once with the negative value {scores[at]!s}. "
+                        "Remove that row."
+                    )
             values = csr_array((data, indices, indptr.astype(np.int32)), (stop - start, len(terms)))
             yield Scores(values, proteins[start:stop], terms)
 

@@ -10,7 +10,7 @@ import polars as pl
 from hierfast.errors import InputError
 from hierfast.io.dialect import column_key
 from hierfast.io.frames import add_frame, long_columns, text_columns
-from hierfast.io.header import PROTEIN_HEADER
+from hierfast.io.header import STARTS_LIKE_PROTEIN
 from hierfast.io.npy import BATCH_BYTES
 from hierfast.io.pairs import BATCH_ROWS, Pairs
 from hierfast.labelled import Scores
@@ -38,7 +38,7 @@ class ParquetReader:
         labels = [
             name for name, is_text in zip(names, text_columns(self._schema), strict=True) if is_text
         ]
-        if not labels and PROTEIN_HEADER.fullmatch(column_key(names[0])):
+        if not labels and STARTS_LIKE_PROTEIN.fullmatch(column_key(names[0])):
             labels = names[:1]
         if len(labels) > 1:
             raise InputError(

@@ -2,6 +2,7 @@
 
 import codecs
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import polars as pl
 
@@ -29,6 +30,17 @@ def read_rows(
     return ahead(map(parse, ahead(table.blocks())))
 
 
+def parse_block(table: Table, block: Block, **options: Any) -> pl.DataFrame | None:
+    """A row for each line, by Polars with these `options`; None if it cannot give that."""
+    try:
+        frame = pl.read_csv(
+            block.data, has_header=False, separator=table.dialect.separator, **options
+        )
+    except (pl.exceptions.PolarsError, OSError):  # it takes text that starts with x^ for zlib
+        return None
+    return frame if len(frame) == block.n_lines else None
+
+
 def _parse_clean(
     table: Table, block: Block, columns: Mapping[str, int], score: str | None, rest: str | None
 ) -> pl.DataFrame | None:
@@ -42,20 +54,18 @@ def _parse_clean(
             return None
     names = {place: name for name, place in columns.items()}
     schema = {names.get(k, str(k)): pl.Categorical() for k in range(max(names) + 1)}
-    try:
-        frame = pl.read_csv(
-            data,
-            has_header=False,
-            separator=separator,
-            quote_char=None,
-            schema=schema | ({score: pl.Float64} if score else {}),
-            truncate_ragged_lines=not rest,
-            extra_columns="raise" if rest else "ignore",
-        )
-    except pl.exceptions.PolarsError:
+    frame = parse_block(
+        table,
+        block,
+        quote_char=None,
+        schema=schema | ({score: pl.Float64} if score else {}),
+        truncate_ragged_lines=not rest,
+        extra_columns="raise" if rest else "ignore",
+    )
+    if frame is None:
         return None
     checked = frame if separator == " " else frame.select(list(columns))
-    if len(frame) != block.n_lines or any(column.has_nulls() for column in checked):
+    if any(column.has_nulls() for column in checked):
         return None
     return frame.select(list(columns)).with_row_index("line", block.first_line)
 

@@ -53,6 +53,8 @@ def write_scores(
     n_jobs : int, optional
     """
     if isinstance(scores, Scores):
+        if (dtype := scores.values.dtype).kind not in "biuf" or dtype.itemsize > 8:
+            raise InputError(f"Cannot write scores of type {dtype}. Convert them to float64.")
         scores = Source.of(scores)
     elif not isinstance(scores, Source):
         raise InputError("Label the scores first, with hierfast.Scores(values, proteins, terms).")

@@ -8,6 +8,7 @@ from pathlib import Path
 from hierfast.errors import InputError
 from hierfast.io.dialect import column_key
 from hierfast.io.files import FilePath, is_zarr, label, open_input
+from hierfast.io.ids import taxon_number
 from hierfast.io.table import Table
 from hierfast.io.workspace import SUFFIX
 
@@ -53,7 +54,7 @@ def read_species(path: FilePath) -> list[Species]:
         found = list(map(Species, files_in(Path(path))))
     else:
         found = [
-            Species(Path(path).parent / file, _taxon(taxon, path))
+            Species(Path(path).parent / file, taxon_number(taxon, path))
             for file, taxon in _pairs(path, "a file and a taxon", first={"file", "path", "scores"})
         ]
     if not found:
@@ -71,16 +72,10 @@ def read_constraints(path: FilePath) -> dict[str, list[str]]:
     """The forbidden terms of each taxon, from rows of ``taxon term``."""
     forbidden: dict[str, list[str]] = {}
     for taxon, term in _pairs(path, "a taxon and a term", first={"taxon", "taxonid", "species"}):
-        forbidden.setdefault(_taxon(taxon, path), []).append(term)
+        forbidden.setdefault(taxon_number(taxon, path), []).append(term)
     if not forbidden:
         raise InputError(f"{path} holds no constraints. Give rows of a taxon and a term.")
     return forbidden
-
-
-def _taxon(text: str, path: FilePath) -> str:
-    if not (match := re.fullmatch(r"(?i)(?:\w*taxon[:_])?([0-9]+)", text)):
-        raise InputError(f"{path}: {text!r} is no taxon. Give its NCBI number, such as 9606.")
-    return match[1]
 
 
 def _pairs(path: FilePath, expected: str, first: set[str]) -> list[tuple[str, str]]:

@@ -9,10 +9,9 @@ import numpy as np
 
 from hierfast.errors import InputError
 from hierfast.io.dialect import Dialect, is_remark
-from hierfast.io.files import decode
+from hierfast.io.files import decode, read_line
 
 BLOCK_BYTES = 1 << 24
-MAX_LINE_BYTES = 1 << 26
 _SAMPLE_BYTES = 1 << 16
 _SAMPLE_LINES = 20
 
@@ -96,7 +95,4 @@ class Table:
         return InputError(f"{self.name}, line {line}: {problem}")
 
     def _read_line(self) -> bytes:
-        line = self._stream.readline(MAX_LINE_BYTES + 1)
-        if len(line) > MAX_LINE_BYTES:
-            raise InputError(f"{self.name} has a line of over 64 MiB, the limit. Is it a table?")
-        return line
+        return read_line(self._stream, self.name)

@@ -5,10 +5,9 @@ import polars as pl
 from scipy.sparse import csr_array
 
 from hierfast.errors import InputError
-from hierfast.io.annotation_table import read_annotation_table
-from hierfast.io.annotations import read_annotations
+from hierfast.io.annotations import annotation_frames, read_annotations
 from hierfast.io.files import FilePath, is_zarr, label, open_input, suffix
-from hierfast.io.gaf import Filter, columns_of, read_gaf
+from hierfast.io.gaf import Filter
 from hierfast.io.pairs import Numbering
 from hierfast.io.sinks import MATRIX_FORMATS
 from hierfast.io.table import Table
@@ -29,12 +28,7 @@ def read_term_counts(path: FilePath, ontology: Ontology, wanted: Filter | None =
     proteins, terms, parts = Numbering(), Numbering(), [np.empty((2, 0), np.int32)]
     with open_input(path) as stream:
         if (table := Table(stream, name, least=2)).head:
-            gaf = columns_of(table)
-            for frame in (
-                read_gaf(table, gaf, wanted)
-                if gaf
-                else read_annotation_table(table, ontology, wanted)[0]
-            ):
+            for frame in annotation_frames(table, ontology, wanted)[0]:
                 rows = frame.filter(~pl.col("negated"))
                 parts.append(
                     np.array([proteins.number(rows["protein"]), terms.number(rows["term"])])

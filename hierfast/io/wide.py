@@ -10,7 +10,9 @@ import numpy as np
 import polars as pl
 
 from hierfast.errors import InputError, counted, examples
+from hierfast.io.dialect import PROTEIN_HEADING as PROTEIN_HEADING
 from hierfast.io.dialect import column_key, guard, is_number, unguard
+from hierfast.io.rows import parse_block
 from hierfast.io.table import Block, Table
 from hierfast.labelled import Scores
 from hierfast.ontology import Ontology
@@ -19,7 +21,6 @@ logger = logging.getLogger(__name__)
 
 _TERM_ID = re.compile(r"[A-Za-z]+[:.]\d+|\d\d(\.\d\d)*|\d+(\.(\d+|-)){3}")
 _FRACTION = re.compile(r"-?(0?[.,]\d+|1[.,]0+|\d([.,]\d+)?[eE][-+]\d+)")
-PROTEIN_HEADING = re.compile(r"(protein|entry|target|gene|query|seq|uniprot|acc)(ession)?(id)?|id")
 
 
 def read_wide(table: Table, ontology: Ontology | None) -> Iterator[Scores]:
@@ -113,20 +114,13 @@ def _parse_clean(
         return None
     separator = table.dialect.separator
     schema = {str(k): pl.String if k < 0 else pl.Float64 for k in range(-n_labels, len(terms))}
-    try:
-        frame = pl.read_csv(
-            block.data,
-            has_header=False,
-            separator=separator,
-            schema=schema,
-            decimal_comma=separator != "," and b"," in block.data and b"." not in block.data,
-        )
-    except pl.exceptions.PolarsError:
+    decimal_comma = separator != "," and b"," in block.data and b"." not in block.data
+    if (frame := parse_block(table, block, schema=schema, decimal_comma=decimal_comma)) is None:
         return None
     labels = [frame.drop_in_place(str(k)).str.strip_chars() for k in range(-n_labels, 0)]
     proteins = labels[-1].to_list() if labels else []
     values = frame.to_numpy(order="c")
-    if not all(proteins) or len(values) != block.n_lines or np.isnan(values).any():
+    if not all(proteins) or np.isnan(values).any():
         return None
     return proteins, values
 

@@ -110,7 +110,10 @@ class ZarrReader:
 
 
 def _require_chunks(array: Any, path: FilePath) -> None:
-    missing = array.nchunks - array.nchunks_initialized
+    # Zarr counts a stored shard as full, even where it reaches past the array's edge.
+    files = np.array(array.shards or array.chunks)
+    missing = int(np.prod(-(-np.array(array.shape) // files) * (files // array.chunks)))
+    missing -= array.nchunks_initialized
     if missing > 0:
         raise InputError(
             f"{path} lacks {counted(missing, 'chunk')}, which would read as zeros. Copy it again "

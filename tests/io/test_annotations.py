@@ -1,8 +1,16 @@
+import tracemalloc
 from dataclasses import replace
 
 import pytest
 
-from hierfast import Annotations, InputError, Ontology, read_annotations, write_annotations
+from hierfast import (
+    Annotations,
+    InputError,
+    Ontology,
+    propagate,
+    read_annotations,
+    write_annotations,
+)
 from hierfast.io import table
 from tests.io.samples import TOY, gaf_row, rows
 
@@ -25,6 +33,7 @@ TABLES = {
     "depth is no label": "protein,term,depth\n007,G:2,0\n007,G:3,1\nNA,G:4,2\n",
     "qualifiers": "007\tG:2\tenables\n007\tG:3\t\nNA\tG:4\tenables\nNA\tG:3\tNOT|enables\n",
     "evidence": "protein,term,evidence\n007,G:2,IDA\n007,G:3,\nNA,G:4,IEA\nNA,G:1,ND\n",
+    "aspects": "EntryID term aspect\n007 G:2 MFO\n007 G:3 F\nNA G:4 CCO\nNA G:4 C\n",
     "matrix": "protein,G:2,G:3,G:4\n007,1,1,0\nNA,0,0,1\n",
 }
 GAF = (
@@ -63,6 +72,39 @@ def test_gaf(saved):
         assert rows(replace(found, values=found.negatives)) == [("P1", "G:3")]
 
 
+@pytest.mark.parametrize(("text", "protein"), [(GAF, "P3"), (TABLES["evidence"], "NA")])
+def test_nd_rows_are_counted_once(write, monkeypatch, caplog, text, protein):
+    monkeypatch.setattr(table, "BLOCK_BYTES", 200)
+    read_annotations(write(text + text.splitlines(True)[-1] * 29), TOY)
+    assert [it.partition(": ")[2] for it in caplog.messages] == [
+        f"skipped 30 rows with evidence ND: {protein}"
+    ]
+
+
+def test_nd_rows_that_a_filter_leaves_out_are_not_reported(write, caplog):
+    read_annotations(write(GAF), TOY, evidence="experimental")
+    assert not caplog.messages
+
+
+def test_a_gaf_is_filtered_as_it_streams(write, monkeypatch):
+    monkeypatch.setattr(table, "BLOCK_BYTES", 1 << 17)
+    path = write(gaf_row("P0", "G:2", evidence="IEA") * 100_000 + GAF)
+    read_annotations(write(GAF, "small"), TOY)  # loads what is loaded only once
+    tracemalloc.start()
+    found = read_annotations(path, TOY, evidence="experimental")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert rows(found) == [("P1", "G:4")]
+    assert peak < path.stat().st_size / 4
+
+
+def test_a_table_may_be_propagated_or_not(write):
+    closed = "P1\tG:1\nP1\tG:2\nP1\tG:4\n"
+    for text in (closed, "P1\tG:4\n"):
+        found = propagate(read_annotations(write(text), TOY), TOY)
+        assert rows(found) == rows(read_annotations(write(closed)))
+
+
 def test_gaf_under_a_title(write):
     assert rows(read_annotations(write("My genes\n" + gaf_row("P1", "G:4")))) == [("P1", "G:4")]
 
@@ -78,6 +120,7 @@ def test_gaf_with_every_field_in_quotes(write):
         ({"evidence": "experimental"}, ("P1",)),
         ({"evidence": ["xyz"]}, ("P2",)),
         ({"taxa": 9606}, ("P1",)),
+        ({"taxa": "NCBITaxon_10090"}, ("P2",)),
         ({"since": "2022-01-01"}, ("P2",)),
         ({"before": "2022-01-01"}, ("P1",)),
         ({"proteins": ["P2"]}, ("P2",)),
@@ -92,13 +135,16 @@ def test_a_table_filtered_by_evidence(write):
     assert rows(read_annotations(write(TABLES["evidence"]), evidence="IEA")) == [("NA", "G:4")]
 
 
-def test_gpad(write):
+@pytest.mark.parametrize("version", ["", "!gpa-version: 1.1\n", "!gpad-version: 1.2\n"])
+def test_gpad(saved, version):
     row = "DB\t{}\t{}\tGO:1\tPMID:1\tECO:{}\t\t\t20200131\tDB\t\t{}\n".format
     text = row("P1", "enables", "0000314", "") + row("P2", "NOT|enables", "0000314", "")
     text += row("P3", "enables", "0000307", "") + row("P4", "enables", "1", "go_evidence=IMP")
-    found = read_annotations(write(text), evidence="experimental")
-    assert rows(found) == [("P1", "GO:1"), ("P4", "GO:1")]
-    assert found.negatives.nnz == 1
+    for path in saved(version + text + row("P5", "enables", "0000031", "")):
+        found = read_annotations(path, evidence="experimental")
+        assert rows(found) == [("P1", "GO:1"), ("P4", "GO:1")]
+        assert found.negatives.nnz == 1
+    assert read_annotations(path, evidence="ISS").proteins == ("P5",)
 
 
 @pytest.mark.parametrize(
@@ -109,6 +155,7 @@ def test_gpad(write):
         (gaf_row("P1", "G:4", date="31/01/2020"), {"since": "2020-01-01"}, "line 1: the date"),
         (GAF, {"evidence": "experimantal"}, "Did you mean 'experimental'"),
         ("P1\tG:2\n", {"taxa": 9606}, "plain table"),
+        ("DB:P1\t\tRO:1\tGO:1\tPMID:1\tECO:1\t\t\t2020-01-31\tDB\n", {}, "GPAD 2.0"),
         ("P1\nP2\n", {}, "has no terms"),
         ("P1\tG:2\t1\nP1\tG:3\tNA\n", {}, "line 2: the label is 'NA'"),
     ],

@@ -53,6 +53,20 @@ def test_variants_of_twelve_columns(write, text):
     check(read_hits(write(text)))
 
 
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("bit score,evalue,sseqid,qseqid", "{3},1e-9,{1},{0}"),
+        ("target,query,bits", "{1},{0},{3}"),
+        (",0,1,2", "7,{0},{1},{3}"),
+        ("V1,V2,V3", "7,{0},{1},{3}"),
+        ("protein1,protein2,score", "{0},{1},{3}"),
+    ],
+)
+def test_a_header_says_where_the_columns_are(write, header, row):
+    check(read_hits(write("\n".join([header, *(row.format(*it) for it in ROWS)]))), False)
+
+
 @pytest.mark.parametrize("text", ["", "# 0 hits found\n", "query\tsubject\tbits\n"])
 def test_a_search_may_find_nothing(write, text):
     assert read_hits(write(text)).align(["Q1"], ["S1"]).values.nnz == 0
@@ -65,6 +79,7 @@ def test_a_search_may_find_nothing(write, text):
         (twelve() + "Q3\tS1\t30\t24", "line 4"),
         (three() + "Q3\tS1\tmany\n", "line 4"),
         (three() + "Q3\tS1\tnan\n", "line 4"),
+        ("Q3\tS1\tn/a\n" + three(), "line 1"),
         ("Q1\tS1\t1e-50\nQ2\tS1\t0.001\n", "E-values"),
         ("query\ttarget\tpident\n" + three(), "'pident' where the bit score"),
         ("qseqid\tsseqid\tevalue\n" + three(), "bit score"),

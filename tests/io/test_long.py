@@ -6,7 +6,7 @@ import pytest
 from scipy.sparse import csr_array
 
 from hierfast import InputError, Scores, read_ontology, read_scores, write_scores
-from hierfast.io import pairs, table
+from hierfast.io import pairs, table, table_sinks
 from tests.io.samples import TOY, rows
 
 ROWS = [("007", "G:2", 0.64), ("NA", "G:4", 0.001)]
@@ -43,6 +43,16 @@ def test_old_and_unknown_ids_are_reported(write, caplog):
     assert "dropped 1 row" in caplog.text
 
 
+def test_repeated_logits_keep_their_maximum(write):
+    scores = read_scores(write("P1 G:2 -3\nP1 G:2 2\nP1 G:3 -1\n"))
+    assert rows(scores) == [("P1", "G:2", 2), ("P1", "G:3", -1)]
+
+
+@pytest.mark.parametrize("text", ["x^1\tG:2\t0.5\n", "protein\tG:2\nx^1\t0.5\n"])
+def test_text_that_starts_like_zlib(write, text):
+    assert rows(read_scores(write(text))) == [("x^1", "G:2", 0.5)]
+
+
 def test_proteins_named_like_cafa_keywords(write):
     assert read_scores(write("END G:2 1\nMODEL G:2 1\nEND\n")).proteins == ("END", "MODEL")
 
@@ -61,6 +71,7 @@ def test_joined_files_with_byte_order_marks(write):
         ("protein,term,score\nP1,G:2,0,5\n", "line 2: commas may both"),
         ("P1,G:2,1\n" * 30 + "P1,G:3,0,5\n", "line 31: commas may both"),
         ("protein,term,blast_score,net_score\nP1,G:2,1,0\n", "input.*could both be the score"),
+        ("P1\tG:9\t-0.5\nP1\tG:4\t0.5\n", "P1 has G:4 twice, once with the negative value -0.5"),
         ("P1\tHP:2\t0.5\n", "right ontology"),
     ],
 )
@@ -94,6 +105,13 @@ def test_written_best_first_with_ancestors_first_and_no_zeros(tmp_path):
     scores = Scores(np.float32([[0.1, 0, 0.1, 0.7]]), ["P1"], ["G:4", "G:3", "G:2", "G:1"])
     write_scores(scores, tmp_path / "x.tsv", TOY, layout="long")
     assert (tmp_path / "x.tsv").read_text() == "P1\tG:1\t0.7\nP1\tG:2\t0.1\nP1\tG:4\t0.1\n"
+
+
+@pytest.mark.parametrize(("most", "n_notes"), [(11, 1), (12, 0)])
+def test_many_rows_are_announced(tmp_path, monkeypatch, caplog, most, n_notes):
+    monkeypatch.setattr(table_sinks, "MANY_ROWS", most)
+    write_scores(Scores(np.ones((3, 4)), list("PQR"), TOY.terms), tmp_path / "x", layout="long")
+    assert caplog.text.count("about 12 rows. --min-score") == n_notes
 
 
 def test_wide_parquet(tmp_path, write):

@@ -91,6 +91,12 @@ def test_an_alt_id_of_two_live_terms_stands_for_neither(write):
     assert go.obsolete == {"x"}
 
 
+def test_a_definition_may_go_on_after_a_backslash(saved):
+    text = '[Term]\nid: a\ncomment: C:\\\n[Term]\nid: b\ndef: "long" \\\n[PMID:1]\nis_a: a\n'
+    for path in saved(text):
+        assert read_ontology(path).edges == [("a", "b")]
+
+
 def test_a_cycle_is_listed_and_can_be_broken(write):
     path = write("[Term]\nid: a\nis_a: b\n[Term]\nid: b\nrelationship: part_of a\n")
     with pytest.raises(CycleError, match="a is_a b part_of a"):

@@ -1,5 +1,6 @@
 import sys
 from importlib import import_module
+from io import BytesIO
 
 import pytest
 
@@ -53,3 +54,13 @@ def test_a_missing_matplotlib_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(ImportError, match=r"\[plot\]"):
         import_module("hierfast.metrics.plots")
+
+
+def test_names_from_files_are_drawn_as_text():
+    """Matplotlib would read what stands between dollar signs as a formula."""
+    name = r"$\undefined{$"
+    ontology = hf.Ontology(["a", name], [0], [1], names=[name] * 2, aspects=[name] * 2)
+    report = hf.evaluate([[0.4, 0.9]], [[1, 1]], ontology)
+    for figure in (plots.precision_recall({name: report}), plots.per_level({name: report})):
+        figure.savefig(BytesIO())
+        assert "undefined" in figure.axes[0].get_title()

@@ -97,6 +97,14 @@ def test_zarr_with_a_lost_chunk_is_refused(tmp_path, go, flat):
         hf.read_scores(tmp_path / "x.zarr")
 
 
+def test_zarr_with_a_lost_shard_is_refused(tmp_path, flat):
+    zarr.create_array(tmp_path / "x", data=flat.values, chunks=(10, 10), shards=(120, 290))
+    assert hf.read_scores(tmp_path / "x", terms=flat.terms).values.shape == (128, 300)
+    (tmp_path / "x/c/0/0").unlink()
+    with pytest.raises(hf.InputError, match="would read as zeros"):
+        hf.read_scores(tmp_path / "x", terms=flat.terms)
+
+
 def test_zarr_keeps_its_chunks_of_zeros(tmp_path, go, flat):
     zeros = hf.Scores(0 * flat.values, flat.proteins, flat.terms)
     hf.write_scores(zeros, tmp_path / "x.zarr")

@@ -1,0 +1,46 @@
+"""What all readers share, tried on the seeds of the fuzzer."""
+
+import os
+import threading
+
+import numpy as np
+import pytest
+
+import hierfast as hf
+from fuzz.targets import SEEDS, TARGETS, run
+from tests.io.conftest import SAVED_AS
+
+ALL = sorted(SEEDS.glob("*/*"))
+READERS = {target: readers[0] for target, readers in TARGETS.items()}
+READERS |= dict.fromkeys(["obo", "edges", "schemes"], hf.read_ontology)
+TEXTS = {
+    path.parent.name: path
+    for path in ALL
+    if path.parent.name not in ("arrays", "model") and not path.name.startswith("fault")
+}
+
+
+def contents(result):
+    if isinstance(result, hf.Ontology):
+        return result.terms, result.edges, result.names
+    if hasattr(result, "toarray"):
+        return result.toarray()
+    if hasattr(result, "__dict__"):
+        return {name: contents(value) for name, value in vars(result).items()}
+    return result
+
+
+@pytest.mark.parametrize("path", ALL, ids=lambda path: f"{path.parent.name} {path.name}")
+def test_a_seed_gives_a_result_or_an_input_error(path, write):
+    run(path.parent.name, write(path.read_bytes()))
+
+
+@pytest.mark.parametrize("target", TEXTS)
+def test_a_pipe_reads_like_a_file_however_the_text_was_saved(target, tmp_path):
+    expected = contents(READERS[target](TEXTS[target]))
+    os.mkfifo(pipe := tmp_path / "pipe")
+    for save in SAVED_AS.values():
+        writer = threading.Thread(target=pipe.write_bytes, args=[save(TEXTS[target].read_bytes())])
+        writer.start()
+        np.testing.assert_equal(contents(READERS[target](pipe)), expected)
+        writer.join()

@@ -1,0 +1,97 @@
+"""What docs/limits.md states: large input works, and larger is refused before it fills memory."""
+
+import os
+import sys
+
+import numpy as np
+import pytest
+from scipy.sparse import csr_array
+
+import hierfast as hf
+from tests import graphs
+from tests.process import python
+from tests.variants import each_precision
+
+CELLS = 2**31
+TREE = hf.Ontology.from_edges((str(k // 3), str(k + 1)) for k in range(36))
+
+
+@each_precision
+@pytest.mark.parametrize("order", "CF")
+def test_cells_that_lie_far_apart(tmp_path, rng, dtype, order, instruction_set):
+    """The file has holes, so only the pages in use take room."""
+    n, step = len(TREE), CELLS // 32
+    file = np.memmap(tmp_path / "holes", dtype, "w+", shape=(n, step))
+    scores = file[:, :n] if order == "C" else file[:, :n].T
+    scores[:] = values = rng.random((n, n), dtype)
+    hf.reconcile(scores, TREE, "tpr", out=scores)
+    np.testing.assert_array_equal(scores, hf.reconcile(values, TREE, "tpr"))
+    (tmp_path / "holes").unlink()
+
+
+def test_more_cells_and_violations_than_32_bits_count():
+    chain = graphs.chain(1001)
+    rising = np.linspace(0, 1, len(chain), dtype=np.float32)
+    n_proteins = CELLS // 1000 + 1
+    scores = np.broadcast_to(rising, (n_proteins, len(chain)))
+    assert len(hf.violations(scores, chain)) == 1000 * n_proteins > CELLS
+
+
+def test_a_sparse_matrix_of_more_cells():
+    star = hf.Ontology.from_edges(("a", f"b{k}") for k in range(50_000))
+    last = 2 * CELLS // len(star)
+    scores = csr_array(([0.5, 0.25], ([0, last], [1, 50_000])))
+    fixed = hf.reconcile(scores, star)
+    assert dict(fixed.todok()) == {(0, 0): 0.5, (0, 1): 0.5, (last, 0): 0.25, (last, 50_000): 0.25}
+    assert hf.select(fixed, star, most_specific=True).nnz == 2
+    assert hf.propagate(scores > 0, star)[last, 0]
+
+
+UNDER_A_CAP = """
+import resource, sys, numpy as np, hierfast as hf
+from hierfast.cli.demo import DATA
+from pathlib import Path
+
+def holes(start, size):
+    with path.open("wb") as file:
+        file.write(start)
+        file.truncate(size)
+    return path
+
+def lines(text, times):
+    path.write_bytes(text * times)
+    return path
+
+path, *cases = Path(sys.argv[1]), *sys.argv[2:]
+chain = hf.Ontology([f"{k:05}" for k in range(20_000)], range(19_999), range(1, 20_000))
+for name in hf.__all__:
+    getattr(hf, name)
+hf.read_annotations(DATA / "truth.tsv.gz")  # starts the threads, which set addresses aside
+used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + (900 << 20),) * 2)
+hf.read_ontology(DATA / "go.obo.gz")
+for case in cases:
+    try:
+        print("accepted", eval(case))
+    except hf.InputError as error:
+        print(error)
+"""
+REFUSALS = {
+    "hf.read_ontology(holes(b'[Term]', 2**31))": "over 1 GiB, the limit",
+    "hf.read_ontology(lines(b'[Term]\\n', 5_000_001))": "over 5,000,000 terms",
+    "hf.read_ontology(lines(b'a b\\n', 5_000_001))": "over 5,000,000 lines",
+    "hf.Ontology(range(5_000_001), [], [])": "1 to 5,000,000 terms",
+    "hf.read_scores(holes(b'P1', 2**31))": "line of over 64 MiB",
+    "hf.read_annotations(holes(b'P1 G:1\\n' * 99, 2**31))": "line of over 64 MiB",
+    "hf.read_fasta(holes(b'>P1\\n', 2**31))": "record of over 64 MiB",
+    "hf.reconcile(np.zeros(len(chain)), chain, 'tpr', positive='descendants')": "100,000,000",
+}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces the cap")
+@pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="The sanitizer holds freed memory back")
+def test_refusals_under_a_memory_cap(tmp_path):
+    done = python("-c", UNDER_A_CAP, tmp_path / "input", *REFUSALS, MALLOC_ARENA_MAX="1")
+    assert done.returncode == 0, done.stderr
+    for message, expected in zip(done.stdout.splitlines(), REFUSALS.values(), strict=True):
+        assert expected in message
