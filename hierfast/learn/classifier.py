@@ -1,6 +1,6 @@
 """Two-step ensembles: one classifier a term, then a reconciler."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -189,7 +189,7 @@ class HierarchicalClassifier(HierarchicalEstimator):
         arrays = {
             name: np.asarray(value)[self.learned_]
             for name, value in (
-                (it.name, getattr(self.method, it.name)) for it in fields(self.method)
+                (it.name, getattr(self.method, it.name)) for it in self.method.parameters()
             )
             if isinstance(value, np.ndarray | list | tuple) and len(value) == len(self.ontology_)
         }

@@ -74,7 +74,10 @@ class Tuning:
         if not self.needs_scores:
             return methods[0], self.threshold
         scores = self.prepared(scores)
-        methods = [method.fit(scores, labels, self.ontology, self.terms) for method in methods]
+        methods = [
+            method.fit(scores, labels, self.ontology, self.terms, n_jobs=self.n_jobs)
+            for method in methods
+        ]
         if len(methods) == 1 and not isinstance(self.threshold, str):
             return methods[0], self.threshold
         proteins = tuple(map(str, range(len(scores))))

@@ -18,7 +18,8 @@ from sklearn.tree import ExtraTreeClassifier
 import hierfast as hf
 from hierfast.learn.cascade import CascadedLogistic
 from hierfast.learn.classifier import HierarchicalClassifier
-from hierfast.methods import HTD, METHODS, TPRW, HBayes, Isotonic, get_method
+from hierfast.methods import HTD, TPRW, HBayes, Isotonic, get_method
+from hierfast.methods.method import all_methods
 from tests.learn.contract import TOY, Contract, toy_data
 
 X, Y = toy_data()
@@ -191,7 +192,7 @@ def test_conditional_scores_reach_each_method_as_it_needs_them():
         np.testing.assert_allclose(model.predict_proba(NEW)[:, model.learned_], expected, atol=1e-6)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", all_methods())
 def test_every_method_runs(method):
     model = fitted(method=method, threshold="per-term")
     assert type(model.method_) is type(get_method(method))
@@ -213,7 +214,7 @@ def test_a_method_that_learns_sees_only_held_out_scores():
     class Spy(HTD):
         learns = True
 
-        def fit(self, scores, Y, ontology, terms=None):
+        def fit(self, scores, Y, ontology, terms=None, **options):
             seen.append(np.mean(scores == Y.toarray()))
             return HTD()
 

@@ -12,7 +12,8 @@ import hierfast as hf
 from hierfast.learn.folds import OutOfFold
 from hierfast.learn.logistic import AllTermsLogistic
 from hierfast.learn.reconciler import Reconciler
-from hierfast.methods import METHODS, TPRW
+from hierfast.methods import TPRW
+from hierfast.methods.method import all_methods
 from hierfast.metrics.selection import candidates
 from tests.learn.contract import TOY, toy_data
 
@@ -60,7 +61,7 @@ def test_each_frequent_term_gets_its_best_threshold():
     assert (hf.reconcile(step.predict(SCORES), TOY, "htd") == step.predict(SCORES)).all()
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", all_methods())
 def test_the_order_of_the_columns_changes_nothing_that_is_learned(method):
     columns = [TOY.index(term) for term in "fdbace"]
     results = []
