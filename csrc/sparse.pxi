@@ -77,7 +77,7 @@ cdef class SparseDriver(Driver):
         self,
         const int64_t[::1] indptr,  # IN: of the proteins to do
         const int32_t[::1] indices,  # IN
-        const real[::1] scores,  # IN; without any, only the closed pattern is found
+        const real[::1] scores,  # IN
         int64_t first_protein,
         int64_t[::1] counts,  # OUT: how many results each protein has
         int32_t[::1] out_indices,  # OUT
@@ -88,16 +88,13 @@ cdef class SparseDriver(Driver):
         Returns the numbers of proteins and of results written.
         """
         cdef Py_ssize_t start = 0, size = 0, n_proteins = indptr.shape[0] - 1
-        cdef real* values = NULL if scores is None else <real*>&scores[0]
-        cdef real* results = NULL if scores is None else &out_scores[0]
         with nogil:
             while start < n_proteins and size + LANES * self.whole.n_terms <= out_indices.shape[0]:
                 self.tile.first_protein = first_protein + start
                 self.tile.n_proteins = min(LANES, n_proteins - start)
                 self.discover(&indptr[start], &indices[0])
-                if values:
-                    self.sweep(&indptr[start], &indices[0], values)
-                size = self.emit(size, &counts[start], &out_indices[0], results)
+                self.sweep(&indptr[start], &indices[0], &scores[0])
+                size = self.emit(size, &counts[start], &out_indices[0], &out_scores[0])
                 start += self.tile.n_proteins
         self.raise_failure()
         return start, size
@@ -208,7 +205,6 @@ cdef class SparseDriver(Driver):
                 lane = lowest_bit(lanes)
                 lanes &= lanes - 1
                 indices[cursor[lane]] = column
-                if scores:
-                    scores[cursor[lane]] = (<real*>&self.tile.scores[i])[lane]
+                scores[cursor[lane]] = (<real*>&self.tile.scores[i])[lane]
                 cursor[lane] += 1
         return size

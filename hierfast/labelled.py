@@ -181,7 +181,7 @@ class Annotations(Labelled):
 
     def to_frame(self) -> pl.DataFrame:
         """A Polars table of ``protein`` and ``term``."""
-        ids, present = self._pairs()
+        ids, present = replace(self, values=self.values.sorted_indices())._pairs()
         return ids.filter(present != 0)
 
     def _changed(self, change: Callable[[Any], Any]) -> dict[str, Any]:

@@ -19,7 +19,7 @@ class SparseDriver(Protocol):
         self,
         indptr: NDArray[np.int64],
         indices: NDArray[np.int32],
-        scores: NDArray[Any] | None,
+        scores: NDArray[Any],
         first_protein: int,
         counts: NDArray[np.int64],
         out_indices: NDArray[np.int32],

@@ -2,6 +2,7 @@
 
 import gzip
 import logging
+from dataclasses import replace
 from io import BytesIO
 from typing import IO
 
@@ -107,7 +108,8 @@ class LongSink(_Table):
         pairs = at_least(batch)
         self._warn_of_size(pairs)
         if self._content == "pairs":
-            return self._frames.of(pairs).drop("score")
+            in_order = replace(pairs, values=pairs.values.sorted_indices())
+            return self._frames.of(in_order).drop("score")
         if self._content == "cafa" and self._ontology is not None:
             return self._frames.of(for_submission(pairs, self._ontology, self._n_jobs))
         return self._frames.of(ranked(pairs, self._ontology, self._n_jobs))

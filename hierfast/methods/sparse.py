@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from hierfast._kernels.closure import Closer
 from hierfast._kernels.threads import count_threads, spread
 from hierfast.errors import bad_score
 from hierfast.labelled import sound
@@ -48,8 +49,7 @@ class SparseSweep:
 
     def close(self) -> csr_array:
         """True for the stored pairs and their ancestors."""
-        widest = Job(self.job.ontology, self.job.plan, np.dtype(np.float32))
-        return replace(self, job=widest)._sweep([], None)
+        return self._sweep([], None)
 
     def by_slot(self, row: int) -> Matrix:
         """One protein's scores as the steps see them."""
@@ -68,9 +68,15 @@ class SparseSweep:
         indices = np.ascontiguousarray(scores.indices, np.int32)
         counts = np.zeros(scores.shape[0], np.int64)
         room = _BUFFER_PAIRS + WIDEST_TILE * len(job.plan.slots)
+        # Listing the ancestors pays once there are more labels to close than terms.
+        is_worth_listing = values is None and len(indices) > len(job.plan.slots)
+        ancestors = job.plan.few_ancestors if is_worth_listing else None
 
         def make_worker() -> Callable[[int, int], list[Piece]]:
-            driver = job.kernels.SparseDriver(job.plan, steps, self.unscored)
+            if values is None:
+                closer = Closer(job.plan, ancestors)
+            else:
+                driver = job.kernels.SparseDriver(job.plan, steps, self.unscored)
             columns, results = np.empty(0, np.int32), np.empty(0, job.dtype)
 
             def work(start: int, stop: int) -> list[Piece]:
@@ -80,9 +86,12 @@ class SparseSweep:
                     if len(columns) < room - _BUFFER_PAIRS:
                         columns, results = np.empty(room, np.int32), np.empty(room, job.dtype)
                     rows = indptr[start : stop + 1]
-                    done, size = driver.run(
-                        rows, indices, values, start, counts[start:], columns, results
-                    )
+                    if values is None:
+                        done, size = closer.run(rows, indices, start, counts[start:], columns)
+                    else:
+                        done, size = driver.run(
+                            rows, indices, values, start, counts[start:], columns, results
+                        )
                     pieces.append((columns[:size], None if values is None else results[:size]))
                     columns, results, start = columns[size:], results[size:], start + done
                 return pieces

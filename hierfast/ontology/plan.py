@@ -14,11 +14,12 @@ from hierfast._kernels import graph
 from hierfast.errors import InputError, examples
 from hierfast.ontology.matching import report_matches
 from hierfast.ontology.ontology import Ontology
-from hierfast.ontology.relation import Indices, Relation
+from hierfast.ontology.relation import MAX_PAIRS, Indices, Relation
 
 Derived = TypeVar("Derived")
 
 _REMEMBERED = 8
+_FEW_ANCESTORS = 64  # a term; those of GO have 14 on average
 
 
 class Plan:
@@ -86,6 +87,14 @@ class Plan:
     @cached_property
     def ancestors(self) -> Relation:
         return self.parents.transitive()
+
+    @cached_property
+    def few_ancestors(self) -> Relation | None:
+        """`ancestors`, unless the hierarchy is so deep that listing them would be slow."""
+        every = np.ones(len(self.slots), np.uint8)
+        most = min(_FEW_ANCESTORS * len(self.slots), MAX_PAIRS)
+        arrays = graph.reach(self.parents, every, every, most)
+        return arrays and Relation(*arrays).inverse().inverse()
 
     @cached_property
     def descendants(self) -> Relation:

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 from scipy.sparse import csc_matrix, csr_array
 
-from hierfast import Annotations, InputError, Scores, propagate, to_slim
+from hierfast import Annotations, InputError, Ontology, Scores, propagate, to_slim
 from hierfast.api.labelled import as_annotations
 from tests.io.samples import TOY, rows
 
@@ -64,3 +64,15 @@ def test_slim():
     assert rows(to_slim(pairs, TOY, ["G:3", "G:2"])) == [("P1", "G:2")]
     with pytest.raises(InputError, match="no slim 'tiny'"):
         to_slim(scores, TOY, "tiny")
+
+
+@pytest.mark.parametrize("depth", [20, 300], ids=["ancestors listed", "too deep to list"])
+def test_many_labels_close_as_dense_ones_do(rng, depth):
+    edges = [(f"{k - step:03}", f"{k:03}") for k in range(depth) for step in (2, 3) if k >= step]
+    ladder = Ontology.from_edges(edges)
+    terms = rng.permutation(ladder.terms)
+    labels = rng.random((2000, depth)) < 2 / depth
+    closed = propagate(csr_array(labels), ladder, terms=terms)
+    expected = propagate(labels, ladder, terms=terms)
+    assert closed.nnz == expected.sum()
+    np.testing.assert_array_equal(closed.toarray(), expected)
