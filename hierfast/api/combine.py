@@ -55,7 +55,7 @@ def normalise(
     values = (matrix.data if raw.is_sparse else matrix.ravel()).astype(np.float64)
     columns = matrix.indices if raw.is_sparse else np.tile(np.arange(len(raw.terms)), len(matrix))
     if method == "quantile":
-        values = _same_distribution(values, columns)
+        _give_same_distribution(values, _members(matrix))
     groups = columns if method == "max" and per_term else np.zeros_like(columns)
     low, high = np.zeros((2, len(raw.terms)))
     np.minimum.at(low, groups, values)
@@ -69,21 +69,27 @@ def normalise(
     return given.like(replace(raw, values=scaled.reshape(matrix.shape)))
 
 
-def _same_distribution(values: NDArray[np.float64], columns: NDArray[Any]) -> NDArray[np.float64]:
-    """Quantile normalisation. Tied scores share the quantile of their mean rank."""
-    sizes = np.bincount(columns)
-    members = [m for m in np.split(np.argsort(columns, kind="stable"), sizes.cumsum()) if len(m)]
-    if not members:
-        return values
-    most = int(sizes.max())
+def _members(matrix: Any) -> list[Any]:
+    """Where each term's scores are among those that `matrix` stores, if it has any."""
+    if isinstance(matrix, np.ndarray):
+        return list(np.arange(matrix.size).reshape(matrix.shape).T) if matrix.size else []
+    places = np.arange(len(matrix.data))
+    by_term = csr_array((places, matrix.indices, matrix.indptr), matrix.shape).tocsc()
+    return [member for member in np.split(by_term.data, by_term.indptr[1:-1]) if len(member)]
+
+
+def _give_same_distribution(values: NDArray[np.float64], members: list[Any]) -> None:
+    """Quantile normalisation in place. Tied scores share the quantile of their mean rank."""
+    most = max(map(len, members), default=0)
     grid = np.linspace(0, 1, most if most * len(members) <= 4 * len(values) else _GRID)
-    reference, quantiles = np.zeros_like(grid), np.empty_like(values)
+    reference = np.zeros_like(grid)
     for member in members:
         _, which, counts = np.unique(values[member], return_inverse=True, return_counts=True)
         reference += np.interp(grid, np.linspace(0, 1, len(member)), np.sort(values[member]))
         ranks = counts.cumsum() - (counts + 1) / 2
-        quantiles[member] = ranks[which] / (len(member) - 1) if len(member) > 1 else 0.5
-    return np.interp(quantiles, grid, reference / len(members))
+        values[member] = ranks[which] / (len(member) - 1) if len(member) > 1 else 0.5
+    for member in members:
+        values[member] = np.interp(values[member], grid, reference / len(members))
 
 
 def average(

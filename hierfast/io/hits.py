@@ -29,6 +29,7 @@ _HEADINGS = {
 }
 _FIRST_HEADINGS = re.compile(r"\D*|(\D+)1 \1[2]")
 _NOT_BITS = re.compile(r"ident|e.?val|len|cov", re.IGNORECASE)
+_SORTED_ROWS = 1 << 18
 _SCHEMA = {"query": pl.Categorical, "subject": pl.Categorical}
 
 
@@ -78,7 +79,7 @@ def read_hits(path: FilePath) -> Hits:
             "Give query, subject and bit score, or the twelve standard columns."
         )
     (queries, row), (subjects, column) = _numbered(rows["query"]), _numbered(rows["subject"])
-    order = np.lexsort((-bits, row * len(subjects) + column))
+    order = _in_order(row, column, bits)
     order = order[np.diff((row * len(subjects) + column)[order], prepend=-1) > 0]
     order = order[bits[order] > 0]
     indptr = np.searchsorted(row[order], np.arange(len(queries) + 1))
@@ -93,6 +94,14 @@ def read_hits(path: FilePath) -> Hits:
     return Hits(
         matrix(bits), queries, subjects, matrix(identity / (100 ** int(identity.max() > 1)))
     )
+
+
+def _in_order(row: Any, column: Any, bits: Any) -> Any:
+    """By query, subject and falling score; a few queries at a time, to let Ctrl-C through."""
+    by_query = np.argsort(row, kind="stable")
+    cuts = np.searchsorted(row[by_query], row[by_query[::_SORTED_ROWS]])
+    parts = np.split(by_query, cuts)
+    return np.concatenate([at[np.lexsort((-bits[at], column[at], row[at]))] for at in parts])
 
 
 def _take_header(table: Table) -> list[str]:

@@ -8,6 +8,7 @@ import shutil
 import sys
 import tempfile
 import time
+import weakref
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -51,20 +52,25 @@ class Workspace:
         self._cleanup = ExitStack()
 
     def __enter__(self) -> Self:
+        self._make_folder()
+        # Polars raises KeyboardInterrupt and then Python does, which can skip `__exit__`.
+        self._left_behind = weakref.finalize(self, _remove_unless_resumable, self.folder)
+        return self
+
+    def _make_folder(self) -> None:
         if is_pipe(self.path):
             self.folder = Path(tempfile.mkdtemp())
-            return self
+            return
         target = require_folder_for(self.path)
         if self._fingerprint is None:
             self.folder = Path(tempfile.mkdtemp(SUFFIX, f"{target.name[:200]}.", target.parent))
-            return self
+            return
         self.folder = target.with_name(target.name[:230] + SUFFIX)
         self.folder.mkdir(0o700, exist_ok=True)
         with ExitStack() as unless_ready:
             _lock(unless_ready.enter_context((self.folder / "lock").open("w")), self.path)
             self._restore()
             self._cleanup = unless_ready.pop_all()
-        return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         finished = False
@@ -76,10 +82,11 @@ class Workspace:
             with suppress(OSError):  # a full disk fails again on closing
                 self._cleanup.close()
             is_hopeless = kind is not None and issubclass(kind, InputError)
-            if finished or is_hopeless or not (self.folder / "progress.json").exists():
+            if finished or is_hopeless:
+                self._left_behind.detach()
                 shutil.rmtree(self.folder, ignore_errors=True)
             else:
-                logger.warning("Run this again to resume it, or delete %s.", self.folder)
+                self._left_behind()
 
     def open(self, name: str, target: FilePath | None = None) -> IO[bytes]:
         """A draft to append to, which becomes `target` if there is one."""
@@ -169,6 +176,13 @@ class Workspace:
             if target.is_dir():
                 target.replace(self.folder / "replaced")
             draft.replace(target)
+
+
+def _remove_unless_resumable(folder: Path) -> None:
+    if (folder / "progress.json").exists():
+        logger.warning("Run this again to resume it, or delete %s.", folder)
+    else:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _lock(file: IO[str], path: FilePath) -> None:

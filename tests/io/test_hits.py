@@ -49,7 +49,8 @@ def test_every_way_of_saving(saved, text, identity):
         twelve([("Q1", "S1", 99.0, 30), *ROWS]),
     ],
 )
-def test_variants_of_twelve_columns(write, text):
+def test_variants_of_twelve_columns(write, monkeypatch, text):
+    monkeypatch.setattr("hierfast.io.hits._SORTED_ROWS", 1)
     check(read_hits(write(text)))
 
 
