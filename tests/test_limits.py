@@ -83,6 +83,8 @@ REFUSALS = {
     "hf.Ontology(range(5_000_001), [], [])": "1 to 5,000,000 terms",
     "hf.read_scores(holes(b'P1', 2**31))": "line of over 64 MiB",
     "hf.read_annotations(holes(b'P1 G:1\\n' * 99, 2**31))": "line of over 64 MiB",
+    "hf.read_arff(holes(b'@relation', 2**31))": "line of over 64 MiB",
+    "hf.read_arff(holes(b'@attribute c hierarchical a\\n@data\\n', 2**31))": "line of over 64 MiB",
     "hf.read_fasta(holes(b'>P1\\n', 2**31))": "record of over 64 MiB",
     "hf.reconcile(np.zeros(len(chain)), chain, 'tpr', positive='descendants')": "100,000,000",
 }

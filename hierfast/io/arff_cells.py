@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from hierfast.errors import InputError
 from hierfast.io.arff_header import QUOTED, ArffHeader
-from hierfast.io.files import decode
+from hierfast.io.files import decode, read_line
 
 _BLOCK_BYTES = 1 << 22
 _TOKEN = rf"{QUOTED}|%.*|[^\s,{{}}%]+|[{{}}]"
@@ -53,7 +53,7 @@ class CellReader:
 
     def __iter__(self) -> Iterator[Cells]:
         first_line = self._header.n_lines + 1
-        while data := self._stream.read(_BLOCK_BYTES) + self._stream.readline():
+        while data := self._stream.read(_BLOCK_BYTES) + read_line(self._stream, self._name):
             lines = pl.Series(decode(data, self._name, first_line).split("\n")).str.strip_chars()
             kept = (lines != "") & ~lines.str.starts_with("%")
             if kept.any():

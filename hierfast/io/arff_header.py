@@ -8,7 +8,7 @@ from typing import IO, Literal
 from xml.etree import ElementTree
 
 from hierfast.errors import InputError, examples
-from hierfast.io.files import FilePath, decode, label, open_input
+from hierfast.io.files import FilePath, decode, label, open_input, read_line
 from hierfast.labelled import places_of
 from hierfast.ontology import Ontology
 
@@ -51,7 +51,7 @@ def read_header(stream: IO[bytes], name: str) -> ArffHeader:
     """Read up to ``@data``, and leave `stream` at the line after it."""
     relation = ""
     attributes: list[Attribute] = []
-    for number, raw in enumerate(stream, 1):
+    for number, raw in enumerate(iter(lambda: read_line(stream, name), b""), 1):
         line = decode(raw, name, number).strip()
         if "%" in line:
             line = next(_UNCOMMENTED.finditer(line))[0].rstrip()

@@ -8,12 +8,12 @@ import polars as pl
 from scipy.sparse import load_npz
 
 from hierfast.errors import InputError, examples
-from hierfast.io.dialect import column_key
+from hierfast.io.dialect import PROTEIN_HEADING, column_key
 from hierfast.io.feature_table import Parts, gather
 from hierfast.io.header import is_index
 from hierfast.io.npy import as_text, readable
 from hierfast.io.parquet import ParquetReader
-from hierfast.io.wide import PROTEIN_HEADING
+from hierfast.labelled import sound
 
 
 def read_arrays(stream: IO[bytes], name: str) -> Parts:
@@ -25,7 +25,7 @@ def read_arrays(stream: IO[bytes], name: str) -> Parts:
             return np.atleast_2d(file), None, ()
         if {"format", "shape", "data"} <= {*file}:
             stream.seek(0)
-            return load_npz(stream), None, ()
+            return sound(load_npz(stream)), None, ()
         arrays = dict(file)
     shapes = {array.shape for array in arrays.values()}
     numbers = [array for array in arrays.values() if array.dtype.kind in "biuf"]
@@ -37,7 +37,7 @@ def read_arrays(stream: IO[bytes], name: str) -> Parts:
             f"{name} holds the arrays {examples(arrays, 6)}. It needs one matrix and the ids of "
             "its rows as 'proteins', or a vector of the same length under each protein's id."
         )
-    ids = [key for key in arrays if PROTEIN_HEADING.fullmatch(column_key(key).removesuffix("s"))]
+    ids = [key for key in arrays if PROTEIN_HEADING.fullmatch(column_key(key))]
     names = as_text(arrays["names"]) if "names" in arrays and ids else ()
     return matrices[0], as_text(arrays[ids[0]]) if ids else None, names
 

@@ -9,14 +9,14 @@ import numpy as np
 import polars as pl
 
 from hierfast.errors import InputError, counted
-from hierfast.io.dialect import column_key, is_number, is_remark, unguard
+from hierfast.io.dialect import PROTEIN_HEADING, column_key, is_number, is_remark, unguard
 from hierfast.io.files import decode
 from hierfast.io.header import is_index
 from hierfast.io.pair_table import number_columns, read_pairs, take_pair_header
 from hierfast.io.pairs import Pairs
+from hierfast.io.rows import parse_block
 from hierfast.io.sources import stack
 from hierfast.io.table import Block, Table
-from hierfast.io.wide import PROTEIN_HEADING
 
 logger = logging.getLogger(__name__)
 
@@ -93,6 +93,8 @@ def gather(name: str, frames: Iterable[pl.DataFrame]) -> Parts:
 
 def _read_wide(table: Table, needs_ids: bool) -> Parts:
     n_labels, names, width = _take_layout(table, needs_ids)
+    if width < 1:
+        raise InputError(f"{table.name} holds no features. Give each protein some numbers.")
     proteins: list[str] = []
     parts = [np.empty((0, width))]
     for block in table.blocks():
@@ -139,20 +141,15 @@ def _parse_clean(table: Table, block: Block, n_labels: int, width: int) -> Parse
     if b"#" in data or b"!" in data or n_separators != block.n_lines * (n_labels + width - 1):
         return None
     schema = {str(k): pl.String if k < 0 else pl.Float64 for k in range(-n_labels, width)}
-    try:
-        frame = pl.read_csv(
-            data,
-            has_header=False,
-            separator=separator,
-            schema=schema,
-            null_values=["NA", "?"],
-            decimal_comma=separator != "," and b"," in data and b"." not in data,
-        )
-    except pl.exceptions.PolarsError:
+    decimal_comma = separator != "," and b"," in data and b"." not in data
+    frame = parse_block(
+        table, block, schema=schema, null_values=["NA", "?"], decimal_comma=decimal_comma
+    )
+    if frame is None:
         return None
     labels = [frame.drop_in_place(str(k)).str.strip_chars() for k in range(-n_labels, 0)]
     proteins = labels[-1].to_list() if labels else []
-    if not all(proteins) or len(frame) != block.n_lines:
+    if not all(proteins):
         return None
     return proteins, frame.to_numpy(order="c")
 

@@ -15,7 +15,7 @@ from hierfast.io.files import FilePath, label, open_input
 from hierfast.io.ids import id_file, read_ids
 from hierfast.io.npy import numbered
 from hierfast.io.table import Table
-from hierfast.labelled import one_or_more_ids, places_of, take
+from hierfast.labelled import one_or_more_ids, places_of, sound, take
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,7 +40,7 @@ class Features:
 
     def __post_init__(self) -> None:
         given: Any = self.values
-        values: Any = csr_array(given) if hasattr(given, "tocsr") else np.asarray(given)
+        values: Any = csr_array(sound(given)) if hasattr(given, "tocsr") else np.asarray(given)
         if values.ndim != 2 or values.dtype.kind not in "biuf":
             raise InputError(
                 f"Features must be a matrix of numbers, not {values.dtype} of shape "

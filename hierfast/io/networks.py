@@ -19,7 +19,7 @@ from hierfast.io.header import Header
 from hierfast.io.pair_table import number_columns, read_pairs, take_pair_header
 from hierfast.io.pairs import Numbering
 from hierfast.io.table import Table
-from hierfast.labelled import one_or_more_ids, places_of, take
+from hierfast.labelled import one_or_more_ids, places_of, sound, take
 
 logger = logging.getLogger(__name__)
 
@@ -77,8 +77,7 @@ class Network:
 
 def symmetric(matrix: Any) -> Any:
     """Checked weights as CSR without a diagonal, where an edge has the larger of its two."""
-    edges: Any = csr_array(matrix, dtype=np.float64)
-    edges.check_format()
+    edges: Any = csr_array(sound(matrix), dtype=np.float64)
     if edges.shape != (edges.shape[0],) * 2:
         raise InputError(f"The network has shape {edges.shape}. Give a square matrix.")
     if not ((edges.data >= 0) & (edges.data < np.inf)).all():

@@ -6,15 +6,14 @@ from collections.abc import Iterator
 import polars as pl
 
 from hierfast.errors import InputError
-from hierfast.io.dialect import column_key, is_number
+from hierfast.io.dialect import PROTEIN_HEADING, PROTEIN_WORDS, column_key, is_number
 from hierfast.io.header import Header, is_index
 from hierfast.io.rows import read_rows
 from hierfast.io.table import Table
-from hierfast.io.wide import PROTEIN_HEADING
 
 _HEADING = re.compile(
-    r"(protein|entry|gene|node|orf|interactor|item|query|seq|sequence|uniprot|acc|accession|id)"
-    r"(id|name|symbol)?[12ab]?|source|target|from|to|src|dst|bait|prey"
+    rf"({PROTEIN_WORDS}|acc|seq|id|node|orf|interactor|item)(id|name|symbol)?[12ab]?"
+    r"|source|from|to|src|dst|bait|prey"
 )
 _DEFAULT_HEADINGS = re.compile(r"012?|v1v2(v3)?|x1x2(x3)?|column1column2(column3)?")
 

@@ -10,8 +10,7 @@ import numpy as np
 import polars as pl
 
 from hierfast.errors import InputError, counted, examples
-from hierfast.io.dialect import PROTEIN_HEADING as PROTEIN_HEADING
-from hierfast.io.dialect import column_key, guard, is_number, unguard
+from hierfast.io.dialect import PROTEIN_HEADING, column_key, guard, is_number, unguard
 from hierfast.io.rows import parse_block
 from hierfast.io.table import Block, Table
 from hierfast.labelled import Scores

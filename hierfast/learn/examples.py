@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, eye_array
 
 from hierfast.errors import InputError
-from hierfast.labelled import Annotations, Places, on_whole_ontology
+from hierfast.labelled import Annotations, Places, on_whole_ontology, sound
 from hierfast.learn.labels import label_matrix
 from hierfast.learn.parameters import require_positive, require_weights
 from hierfast.methods.method import require_choice
@@ -177,7 +177,7 @@ def checked_weights(weights: Any, shape: tuple[int, int], columns: NDArray[np.in
     if weights is None:
         return csr_array((shape[0], len(columns))).tocsc()
     if hasattr(weights, "tocsc"):
-        require_weights(weights := weights.tocsc(), shape, allow_zeros=True)
+        require_weights(weights := sound(weights).tocsc(), shape, allow_zeros=True)
         weights = weights[:, columns]
         weights.sum_duplicates()
         return weights

@@ -13,6 +13,7 @@ from sklearn.utils import Tags, check_array, check_consistent_length
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hierfast.errors import InputError, counted
+from hierfast.labelled import sound
 from hierfast.learn.descent import descend
 from hierfast.learn.labels import label_matrix
 from hierfast.learn.parameters import require_count, require_positive, require_weights
@@ -84,13 +85,13 @@ def _fit(
     require_positive("C", C)
     require_positive("tol", tol)
     require_count("max_iter", max_iter, 1)
-    X = check_array(X, accept_sparse="csr", dtype=[np.float64, np.float32], input_name="X")
+    X = check_array(sound(X), accept_sparse="csr", dtype=[np.float64, np.float32], input_name="X")
     if max(X.max(), -X.min()) > 1e15:
         raise InputError("A feature is beyond 1e15 in size. Rescale it, or take its logarithm.")
     labels = label_matrix(Y).tocsc()
     check_consistent_length(X, labels)
     if weights is not None and not callable(weights):
-        weights = weights.tocsc() if hasattr(weights, "tocsc") else np.asarray(weights)
+        weights = sound(weights).tocsc() if hasattr(weights, "tocsc") else np.asarray(weights)
         require_weights(weights, labels.shape)
     n_terms = labels.shape[1]
     coef, intercept = np.empty((n_terms, X.shape[1])), np.empty(n_terms)
@@ -188,7 +189,7 @@ class AllTermsLogistic(ClassifierMixin, BaseEstimator):
         """Learn 0/1 labels. `sample_weight` is any of the `weights` of `fit_logistic`."""
         if Y is None:
             raise InputError("This estimator requires y to be passed, but the target y is None.")
-        X = validate_data(self, X, accept_sparse="csr", dtype=[np.float64, np.float32])
+        X = validate_data(self, sound(X), accept_sparse="csr", dtype=[np.float64, np.float32])
         fit = _fit(X, Y, sample_weight, None, **self.get_params())
         self.coef_, self.intercept_, self.n_iter_ = fit
         self._label_dtype = getattr(Y, "dtype", np.dtype(np.int8))
@@ -198,7 +199,7 @@ class AllTermsLogistic(ClassifierMixin, BaseEstimator):
     def decision_function(self, X: Any) -> NDArray[np.float32]:
         """Log-odds of shape (n_proteins, n_terms)."""
         check_is_fitted(self)
-        X = validate_data(self, X, reset=False, accept_sparse="csr")
+        X = validate_data(self, sound(X), reset=False, accept_sparse="csr")
         result = np.empty((X.shape[0], len(self.coef_)), np.float32)
         coef, step = np.ascontiguousarray(self.coef_.T), max(1, (1 << 22) // len(self.coef_))
         for first in range(0, len(result), step):  # float64, as raw features may cancel

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csc_array, sparray, spmatrix
 
 from hierfast.errors import InputError
+from hierfast.labelled import sound
 from hierfast.methods.method import require_choice, require_fraction
 
 Average = Literal["macro", "micro"] | None
@@ -69,7 +70,7 @@ def rank_terms(
     """
     require_fraction("recall", recall)
     require_choice("average", average or "macro", "macro", "micro")
-    truth, scores = (m if _is_sparse(m) else np.asarray(m) for m in (truth, scores))
+    truth, scores = (sound(m) if _is_sparse(m) else np.asarray(m) for m in (truth, scores))
     if truth.shape != scores.shape or scores.ndim != 2:
         raise InputError(f"Give two matrices of one shape, not {truth.shape} and {scores.shape}.")
     if _is_sparse(scores):
