@@ -66,13 +66,13 @@ def test_all_terms_against_a_joblib_loop(load, data, go, versus, report):
 
 
 def train_on_embeddings(n_proteins=100_000, n_features=1024, n_terms=5000):
-    """Three terms a protein from a tree. Each term and ancestor shifts correlated noise."""
+    """Twenty terms a protein from a tree. Each term and ancestor shifts correlated noise."""
     random = np.random.default_rng(0)
     ontology = hf.Ontology.from_edges((str((k - 1) // 8), str(k)) for k in range(1, n_terms))
-    pairs = np.arange(3 * n_proteins) // 3, random.integers(n_terms, size=3 * n_proteins)
-    labels = closed_labels(csr_array((np.ones(3 * n_proteins, bool), pairs)), ontology)
+    pairs = np.arange(20 * n_proteins) // 20, random.integers(n_terms, size=20 * n_proteins)
+    labels = closed_labels(csr_array((np.ones(20 * n_proteins, bool), pairs)), ontology)
     X = random.standard_normal((n_proteins, n_features), np.float32)
-    X += labels @ (0.05 * random.standard_normal((n_terms, n_features), np.float32))
+    X += labels @ (0.03 * random.standard_normal((n_terms, n_features), np.float32))
     X = X @ (random.standard_normal((n_features, n_features), np.float32) / n_features**0.5)
     model = HierarchicalClassifier(ontology).fit(X, labels)
     assert len(model.learned_) == n_terms - 1
