@@ -4,6 +4,8 @@ import argparse
 import logging
 from itertools import product
 
+from tqdm import tqdm
+
 import hierfast as hf
 from benchmarks.yeast import DATA
 from hierfast.api.locate_examples import Examples, hits_of
@@ -68,7 +70,7 @@ def main():
 
     copied = GOVectors(train, go, test_hits, source="homologs", terms=train.terms).fit([])
     rows = [scored("best located hit, copied", 1, copied, lambda X: X > 0, test)]
-    for (name, settings), n in product(VECTORS.items(), options.homologs):
+    for (name, settings), n in tqdm(list(product(VECTORS.items(), options.homologs)), disable=None):
         data = Examples.from_go(counts, go, train, hits=hits, n_homologs=n, **settings)
         model = make_predictor(options.method, weighting="unit", cv=3)
         model.fit(data.vectors.fit_transform(data.X), data.Y)

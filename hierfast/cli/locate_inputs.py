@@ -82,7 +82,7 @@ def example_arguments(command: Command) -> Command:
         "--homologs",
         "n_homologs",
         type=click.IntRange(1, 1000),
-        default=4,
+        default=1,
         show_default=True,
         help="How many of the best annotated hits to average.",
     )
