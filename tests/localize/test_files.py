@@ -42,7 +42,7 @@ def test_forms_of_a_table_of_locations(written, text):
         ("", "no locations"),
         ("P1 cell wall\nP2 nucleus\n", "line 1: blanks"),
         ("P1\tnucleus\n\tnucleus\n", "line 2: the protein id"),
-        ("Title\nprotein\tlocation\nP1\tnucleus\n", "line 2: headings"),
+        ("Title\nprotein\tlocation\nP1\tnucleus\n", "above"),
         ("P1\tSUBCELLULAR LOCATION: Nucleus {ECO:1}.\n", "free text"),
         ("P1\tnucleus\t0.9\n", "0.9 is no location"),
         ("protein\tspecies\tplace\nP1\trat\tnucleus\n", "Head the right one"),
