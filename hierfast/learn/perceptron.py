@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
-from itertools import compress, pairwise
+from itertools import accumulate, compress, pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -22,6 +22,7 @@ MAX_WEIGHTS = 1 << 26
 
 _MOMENTUM, _MEMORY, _EPSILON = 0.9, 0.999, 1e-5  # Adam's, for sums over a batch and steps
 _AVERAGED_STEPS = 100
+_SETTLE_EVERY = 4  # steps
 _PATIENCE = 20  # epochs
 _MOST_WATCHED = 2048  # held-out proteins
 _CACHED = 1 << 15  # weights that are updated together, so that each pass finds them in cache
@@ -64,7 +65,7 @@ class Perceptron:
 
     def __init__(self, sizes: Sequence[int]) -> None:
         self.sizes, self.n_epochs = sizes, 0
-        self.ends = np.cumsum([(inputs + 1) * outputs for inputs, outputs in pairwise(sizes)])
+        self.ends = [0, *accumulate((int(n) + 1) * int(width) for n, width in pairwise(sizes))]
         if self.ends[-1] > MAX_WEIGHTS:
             raise InputError(
                 f"The network would have {self.ends[-1]:,} weights, and the limit is "
@@ -74,8 +75,10 @@ class Perceptron:
 
     def layers(self) -> list[tuple[Floats, Floats]]:
         """Views of each layer's weights and biases."""
-        parts = zip(np.split(self.values, self.ends[:-1]), self.sizes[1:], strict=True)
-        return [(part[:-width].reshape(-1, width), part[-width:]) for part, width in parts]
+        return [
+            (self.values[start : end - width].reshape(-1, width), self.values[end - width : end])
+            for (start, end), width in zip(pairwise(self.ends), self.sizes[1:], strict=True)
+        ]
 
     def activations(self, X: Any, dropout: float = 0, random: Any = None) -> list[Any]:
         """The input, each hidden layer's output, and the log-odds."""
@@ -150,6 +153,8 @@ class Training:
             Y = self.Y[rows].toarray()
             self.network.gradient(X, Y, self.recipe.dropout, self.random, self.slopes)
             self._step()
+            if self.n_steps % _SETTLE_EVERY == 1:
+                self._settle()
             if not self.n_steps % max(1, _STRETCH // len(self.slopes.values)):
                 yield True
         error = 0
@@ -164,16 +169,9 @@ class Training:
         self.n_steps += 1
         rate = self.recipe.learning_rate * (1 - _MOMENTUM) / (1 - _MOMENTUM**self.n_steps)
         rate *= ((1 - _MEMORY**self.n_steps) / (1 - _MEMORY)) ** 0.5
-        kept = (1 - float(self.recipe.weight_decay)) ** (1 / self.n_batches)
-        share = max(1 / _AVERAGED_STEPS, 5 / (self.n_steps + 4))
-        n_decaying = len(self.slopes.values) - self.slopes.sizes[-1]  # not the terms' priors
-        arrays = (self.network.values, self.mean.values, self.slopes.values, *self.moments)
+        arrays = (self.network.values, self.slopes.values, *self.moments)
         for start in range(0, len(self.slopes.values), _CACHED):
-            weights, mean, work, first, second = (it[start : start + _CACHED] for it in arrays)
-            if not self.n_steps % 128:
-                # What has no gradient decays to subnormal numbers, which are slow.
-                for values in (weights, mean, first, second):
-                    values *= abs(values) > 1e-20
+            weights, work, first, second = [it[start : start + _CACHED] for it in arrays]
             first *= _MOMENTUM
             first += work
             second *= _MEMORY
@@ -183,10 +181,19 @@ class Training:
             np.divide(first, work, out=work)
             work *= rate
             weights -= work
-            weights[: max(0, n_decaying - start)] *= kept
-            np.subtract(weights, mean, out=work)
-            work *= share
-            mean += work
+
+    def _settle(self) -> None:
+        """Decay and average the weights, which change too slowly to need it at every step."""
+        weights, work = self.network.values, self.slopes.values
+        kept = (1 - float(self.recipe.weight_decay)) ** (_SETTLE_EVERY / self.n_batches)
+        weights[: -self.network.sizes[-1]] *= kept  # not the last biases: the terms' priors
+        np.subtract(weights, self.mean.values, out=work)
+        work *= max(_SETTLE_EVERY / _AVERAGED_STEPS, 20 / (self.n_steps + 19))
+        self.mean.values += work
+        if self.n_steps % 128 == 1:
+            # What has no gradient decays to subnormal numbers, which are slow.
+            for values in (weights, self.mean.values, *self.moments):
+                values *= abs(values) > 1e-20
 
 
 def train(

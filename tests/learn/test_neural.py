@@ -53,7 +53,8 @@ def test_steps_are_adams_with_decay_on_all_but_the_priors():
         run._step()
         first, second = 0.9 * first + 0.1 * slopes, 0.999 * second + 0.001 * slopes**2
         expected -= 0.01 * first / (1 - 0.9**step) / np.sqrt(second / (1 - 0.999**step))
-        expected[: -len(TOY)] *= 0.9
+    run._settle()
+    expected[: -len(TOY)] *= 0.9**4
     np.testing.assert_allclose(run.network.values, expected, atol=1e-6)
 
 
