@@ -6,9 +6,9 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any
 
-from hierfast.api.tables import named_tables
+from hierfast.api.sources import named_tables, sequence_batches
 from hierfast.errors import InputError, choices, examples
-from hierfast.io.fasta import fasta_batches
+from hierfast.io.fasta import accession
 from hierfast.io.features import Features
 from hierfast.io.files import FilePath, is_path
 from hierfast.io.hits import read_hits
@@ -92,12 +92,12 @@ def _batches(
     tables = {name: table for found in by_kind.values() for name, table in found.items()}
     data = Data(None, read_hits(hits) if is_path(hits) else hits, tables)
     _check_sources(model, data, has_sequences=sequences is not None)
-    asked = None if proteins is None else dict.fromkeys(read_ids(proteins))
+    asked = None if proteins is None else dict.fromkeys(map(accession, read_ids(proteins)))
     others = dict.fromkeys(
         _listed(model, data, by_kind["networks"], sequences) if asked is None else asked
     )
     n_proteins = 0
-    for batch in fasta_batches(sequences) if is_path(sequences) else [sequences or {}]:
+    for batch in sequence_batches({} if sequences is None else sequences):
         own = [protein for protein in batch if asked is None or protein in asked]
         n_proteins += len(own)
         for protein in own:
@@ -135,13 +135,16 @@ def _matched(model: Annotator, kind: str, given: Any) -> dict[str, Features]:
     if tables and not sources:
         raise InputError(f"The model was not trained on {kind}. Leave them out, or train again.")
     if unknown := [name for name in tables if name not in sources]:
-        if len(tables) != len(sources) or (isinstance(given, Mapping) and len(given) > 1):
+        if len(tables) != len(sources) or (isinstance(given, Mapping) and sources.keys() != {kind}):
             raise InputError(
                 f"Which of the model's {kind} is {unknown[0]!r}? Name it, as in NAME=FILE. "
                 + choices(unknown[0], sources)
             )
-        vacant = iter(name for name in sources if name not in tables)
-        tables = {next(vacant) if name in unknown else name: it for name, it in tables.items()}
+        renamed = dict(zip(unknown, (name for name in sources if name not in tables), strict=True))
+        if len(renamed) > 1:
+            pairs = ", ".join(f"{name} for {source}" for name, source in renamed.items())
+            logger.warning("Going by their order, taking %s.", pairs)
+        tables = {renamed.get(name, name): table for name, table in tables.items()}
     for name, table in tables.items():
         sources[name].require_like(table)
     return tables

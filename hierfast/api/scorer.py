@@ -10,6 +10,8 @@ import numpy as np
 from hierfast.api.arrays import is_frame, unwrap
 from hierfast.api.evaluate import evaluate
 from hierfast.errors import InputError
+from hierfast.io.npy import numbered
+from hierfast.labelled import Annotations, Scores
 from hierfast.methods.method import require_choice
 from hierfast.metrics.curves import sign_of
 from hierfast.metrics.ranks import mean_of_defined
@@ -65,6 +67,13 @@ class _Scorer:
         if is_frame(labels):  # a fold's rows match by position, whatever its index
             matrix = unwrap(labels, self.ontology)
             labels, options = matrix.values, {"terms": matrix.terms} | options
+        own_terms = getattr(estimator, "classes_", ())
+        if isinstance(own_terms, np.ndarray) and all(term in self.ontology for term in own_terms):
+            # The scores' columns are those that the estimator names, whatever the labels' are.
+            rows, options = numbered(0, len(scores)), dict(options)
+            terms = options.pop("terms", None)
+            scores = Scores(scores, rows, own_terms.tolist())
+            labels = Annotations(labels, rows, self.ontology.terms if terms is None else terms)
         report = evaluate(scores, labels, self.ontology, **options)
         if self.metric in METRICS:
             return sign_of(self.metric) * report.score

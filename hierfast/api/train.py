@@ -4,21 +4,24 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from datetime import date
+from functools import reduce
+from operator import ior
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from hierfast.api.labelled import as_annotations
 from hierfast.api.propagate import propagate
-from hierfast.api.tables import named_tables
+from hierfast.api.sources import named_tables, sequence_batches
 from hierfast.errors import InputError, examples
 from hierfast.io.annotations import joined, open_annotations
-from hierfast.io.fasta import read_fasta
+from hierfast.io.fasta import accession
 from hierfast.io.features import Features
 from hierfast.io.files import is_path
 from hierfast.io.gaf import Filter
 from hierfast.io.hits import read_hits
-from hierfast.labelled import Annotations
+from hierfast.labelled import Annotations, places_of
 from hierfast.learn.annotator.model import Annotator
 from hierfast.learn.annotator.sources import Data, Homology, Kmers
 from hierfast.learn.annotator.training import Training
@@ -60,7 +63,7 @@ def train(
     ----------
     ontology : Ontology
     annotations : path, Annotations, data frame or dict
-    sequences : path or mapping, optional
+    sequences : path, list of paths or mapping, optional
         FASTA, or each protein's sequence. It gives homology, by DIAMOND, and k-mers.
     hits : path or Hits, optional
         Your own search of these proteins against themselves, in place of DIAMOND's.
@@ -88,13 +91,14 @@ def train(
             name = f"{name} {kind}" if name in (*_RESERVED, *tables) else name
             kinds[name], tables[name] = kind, table
     data = Data(
-        read_fasta(sequences) if is_path(sequences) else sequences,
+        None if sequences is None else reduce(ior, sequence_batches(sequences), {}),
         read_hits(hits) if is_path(hits) else hits,
         tables,
     )
     if not (covered := data.coverage()):
         raise InputError("Nothing to learn from. Give sequences, embeddings, features or networks.")
     known, codes = set().union(*covered.values()), Counter[str]()
+    known.update(data.hits.subjects if data.hits else ())
     wanted = Filter(evidence, taxa, since, before)
     if is_path(annotations):
         with open_annotations(annotations, ontology, known, wanted, codes=codes) as batches:
@@ -113,7 +117,12 @@ def train(
 
 def _reference(annotations: Annotations, known: set[str], ontology: Ontology) -> Annotations:
     """The closed labels of the `known` proteins, by id, in the aspects where they say anything."""
-    given = annotations.align(sorted(known.intersection(annotations.proteins)))
+    accessions = list(map(accession, annotations.proteins))
+    proteins = sorted(known.intersection(accessions))
+    places = places_of(accessions, proteins)
+    pairs = places[places >= 0], np.flatnonzero(places >= 0)
+    spellings = csr_array((np.ones(len(pairs[0]), bool), pairs), (len(proteins), len(places)))
+    given = Annotations(spellings @ annotations.values, proteins, ontology.terms)
     telling = filter_pairs(given.values, ~is_sole_root(ontology)[given.values.indices])
     rows = np.flatnonzero(np.diff(telling.indptr))
     labels = propagate(telling[rows], ontology).sorted_indices()

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from hierfast.cli.annotation_options import annotation_options
-from hierfast.cli.options import INPUT, Command, combine, read_slim
+from hierfast.cli.options import INPUT, Command, combine, file_option, read_slim
 from hierfast.errors import InputError
 from hierfast.io.annotations import read_annotations
 from hierfast.io.files import is_zarr
@@ -21,7 +21,7 @@ from hierfast.ontology import Ontology
 _SETTINGS = ("propagation", "norm", "step", "max_terms", "metric", "roots")
 
 _flags = combine(
-    click.option("--ia", "-ia", type=INPUT, help="Information accretion: 'term value' rows."),
+    file_option("--ia", "-ia", help="Information accretion: 'term value' rows."),
     click.option("--preset", type=click.Choice(list(PRESETS)), help="A challenge's settings."),
     click.option(
         "--propagation",
@@ -53,10 +53,8 @@ _flags = combine(
         is_flag=True,
         help="Leave the roots out.",
     ),
-    click.option(
-        "--known", "-known", type=INPUT, help="Annotations known beforehand, which do not count."
-    ),
-    click.option("--toi", "-toi", type=INPUT, help="Terms of interest: count only these."),
+    file_option("--known", "-known", help="Annotations known beforehand, which do not count."),
+    file_option("--toi", "-toi", help="Terms of interest: count only these."),
     click.option("--metric", type=click.Choice(METRICS), help="The headline metric.  [default: f]"),
     click.option(
         "-j",

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from hierfast.io.files import suffix
+from hierfast.io.files import is_pipe, suffix
 from hierfast.io.ids import read_ids
 from hierfast.io.ontologies import RELATIONS, read_ontology
 from hierfast.ontology import Ontology
@@ -15,7 +15,35 @@ from hierfast.scale.workers import connect
 
 Command = Callable[..., Any]
 
-INPUT = click.Path(exists=True, allow_dash=True)
+
+class _Tracked(click.Path):
+    """A path that no output of the same command may overwrite."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        path = super().convert(value, param, ctx)
+        if ctx and not is_pipe(value):
+            uses = ctx.meta.setdefault("hierfast.paths", {})
+            other, is_input = uses.setdefault(Path(value).resolve(), (param, self.exists))
+            if other is not param and not (is_input and self.exists):
+                self.fail(f"{value} is also given as {other.get_error_hint(ctx)}.", param, ctx)
+        return path
+
+
+INPUT = _Tracked(exists=True, allow_dash=True)
+OUTPUT = _Tracked(allow_dash=True)
+REPLACEABLE = click.Path(exists=True, allow_dash=True)
+"""An input that the output may take the place of."""
+
+
+def file_option(*names: str, **settings: Any) -> Callable[[Command], Command]:
+    """An option for one input file. A second is refused, where click would drop the first."""
+
+    def only(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> str | None:
+        if len(given) > 1:
+            raise click.BadParameter("It takes one file. Join them, and give it once.")
+        return given[0] if given else None
+
+    return click.option(*names, type=INPUT, multiple=True, callback=only, **settings)
 
 
 def combine(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
@@ -53,15 +81,15 @@ def ontology_argument(command: Command) -> Command:
 
 
 id_options = combine(
-    click.option("--terms", type=INPUT, help="For .npy scores: a file of one id a column."),
-    click.option("--proteins", type=INPUT, help="For .npy scores: a file of one id a row."),
+    file_option("--terms", help="For .npy scores: a file of one id a column."),
+    file_option("--proteins", help="For .npy scores: a file of one id a row."),
 )
 
 output_option = click.option(
     "-o",
     "--output",
     required=True,
-    type=click.Path(allow_dash=True),
+    type=OUTPUT,
     help="The file to write, or - for standard output. Its extension chooses the format.",
 )
 

@@ -4,7 +4,7 @@ import click
 import polars as pl
 
 from hierfast.api.predict import predict_file
-from hierfast.cli.options import INPUT, jobs_option, output_option
+from hierfast.cli.options import INPUT, OUTPUT, file_option, jobs_option, output_option
 from hierfast.cli.progress import progress_bar
 from hierfast.cli.source_options import source_options
 from hierfast.errors import counted, examples
@@ -17,7 +17,7 @@ _MOST_SHOWN = 20
 @click.command("predict")
 @click.argument("model", type=INPUT)
 @source_options
-@click.option("--proteins", type=INPUT, help="Only these proteins: a file of one id a line.")
+@file_option("--proteins", help="Only these proteins: a file of one id a line.")
 @output_option
 @click.option(
     "--summary",
@@ -27,7 +27,7 @@ _MOST_SHOWN = 20
 @click.option(
     "--unannotated",
     "listing",
-    type=click.Path(dir_okay=False),
+    type=OUTPUT,
     help="Write all the proteins that it has nothing for, and why, to this file.",
 )
 @jobs_option

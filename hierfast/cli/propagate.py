@@ -5,7 +5,8 @@ import click
 from hierfast.api.propagate_file import propagate_file
 from hierfast.cli.annotation_options import annotation_options
 from hierfast.cli.options import (
-    INPUT,
+    REPLACEABLE,
+    file_option,
     jobs_option,
     names_option,
     ontology_argument,
@@ -22,11 +23,11 @@ from hierfast.ontology import Ontology
 
 @click.command("propagate")
 @ontology_argument
-@click.argument("annotations", type=INPUT)
+@click.argument("annotations", type=REPLACEABLE)
 @output_option
 @annotation_options
-@click.option("--proteins", type=INPUT, help="Keep the proteins that this file lists.")
-@click.option("--terms", type=INPUT, help="For a .npy matrix: a file of one id a column.")
+@file_option("--proteins", help="Keep the proteins that this file lists.")
+@file_option("--terms", help="For a .npy matrix: a file of one id a column.")
 @slim_option
 @click.option(
     "--most-specific", is_flag=True, help="Keep only terms without an annotated descendant."

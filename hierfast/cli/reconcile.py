@@ -9,7 +9,9 @@ from hierfast.api.tally import Tally
 from hierfast.cli.method_options import method_options
 from hierfast.cli.options import (
     INPUT,
+    REPLACEABLE,
     cluster_options,
+    file_option,
     id_options,
     jobs_option,
     names_option,
@@ -26,7 +28,7 @@ from hierfast.methods import Method
 
 @click.command("reconcile")
 @ontology_argument
-@click.argument("scores", type=INPUT, nargs=-1, required=True)
+@click.argument("scores", type=REPLACEABLE, nargs=-1, required=True)
 @output_option
 @method_options
 @click.option(
@@ -49,12 +51,11 @@ from hierfast.methods import Method
     type=click.Choice(["max", "quantile"]),
     help="First bring each term's raw scores into [0, 1].",
 )
-@click.option(
+@file_option(
     "--forbid",
-    type=INPUT,
     help="Zero these terms and their descendants first: a GAF's NOT rows, or 'protein term' rows.",
 )
-@click.option("--forbid-terms", type=INPUT, help="The same for a list of terms and all proteins.")
+@file_option("--forbid-terms", help="The same for a list of terms and all proteins.")
 @slim_option
 @click.option("--min-score", type=float, default=0, help="Keep the terms that reach this score.")
 @click.option("--most-specific", is_flag=True, help="Keep only terms without a kept descendant.")
@@ -66,9 +67,8 @@ from hierfast.methods import Method
 @click.option("--layout", type=click.Choice(["long", "wide"]), help="[default: as the input]")
 @click.option("--cafa", is_flag=True, help="Write a CAFA submission.")
 @click.option("--manifest", is_flag=True, help="SCORES lists a file and a taxon on each line.")
-@click.option(
+@file_option(
     "--constraints",
-    type=INPUT,
     help="For many species: rows of a taxon and a term that it cannot have.",
 )
 @click.option(

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from hierfast.cli.options import INPUT, combine
+from hierfast.cli.options import INPUT, combine, file_option
 
 
 def _files(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> Any:
@@ -25,11 +25,16 @@ def _table_option(*names: str, help: str) -> Any:
 
 
 source_options = combine(
-    click.option("--sequences", type=INPUT, metavar="FASTA", help="For homology and k-mers."),
     click.option(
-        "--hits",
+        "--sequences",
         type=INPUT,
-        help="Your own search against the annotated proteins, in place of running DIAMOND.",
+        multiple=True,
+        callback=lambda context, option, given: given or None,
+        metavar="FASTA",
+        help="For homology and k-mers. May be repeated.",
+    ),
+    file_option(
+        "--hits", help="Your own search against the annotated proteins, in place of DIAMOND's."
     ),
     _table_option("--embeddings", help="A matrix of proteins' embeddings. May be repeated."),
     _table_option("--features", help="A wide table or a 'protein feature' list. May be repeated."),

@@ -4,7 +4,7 @@ import click
 
 from hierfast.api.train import train
 from hierfast.cli.annotation_options import annotation_options
-from hierfast.cli.options import INPUT, jobs_option, ontology_argument
+from hierfast.cli.options import INPUT, OUTPUT, jobs_option, ontology_argument
 from hierfast.cli.source_options import source_options
 from hierfast.io.files import require_folder_for
 from hierfast.io.gaf import Filter
@@ -15,9 +15,7 @@ from hierfast.ontology import Ontology
 @ontology_argument
 @click.argument("annotations", type=INPUT)
 @source_options
-@click.option(
-    "-o", "--output", required=True, type=click.Path(dir_okay=False), help="The model to write."
-)
+@click.option("-o", "--output", required=True, type=OUTPUT, help="The model to write.")
 @annotation_options
 @click.option(
     "--cluster-identity",
@@ -36,7 +34,8 @@ def command(
     Give one source or several; a protein may be missing from some. It prints how well
     each source and their ensemble do on held-out proteins.
     """
-    require_folder_for(output)
+    if require_folder_for(output).is_dir():
+        raise click.BadParameter(f"{output} is a folder. Name a file.", param_hint="--output")
     model = train(
         ontology,
         annotations,

@@ -14,6 +14,7 @@ from scipy.sparse import vstack
 from hierfast.errors import InputError, counted, examples
 from hierfast.io.annotation_table import read_annotation_table
 from hierfast.io.dialect import guard
+from hierfast.io.fasta import UNIPROT_ID
 from hierfast.io.files import FilePath, is_zarr, label, open_input, suffix
 from hierfast.io.gaf import Filter, columns_of, read_gaf
 from hierfast.io.pairs import Pairs
@@ -106,7 +107,9 @@ def open_annotations(
         frames, can_deny = annotation_frames(table, ontology, wanted)
         for frame in frames:
             if ids is not None:
-                frame = frame.filter(pl.col("protein").cast(pl.String).str.strip_chars().is_in(ids))
+                spelled = pl.col("protein").cast(pl.String).str.strip_chars()
+                accessions = spelled.str.extract(f"^{UNIPROT_ID.pattern}$")
+                frame = frame.filter(spelled.is_in(ids) | accessions.is_in(ids))
             if codes is not None and "evidence" in frame:
                 asserted = frame.filter(~pl.col("negated"))["evidence"]
                 codes.update(dict(asserted.value_counts().rows()))

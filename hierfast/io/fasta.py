@@ -17,7 +17,7 @@ MAX_RECORD_BYTES = 1 << 26
 _BLOCK_BYTES = 1 << 24
 _LEAST_NUCLEOTIDES = 50  # a shorter run of A, C, G and T could be a peptide
 
-_UNIPROT_ID = re.compile(r"(?:sp|tr)\|([^|]+)(?:\|.*)?")
+UNIPROT_ID = re.compile(r"(?:sp|tr)\|([^|]+)(?:\|.*)?")
 _COMMENT = re.compile(rb"^[;#].*", re.MULTILINE)
 _TO_RESIDUES = bytes.maketrans(ascii_lowercase.encode(), ascii_uppercase.encode())
 _LAYOUT = f"{whitespace}{digits}-.".encode()
@@ -25,7 +25,7 @@ _LAYOUT = f"{whitespace}{digits}-.".encode()
 
 def accession(identifier: str) -> str:
     """``ACC`` for UniProt's ``sp|ACC|NAME`` and ``tr|ACC|NAME``; any other id as it is."""
-    match = _UNIPROT_ID.fullmatch(identifier)
+    match = UNIPROT_ID.fullmatch(identifier)
     return match[1] if match else identifier
 
 
@@ -39,31 +39,38 @@ def read_fasta(path: FilePath) -> dict[str, str]:
     }
 
 
-def fasta_batches(path: FilePath) -> Iterator[dict[str, str]]:
-    """Like `read_fasta`, but some tens of thousands of proteins at a time."""
-    name, seen, repeated = label(path), dict[str, int](), []
-    with open_input(path) as stream:
-        for records in _blocks(stream, name):
-            batch = {}
-            for line, record in records:
-                protein, residues = _parse(record, name, line)
-                if protein not in seen:
-                    batch[protein], seen[protein] = residues, hash(residues)
-                elif seen[protein] == hash(residues):
-                    repeated.append(protein)
-                else:
-                    raise InputError(
-                        f"{name}, line {line}: {protein} has a second, different sequence. The id "
-                        "is the first word of the header: give each sequence its own."
-                    )
-            _refuse_nucleotides(batch.values(), name)
-            if batch:
-                yield batch
-    if not seen:
-        raise InputError(f"{name} holds no sequences. Check that it is complete.")
+def fasta_batches(*paths: FilePath) -> Iterator[dict[str, str]]:
+    """Like `read_fasta` on one file after another, some tens of thousands of proteins at a time."""
+    seen: dict[str, int] = {}
+    for path in paths:
+        with open_input(path) as stream:
+            yield from _batches(stream, label(path), seen)
+
+
+def _batches(stream: IO[bytes], name: str, seen: dict[str, int]) -> Iterator[dict[str, str]]:
+    """The proteins that are not among those `seen`, which holds a hash of each sequence."""
+    n_before, repeated = len(seen), []
+    for records in _blocks(stream, name):
+        batch = {}
+        for line, record in records:
+            protein, residues = _parse(record, name, line)
+            if protein not in seen:
+                batch[protein], seen[protein] = residues, hash(residues)
+            elif seen[protein] == hash(residues):
+                repeated.append(protein)
+            else:
+                raise InputError(
+                    f"{name}, line {line}: {protein} has a second, different sequence. The id "
+                    "is the first word of the header: give each sequence its own."
+                )
+        _refuse_nucleotides(batch.values(), name)
+        if batch:
+            yield batch
     if repeated:
         skipped = counted(len(repeated), "repeated record")
         logger.warning("%s: skipped %s (%s)", name, skipped, examples(repeated))
+    elif len(seen) == n_before:
+        raise InputError(f"{name} holds no sequences. Check that it is complete.")
 
 
 def write_fasta(stream: IO[bytes], records: Iterable[tuple[object, str]]) -> None:

@@ -122,7 +122,7 @@ def read_features(path: FilePath, *, ids: FilePath | Iterable[str] | None = None
         if not ids.is_file():
             raise InputError(
                 f"{name} does not name its proteins. List them, one for each row, in {ids} "
-                "or pass them as ids=."
+                "or, in Python, pass them as ids=."
             )
     if ids is not None:
         given = read_ids(ids, values.shape[0])

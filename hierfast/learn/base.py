@@ -30,6 +30,8 @@ class HierarchicalEstimator(ClassifierMixin, BaseEstimator, ABC):
     Attributes
     ----------
     ontology_ : Ontology
+    classes_ : ndarray of shape (n_terms,)
+        The id of each column of the scores or, without an ontology, its number.
     frequencies_ : ndarray of shape (n_terms,)
         The share of the training proteins that have each term.
     learned_ : ndarray of shape (n_learned,)
@@ -67,6 +69,11 @@ class HierarchicalEstimator(ClassifierMixin, BaseEstimator, ABC):
     def _check_and_fit(self, X: Any, Y: Any, **parameters: Any) -> Self:
         if Y is None:
             raise InputError("This estimator requires y to be passed, but the target y is None.")
+        if not isinstance(self.ontology, Ontology | None):
+            raise InputError(
+                f"The first parameter must be the ontology, not {type(self.ontology).__name__}. "
+                "Get one from read_ontology, or give None for unrelated labels."
+            )
         X = self._features(X, reset=True)
         if self.ontology is None:
             labels = label_matrix(Y)
@@ -74,7 +81,8 @@ class HierarchicalEstimator(ClassifierMixin, BaseEstimator, ABC):
         else:
             labels, self.ontology_ = closed_labels(Y, self.ontology), self.ontology
         check_consistent_length(X, labels)
-        self.classes_ = np.arange(len(self.ontology_))
+        ids = range(labels.shape[1]) if self.ontology is None else self.ontology.terms
+        self.classes_ = np.array(ids, int if self.ontology is None else object)
         self.frequencies_ = labels.sum(axis=0) / labels.shape[0]
         self.threshold_ = 0.5
         self._label_dtype = getattr(Y, "dtype", np.dtype(np.int8))
@@ -135,7 +143,7 @@ class HierarchicalEstimator(ClassifierMixin, BaseEstimator, ABC):
 
     def _with_constants(self, scores: Floats) -> Floats:
         """The learned terms' `scores` in their places among all of the ontology's."""
-        if np.array_equal(self.learned_, self.classes_):
+        if np.array_equal(self.learned_, np.arange(len(self.classes_))):
             return scores
         result = np.tile(self.frequencies_.astype(np.float32), (len(scores), 1))
         for target, row in zip(result, scores, strict=True):

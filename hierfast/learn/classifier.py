@@ -15,7 +15,7 @@ from hierfast.learn.base import Floats, HierarchicalEstimator
 from hierfast.learn.calibration import fit_sigmoids
 from hierfast.learn.examples import Examples, Sampling, checked_weights, denials, lineages
 from hierfast.learn.folds import gather, make_folds, rows_of
-from hierfast.learn.labels import closed_labels, label_matrix
+from hierfast.learn.labels import closed_labels, column_names, label_matrix
 from hierfast.learn.logistic import AllTermsLogistic
 from hierfast.learn.term_models import fit_models
 from hierfast.learn.tuning import Tuning
@@ -98,7 +98,8 @@ class HierarchicalClassifier(HierarchicalEstimator):
         ----------
         X, Y : as for every `HierarchicalEstimator`
         weights : array of shape (n_proteins,) or (n_proteins, n_terms), optional
-            Over ``ontology.terms``. Pairs that a sparse matrix does not store weigh 1.
+            Over ``ontology.terms``, unless a data frame names its columns. Pairs that it lacks
+            or that a sparse matrix does not store weigh 1.
             `evidence_weights` makes one from evidence codes.
         groups : array of shape (n_proteins,), optional
             Proteins of one group, such as a sequence cluster, stay in one fold.
@@ -171,6 +172,10 @@ class HierarchicalClassifier(HierarchicalEstimator):
         return AllTermsLogistic() if self.estimator is None else self.estimator
 
     def _examples(self, ontology: Ontology, labels: Any, denied: Any, weights: Any) -> Examples:
+        if self.ontology is not None and (names := column_names(weights)):
+            named = np.asarray(weights, np.float32)
+            weights = np.ones((len(named), len(self.ontology)), np.float32)
+            weights[:, list(map(self.ontology.index, names))] = named
         is_root = self.ontology_.depths[self.learned_] == 0
         return Examples(
             Sampling(self.negatives, self.class_weight, self.resample, self.ratio),

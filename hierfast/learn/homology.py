@@ -17,7 +17,7 @@ from hierfast.methods.method import require_choice, require_fraction
 from hierfast.ontology import Ontology
 from hierfast.ranking import filter_pairs
 
-_LEAST_CLUSTER_BITS = 50  # below this, a high identity is that of a short chance match
+_LEAST_BITS = 50
 
 
 def transfer(
@@ -80,8 +80,10 @@ def clusters(hits: Hits, identity: float = 0.5) -> NDArray[np.int32]:
     """
     require_fraction("identity", identity)
     bits = hits.values
-    likeness = relative(bits).data if hits.identity is None else hits.identity.data
-    links = filter_pairs(bits, (likeness >= identity) & (bits.data >= _LEAST_CLUSTER_BITS))
+    of_best = relative(bits).data
+    is_like = (of_best if hits.identity is None else hits.identity.data) >= identity
+    # A high identity over a short stretch can be chance, unless the protein is short too.
+    links = filter_pairs(bits, is_like & ((bits.data >= _LEAST_BITS) | (of_best >= 0.3)))
     return np.asarray(connected_components(links, directed=False)[1])
 
 

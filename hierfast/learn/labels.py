@@ -11,7 +11,7 @@ from hierfast.labelled import Annotations, on_whole_ontology
 from hierfast.methods.method import Job
 from hierfast.methods.sparse import SparseSweep
 from hierfast.ontology import Ontology
-from hierfast.ontology.plan import plan_for
+from hierfast.ontology.plan import as_ids, plan_for
 
 
 def flat_ontology(n_terms: int) -> Ontology:
@@ -33,14 +33,19 @@ def label_matrix(Y: Any) -> Any:
     return labels
 
 
+def column_names(matrix: Any) -> tuple[str, ...]:
+    """The terms that `Annotations` or a data frame name; none for a plain matrix."""
+    names = matrix.terms if isinstance(matrix, Annotations) else getattr(matrix, "columns", ())
+    return as_ids(names) if any(isinstance(name, str) for name in names) else ()
+
+
 def closed_labels(Y: Any, ontology: Ontology) -> Any:
     """`Y` over ``ontology.terms`` and closed upwards, as `label_matrix` gives it.
 
     `Annotations` and data frames name their columns; a plain matrix has one for each term.
     """
     labels = label_matrix(Y)
-    names = Y.terms if isinstance(Y, Annotations) else list(getattr(Y, "columns", ()))
-    if any(isinstance(name, str) for name in names):
+    if names := column_names(Y):
         rows = tuple(map(str, range(labels.shape[0])))
         labels = on_whole_ontology(Annotations(labels, rows, names), ontology).values
     elif labels.shape[1] != len(ontology):

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hierfast.errors import InputError
 from hierfast.labelled import Annotations, take
-from hierfast.learn.labels import closed_labels, flat_ontology, label_matrix
+from hierfast.learn.labels import closed_labels, column_names, flat_ontology, label_matrix
 from hierfast.learn.tuning import Tuning
 from hierfast.methods import HTD, Method
 from hierfast.metrics.ranks import rank_terms
@@ -83,6 +83,12 @@ class Reconciler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             raise InputError(
                 f"The scores have {X.shape[1]:,} columns, but there are {len(terms):,} terms. "
                 "Name the columns with terms=."
+            )
+        is_assumed = self.ontology is not None and not named and self.terms is None
+        if is_assumed and len(own := column_names(y)) == len(terms) and own != terms:
+            raise InputError(
+                "The labels' columns are not in the ontology's order, so the scores' could be in "
+                "either. Name them with terms=."
             )
         self._tuning = Tuning(
             ontology, terms, self.method, self.conditional, self.threshold, self.metric, self.n_jobs

@@ -132,6 +132,41 @@ def test_neither_a_protein_nor_its_cluster_validates_itself(ontology, files, rng
     assert "90-100%" not in [row["best hit"] for row in validation.by_identity]
 
 
+def test_equal_embeddings_are_held_out_together(rng):
+    flat = hf.Ontology.from_edges([("root", f"t{k}") for k in range(30)])
+    twins = [f"{copy}{k}" for copy in "AB" for k in range(60)]
+    points = hf.Features(np.tile(rng.normal(size=(60, 8)), (2, 1)), twins)
+    labels = {protein: f"t{int(protein[1:]) % 30}" for protein in twins}
+    validation = hf.train(flat, labels, embeddings=points).validation
+    assert validation.fmax["all"]["ensemble"] < 0.2
+    assert "Without sequences" in repr(validation)
+
+
+def test_uniprot_ids_stand_for_their_accessions_everywhere(ontology, files, tmp_path):
+    def spelled(proteins):
+        embeddings = PROTEOME.embeddings(proteins)
+        return replace(embeddings, proteins=[f"sp|{protein}|NAME" for protein in proteins])
+
+    rows = (f"tr|{protein}|X\t{term}\n" for protein in KNOWN for term in terms_of(protein))
+    (path := tmp_path / "terms.tsv").write_text("".join(rows))
+    model = hf.train(ontology, path, hits=files.known_hits, embeddings=spelled(KNOWN))
+    asked = spelled(NEW).proteins
+    found = hf.predict(model, hits=files.new_hits, embeddings=spelled(NEW), proteins=asked)
+    assert found.scores.proteins == tuple(NEW)
+    assert_right(found, ontology)
+
+
+def test_no_file_is_dropped_or_overwritten(model, files, tmp_path):
+    model.save(path := tmp_path / "model")
+    saved, hits, out = path.read_bytes(), ["--hits", files.new_hits], tmp_path / "out"
+    for wrong in (["-o", path], ["-o", out, "--unannotated", out], ["-o", out, *hits]):
+        assert run("predict", path, *hits, *wrong).exit_code == 2
+    assert (path.read_bytes(), out.exists()) == (saved, False)
+    (more := tmp_path / "more").write_text(">extra\nMKVLAW\n")
+    done = run("predict", path, *hits, "--sequences", more, "--sequences", files.new, "-o", "-")
+    assert {line.split()[0] for line in done.stdout.splitlines()} == {"extra", *NEW}
+
+
 def test_a_protein_counts_only_in_its_own_aspects(ontology, files):
     annotations = {
         p: [terms[0], "T:6"] if p.endswith("_1") else terms
@@ -191,8 +226,10 @@ def test_lists_the_proteins_it_has_nothing_for(model, files):
     ("sources", "message"),
     [
         ({}, "Nothing to predict from"),
-        ({"embeddings": hf.Features(np.ones((1, 2)), ["P"])}, "lack columns"),
-        ({"embeddings": hf.Features(np.ones((1, 5)), ["P"])}, "has 5 columns"),
+        ({"embeddings": hf.Features(np.ones((1, 3)), ["P"], list("abc"))}, "lack columns"),
+        ({"embeddings": hf.Features(np.full((1, 3), 50), ["P"])}, "far outside"),
+        ({"features": {"other": hf.Features(np.ones((1, 2)), ["P"])}}, "Which of the model's"),
+        ({"embeddings": hf.Features(np.ones((1, 5)), ["P"], list("012ab"))}, "has 5 columns"),
         ({"embeddings": np.ones((1, 3))}, "name their proteins"),
         ({"features": [hf.Features(np.ones((1, 2)), ["P"])] * 2}, "Which of the model's"),
     ],
@@ -207,6 +244,7 @@ def test_train_refuses(ontology, files):
         ({}, "Nothing to learn from"),
         ({"features": files.new_domains}, "None of the proteins in new_domains"),
         ({"hits": files.known_hits, "features": files.new_domains}, "None of the proteins"),
+        ({"hits": files.new_hits}, "None of the proteins in the hits' queries"),
         ({"embeddings": hf.Features(np.ones((len(KNOWN), 2)), KNOWN)}, "the same for all"),
     ]:
         with pytest.raises(hf.InputError, match=message):

@@ -53,7 +53,7 @@ def test_transfer_reaches_the_published_fmax(real_data):
 
 @pytest.mark.parametrize("has_identity", [True, False])
 def test_clusters_are_linked_by_close_hits(has_identity):
-    bits = csr_array([[200.0, 150, 0, 0], [0, 200, 120, 60], [0, 0, 200, 0], [30, 0, 0, 40]])
+    bits = csr_array([[200.0, 150, 0, 0], [0, 200, 120, 60], [0, 0, 200, 0], [30, 0, 0, 400]])
     identity = csr_array([[1, 0.7, 0, 0], [0, 1, 0.6, 0.3], [0, 0, 1, 0], [0.9, 0, 0, 1]])
     hits = Hits(bits, list("ABCD"), list("ABCD"), identity if has_identity else None)
     assert clusters(hits).tolist() == [0, 0, 0, 1]

@@ -31,8 +31,8 @@ from hierfast.learn.annotator.validation import NO_HIT, Curves, identity_bands
 from hierfast.learn.tasks import run_tasks
 from hierfast.ontology import Ontology
 
-_PAIRS_A_VIEW = 100_000
-_HIDDEN_SHARE = 0.1
+_N_PAIRS = 80_000  # near the reference, and as many far from it
+_PARTIAL_SHARE = 0.6
 
 
 @dataclass(frozen=True)
@@ -59,28 +59,54 @@ class HeldOut:
     @cached_property
     def _stackers(self) -> list[Stacker]:
         """For each half, the stacker that learned from the other."""
-        samples = []
-        for reference in (self._near, self._far):
-            # Sources are hidden at random, since a new protein may lack any of them.
-            hidden = self.random.random((len(self.findings), len(self.rows))) < _HIDDEN_SHARE
-            findings = list(map(Finding.only, self.findings, ~hidden | hidden.all(axis=0)))
-            for part, pairs in self._batches(findings, reference):
-                rows = part[pairs.rows]
-                truth = values_at(self.labels, self.rows[rows], pairs.terms)
-                # Fmax is a mean over proteins: a miss costs one over the number of true terms,
-                # and a false alarm about one over the number of predicted ones.
-                n_true = np.diff(self.labels.indptr)[self.rows[rows]]
-                n_predicted = 1 + np.bincount(pairs.rows, expit(pairs.inputs[:, 0]))[pairs.rows]
-                chances = 1 / np.where(truth, n_true, n_predicted)
-                chances *= _PAIRS_A_VIEW * len(part) / len(self.rows) / max(chances.sum(), 1)
-                taken = self.random.random(len(rows)) < chances
-                samples.append((pairs.inputs[taken], truth[taken], self.halves[rows[taken]]))
+        samples = [
+            sample
+            for reference in (self._near, self._far)
+            for findings, cases, share in self._views()
+            for sample in self._samples(findings, reference, cases, share)
+        ]
         inputs, truth, halves = map(np.concatenate, zip(*samples, strict=True))
         tasks = [
             (inputs[halves != half], truth[halves != half], seed)
             for half, seed in enumerate(self.random.spawn(2))
         ]
         return list(run_tasks(fit_stacker, tasks, self.n_jobs))
+
+    def _views(self) -> Iterator[tuple[Sequence[Finding], Places, float]]:
+        """Findings to learn from, for which proteins, and their share of the pairs.
+
+        A new protein may lack any of the sources, so some are hidden in all views but the first.
+        """
+        n_sources, n_rows = len(self.findings), len(self.rows)
+        yield self.findings, np.arange(n_rows), 1
+        if n_sources > 1:
+            alone = np.broadcast_to(
+                np.eye(n_sources, dtype=bool)[..., None], (n_sources,) * 2 + (n_rows,)
+            )
+            some = self.random.random((n_sources - 2, n_sources, n_rows)) < 0.5
+            for shown in (masks := [*alone, *some]):
+                cases = np.sort(self.random.permutation(n_rows)[:BATCH_PROTEINS])
+                yield (
+                    list(map(Finding.only, self.findings, shown)),
+                    cases,
+                    _PARTIAL_SHARE / len(masks),
+                )
+
+    def _samples(
+        self, findings: Sequence[Finding], reference: Reference, cases: Places, share: float
+    ) -> Iterator[tuple[NDArray[Any], ...]]:
+        """The inputs, truth and half of pairs drawn from these `cases`."""
+        for part, pairs in self._batches(findings, reference, cases):
+            rows = part[pairs.rows]
+            truth = values_at(self.labels, self.rows[rows], pairs.terms)
+            # Fmax is a mean over proteins: a miss costs one over the number of true terms,
+            # and a false alarm about one over the number of predicted ones.
+            n_true = np.diff(self.labels.indptr)[self.rows[rows]]
+            n_predicted = 1 + np.bincount(pairs.rows, expit(pairs.inputs[:, 0]))[pairs.rows]
+            chances = 1 / np.where(truth, n_true, n_predicted)
+            chances *= _N_PAIRS * share * len(part) / len(cases) / max(chances.sum(), 1)
+            taken = self.random.random(len(rows)) < chances
+            yield pairs.inputs[taken], truth[taken], self.halves[rows[taken]]
 
     @property
     def stacker(self) -> Stacker:
@@ -119,7 +145,7 @@ class HeldOut:
 
     def _scores(self, findings: Sequence[Finding], reference: Reference) -> Any:
         blocks = []
-        for part, pairs in self._batches(findings, reference):
+        for part, pairs in self._batches(findings, reference, np.arange(len(self.rows))):
             by_half = [stacker(pairs.inputs) for stacker in self._stackers]
             values = tempered(
                 pairs, np.choose(self.halves[part][pairs.rows], by_half), self.ontology
@@ -129,10 +155,9 @@ class HeldOut:
         return vstack(blocks, "csr")
 
     def _batches(
-        self, findings: Sequence[Finding], reference: Reference
+        self, findings: Sequence[Finding], reference: Reference, cases: Places
     ) -> Iterator[tuple[Places, Candidates]]:
-        n_rows = len(self.rows)
-        for part in np.split(np.arange(n_rows), range(BATCH_PROTEINS, n_rows, BATCH_PROTEINS)):
+        for part in np.split(cases, range(BATCH_PROTEINS, len(cases), BATCH_PROTEINS)):
             yield part, candidates([it[part] for it in findings], reference, self.rows[part])
 
     def _curves(self, scores: Any, cases: Places | slice = slice(None)) -> Curves:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
@@ -25,7 +26,10 @@ from hierfast.learn.homology import strongest, with_values
 from hierfast.learn.kmers import kmer_counts
 from hierfast.ranking import filter_pairs
 
+logger = logging.getLogger(__name__)
+
 _TERMINUS = 30  # residues; about the length of a signal peptide
+_FAR_OFF = 6  # standard deviations, as the root mean square over a protein's columns
 _BLOCK_PAIRS = 1 << 23
 
 
@@ -43,7 +47,7 @@ class Data:
         if self.sequences is not None:
             covered["the sequences"] = [name for name, found in self.sequences.items() if found]
         if self.hits is not None:
-            covered["the hits"] = dict.fromkeys([*self.hits.proteins, *self.hits.subjects])
+            covered["the hits' queries"] = self.hits.proteins
         for name, table in self.tables.items():
             covered[name] = list(compress(table.proteins, table.has(table.proteins)))
         return covered
@@ -150,6 +154,10 @@ class Table:
         )
         return replace(table, points=table.features(data, known.proteins)[0])
 
+    @property
+    def is_embedding(self) -> bool:
+        return self.kind == "embeddings" and not issparse(self.points)
+
     def features(self, data: Data, proteins: Sequence[str]) -> tuple[Any, NDArray[np.bool_]]:
         """Rows with a length of about 1, and whether each of `proteins` has one."""
         given = data.tables.get(self.name) or Features(self.points[:0], (), self.names)
@@ -188,17 +196,29 @@ class Table:
 
     def require_like(self, given: Features) -> None:
         """Refuse features of another kind than those that were learned from."""
-        if given.names == numbered(0, width := len(given.names)) and width > self.n_columns:
+        remedy, width = f"Give {self.kind} of the kind it was trained on.", len(given.names)
+        goes_by_place = self.is_embedding or given.names == numbered(0, width)
+        if goes_by_place and not given.is_sparse and width != self.n_columns:
             raise InputError(
                 f"The matrix given for {self.name!r} has {width:,} columns, but the model learned "
-                f"from {self.n_columns:,}. Give {self.kind} of the kind it was trained on."
+                f"from {self.n_columns:,}. {remedy}"
             )
         missing = list(compress(self.names, places_of(self.names, given.names) < 0))
-        if len(missing) > (len(self.names) - 1 if given.is_sparse else 0):
+        if given.is_sparse and issparse(self.points):
+            if len(missing) == len(self.names):
+                logger.warning("The model has seen none of the names in %s. %s", self.name, remedy)
+        elif missing:
             raise InputError(
                 f"The {self.kind} given for {self.name!r} lack columns that the model learned "
-                f"from ({examples(missing)}). Give {self.kind} of the kind it was trained on."
+                f"from ({examples(missing)}). {remedy}"
             )
+        elif not issparse(self.points):
+            sample = self.features(Data(tables={self.name: given}), given.proteins[:1000])[0]
+            if np.median(np.linalg.norm(sample, axis=1)) > _FAR_OFF:
+                raise InputError(
+                    f"The {self.kind} given for {self.name!r} lie far outside the values that the "
+                    f"model learned from. {remedy}"
+                )
 
 
 def as_features(network: Network) -> Features:

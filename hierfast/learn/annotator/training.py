@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import vstack
+from scipy.sparse import csr_array, eye_array, vstack
+from scipy.sparse.csgraph import connected_components
 
 from hierfast.errors import InputError
 from hierfast.learn.annotator.findings import N_NEIGHBOURS, Finding, Places
@@ -43,7 +44,7 @@ class Training:
 
     def run(self, evidence: Mapping[str, int]) -> Annotator:
         sources = list(self._sources())
-        groups = self._clusters(sources[0])
+        groups = self._clusters(sources)
         folds = self._folds(groups)
         rows = self._held_out_rows(folds)
         fitted, findings = zip(*(self._fit(source, folds, rows) for source in sources), strict=True)
@@ -84,12 +85,24 @@ class Training:
         for name, kind in self.kinds.items():
             yield Table.of(name, kind, data, self.proteins)
 
-    def _clusters(self, source: Source) -> NDArray[Any]:
-        if not isinstance(source, Homology):
-            return np.arange(len(self.proteins))
-        self.announce("Clustering the sequences")
-        hits = source.hits(self.data, self.proteins, self.n_jobs, sensitive=False)
-        return clusters(hits, self.cluster_identity)
+    def _clusters(self, sources: Sequence[Source]) -> NDArray[Any]:
+        """Proteins go together if they have similar sequences, or the very same embedding."""
+        n_proteins, kinships = len(self.proteins), []
+        everyone = np.arange(n_proteins)
+        for source in sources:
+            if isinstance(source, Homology):
+                self.announce("Clustering the sequences")
+                hits = source.hits(self.data, self.proteins, self.n_jobs, sensitive=False)
+                kinships.append((everyone, clusters(hits, self.cluster_identity).tolist()))
+                kinships.append((everyone, [s or k for k, s in enumerate(source.sequences)]))
+            elif isinstance(source, Table) and source.is_embedding:
+                kinships.append((source.rows, [hash(row.tobytes()) for row in source.points]))
+        links = eye_array(n_proteins, format="csr")
+        for rows, keys in kinships:
+            first: dict[Any, int] = {}
+            kin = list(map(first.setdefault, keys, rows.tolist()))
+            links = links + csr_array((np.ones(len(kin)), (rows, kin)), links.shape)
+        return np.asarray(connected_components(links, directed=False)[1])
 
     def _folds(self, groups: NDArray[Any]) -> Places:
         if not groups.any():

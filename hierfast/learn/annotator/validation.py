@@ -61,6 +61,11 @@ class Validation:
             rows = [{key: _cell(it) for key, it in row.items()} for row in self.by_identity]
             title = "At the threshold, by the identity of the best annotated hit:"
             parts.append(f"{title}\n{format_table(rows, n_left=2)}")
+        else:
+            parts.append(
+                "Without sequences, close relatives could not be held out together. Expect less "
+                "on proteins that have none among the annotated ones."
+            )
         return "\n\n".join(parts)
 
 

@@ -1,10 +1,12 @@
-"""The embeddings, features and networks that `train` and `predict` are given."""
+"""The data that `train` and `predict` are given, with each protein under its accession."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from hierfast.errors import InputError
+from hierfast.io.fasta import accession, fasta_batches
 from hierfast.io.features import Features, read_features
 from hierfast.io.files import is_path
 from hierfast.io.networks import Network, read_network
@@ -33,4 +35,12 @@ def _table(kind: str, item: Any) -> Features:
             f"{kind} must be files or hierfast.{wanted.__name__} objects, which name their "
             f"proteins, not a {type(item).__name__}."
         )
+    item = replace(item, proteins=tuple(map(accession, item.proteins)))
     return as_features(item) if isinstance(item, Network) else item
+
+
+def sequence_batches(given: Any) -> Iterator[dict[str, str]]:
+    """The proteins of a FASTA file, of a list of them, or of a mapping from id to sequence."""
+    if isinstance(given, Mapping):
+        return iter([{accession(str(name)): str(it).upper() for name, it in given.items()}])
+    return fasta_batches(*([given] if is_path(given) else given))
