@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -6,6 +7,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from hierfast import _kernels
+
+# A shell has its background jobs ignore Ctrl-C, and the tests that send one would wait for ever.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 pytest.register_assert_rewrite("tests.graphs", "tests.variants")
 

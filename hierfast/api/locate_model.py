@@ -169,6 +169,11 @@ class LocationModel:
             terms=self.features,
             **known.options,
         )
+        if vectors.source == "own" and (sequences or hits):
+            raise InputError(
+                "This model takes a protein's own terms, and searches no homologs. Give the "
+                "proteins' accessions, or train a model with sequences."
+            )
         if vectors.source != "own":
             if hits is None and not known.sequences and (sequences or vectors.source == "homologs"):
                 raise InputError(

@@ -16,20 +16,13 @@ from hierfast.cli.locate_inputs import (
     read_given,
     refuse_with_arff,
 )
-from hierfast.cli.options import INPUT, jobs_option
+from hierfast.cli.options import INPUT, OUTPUT, file_option, jobs_option
 from hierfast.errors import counted
 from hierfast.io.arff import read_arff
-from hierfast.io.files import require_folder_for
-from hierfast.io.locations import write_locations
+from hierfast.io.results import write_table
 from hierfast.io.term_counts import read_term_counts
 from hierfast.localize import HeldOut
 from hierfast.metrics.text import format_table
-
-
-def _writable(path: str) -> str:
-    if path != "-":
-        require_folder_for(path)  # before the work
-    return path
 
 
 def _folds(text: str) -> int | str:
@@ -49,7 +42,7 @@ def command() -> None:
     "-m", "--method", type=click.Choice(list(LINEAR)), default="ad-svm", show_default=True
 )
 @parameter_options
-@click.option("-o", "--output", required=True, type=_writable, metavar="MODEL")
+@click.option("-o", "--output", required=True, type=OUTPUT, metavar="MODEL")
 def train(data: Examples, output: str, **options: Any) -> None:
     """Learn locations from an ARFF file, or from the GO terms of proteins and their homologs.
 
@@ -93,14 +86,10 @@ def evaluate(data: Examples, folds: int | str, as_json: bool, **options: Any) ->
 @click.argument("model", type=INPUT)
 @click.argument("arff", type=INPUT, required=False)
 @protein_options
-@click.option(
-    "--annotations", type=INPUT, help="Their own terms, if the model's reference lacks them."
-)
+@file_option("--annotations", help="Their own terms, if the model's reference lacks them.")
 @labels_option
 @click.option("--all", "is_all", is_flag=True, help="Also list the locations not predicted.")
-@click.option(
-    "-o", "--output", default="-", type=_writable, metavar="FILE", help="[default: print]"
-)
+@click.option("-o", "--output", default="-", type=OUTPUT, metavar="FILE", help="[default: print]")
 @jobs_option
 def predict(
     model: str,
@@ -121,7 +110,8 @@ def predict(
         ontology = trained.require_reference().ontology
         own = None if annotations is None else read_term_counts(annotations, ontology)
         table = trained.predict(**read_given(paths), annotations=own, n_jobs=n_jobs)
-    write_locations(table if is_all else table.filter(pl.col("status") != "not predicted"), output)
+    shown = table if is_all else table.filter(pl.col("status") != "not predicted")
+    write_table([shown.with_columns(pl.col("confidence").round(4))], output)
 
 
 def _summary(held: HeldOut, data: Examples) -> dict[str, Any]:

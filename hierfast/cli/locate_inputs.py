@@ -9,7 +9,7 @@ from click.core import ParameterSource
 from hierfast.api.locate_examples import Examples
 from hierfast.api.locate_methods import WEIGHTINGS
 from hierfast.cli.annotation_options import annotation_options
-from hierfast.cli.options import INPUT, Command, combine, jobs_option, read_slim
+from hierfast.cli.options import INPUT, Command, combine, file_option, jobs_option, read_slim
 from hierfast.io.arff import read_arff
 from hierfast.io.fasta import read_fasta
 from hierfast.io.gaf import Filter
@@ -32,12 +32,12 @@ _FOR_GO = {"locations", "slim", "evidence", "taxa", "since", "before", *_READERS
 
 _POSITIVE = click.FloatRange(0, min_open=True)
 
-labels_option = click.option("--labels", type=INPUT, help="For ARFF: Mulan's XML file of labels.")
+labels_option = file_option("--labels", help="For ARFF: Mulan's XML file of labels.")
 
 protein_options = combine(
-    click.option("--proteins", type=INPUT, help="A file of accessions: take only these."),
-    click.option("--sequences", type=INPUT, help="FASTA of the proteins."),
-    click.option("--hits", type=INPUT, help="Their hits in the reference, in place of a search."),
+    file_option("--proteins", help="A file of accessions: take only these."),
+    file_option("--sequences", help="FASTA of the proteins."),
+    file_option("--hits", help="Their hits in the reference, in place of a search."),
 )
 
 parameter_options = combine(
@@ -65,14 +65,14 @@ def example_arguments(command: Command) -> Command:
     """Add the files to learn from; `command` gets their `Examples`, and `n_jobs`."""
 
     @click.argument("files", nargs=-1, type=INPUT, metavar="ARFF | ONTOLOGY ANNOTATIONS")
-    @click.option("--locations", type=INPUT, help="A table of proteins and their locations.")
+    @file_option("--locations", help="A table of proteins and their locations.")
     @click.option(
         "--slim",
         metavar="FILE|NAME",
         help="Or take locations from ANNOTATIONS, as the cellular components of this slim.",
     )
     @protein_options
-    @click.option("--reference", type=INPUT, help="FASTA to search.  [default: --sequences]")
+    @file_option("--reference", help="FASTA to search.  [default: --sequences]")
     @click.option(
         "--source",
         type=click.Choice(SOURCES),

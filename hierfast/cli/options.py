@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from hierfast.io.files import is_pipe, suffix
+from hierfast.io.files import is_pipe, require_folder_for, suffix
 from hierfast.io.ids import read_ids
 from hierfast.io.ontologies import RELATIONS, read_ontology
 from hierfast.ontology import Ontology
@@ -22,6 +22,8 @@ class _Tracked(click.Path):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         path = super().convert(value, param, ctx)
         if ctx and not is_pipe(value):
+            if not self.exists:
+                require_folder_for(value)  # before any work is done
             uses = ctx.meta.setdefault("hierfast.paths", {})
             other, is_input = uses.setdefault(Path(value).resolve(), (param, self.exists))
             if other is not param and not (is_input and self.exists):

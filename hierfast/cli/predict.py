@@ -8,7 +8,6 @@ from hierfast.cli.options import INPUT, OUTPUT, file_option, jobs_option, output
 from hierfast.cli.progress import progress_bar
 from hierfast.cli.source_options import source_options
 from hierfast.errors import counted, examples
-from hierfast.io.files import is_pipe, require_folder_for
 from hierfast.io.results import write_table
 
 _MOST_SHOWN = 20
@@ -36,8 +35,6 @@ def command(model: str, output: str, listing: str | None, **options: Any) -> Non
 
     Writes consistent scores as a long table, and lists the proteins that it has nothing for.
     """
-    if listing and not is_pipe(listing):
-        require_folder_for(listing)
     with progress_bar() as progress:
         reasons = predict_file(model, output, progress=progress, **options)
     if listing:

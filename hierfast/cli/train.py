@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Any
 
 import click
@@ -6,7 +7,6 @@ from hierfast.api.train import train
 from hierfast.cli.annotation_options import annotation_options
 from hierfast.cli.options import INPUT, OUTPUT, jobs_option, ontology_argument
 from hierfast.cli.source_options import source_options
-from hierfast.io.files import require_folder_for
 from hierfast.io.gaf import Filter
 from hierfast.ontology import Ontology
 
@@ -34,7 +34,7 @@ def command(
     Give one source or several; a protein may be missing from some. It prints how well
     each source and their ensemble do on held-out proteins.
     """
-    if require_folder_for(output).is_dir():
+    if Path(output).is_dir():
         raise click.BadParameter(f"{output} is a folder. Name a file.", param_hint="--output")
     model = train(
         ontology,

@@ -4,13 +4,12 @@ import re
 from collections.abc import Iterator
 
 import numpy as np
-import polars as pl
 from scipy.sparse import csr_array
 
 from hierfast.errors import InputError
-from hierfast.io.dialect import column_key, guard, is_number, unguard
+from hierfast.io.dialect import column_key, is_number, unguard
 from hierfast.io.fasta import accession
-from hierfast.io.files import FilePath, label, open_input, open_output, suffix
+from hierfast.io.files import FilePath, label, open_input
 from hierfast.io.header import Header, is_index
 from hierfast.io.pair_table import take_pair_header
 from hierfast.io.table import Table
@@ -108,11 +107,3 @@ def _holds_flags(cells: list[str]) -> bool:
 def _flag(cell: str) -> bool | None:
     text = _WORDS.get(cell.lower(), cell).replace(",", ".")
     return {0.0: False, 1.0: True}.get(float(text)) if is_number(text) else None
-
-
-def write_locations(table: pl.DataFrame, path: FilePath) -> None:
-    """Write predictions under a header, with tabs or, for ``.csv``, commas."""
-    texts = pl.col(pl.String).map_elements(guard, pl.String)
-    with open_output(path) as stream:
-        separator = "," if suffix(path) == ".csv" else "\t"
-        table.with_columns(texts).write_csv(stream, separator=separator, float_precision=4)

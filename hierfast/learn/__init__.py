@@ -15,6 +15,7 @@ from hierfast.learn.kmers import kmer_counts
 from hierfast.learn.late_fusion import LateFusion
 from hierfast.learn.logistic import AllTermsLogistic
 from hierfast.learn.multiclass import HMCLabelPowerset, HTDMulti, HTDPerLevel
+from hierfast.learn.nearest import NearestProfiles
 from hierfast.learn.network import GaussianField, HTDNet, NeighbourVote
 from hierfast.learn.neural import HMCLMLP, MultitaskNetwork
 from hierfast.learn.reconciler import Reconciler
@@ -41,6 +42,7 @@ __all__ = [
     "LateFusion",
     "MultilabelStratifiedKFold",
     "MultitaskNetwork",
+    "NearestProfiles",
     "NeighbourVote",
     "OutOfFold",
     "Reconciler",

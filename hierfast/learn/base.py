@@ -21,7 +21,18 @@ Floats = NDArray[np.float32]
 _LEAST, _MOST = np.float32(1e-30), np.nextafter(np.float32(1), np.float32(0))
 
 
-class HierarchicalEstimator(ClassifierMixin, BaseEstimator, ABC):
+class MultilabelClassifier(ClassifierMixin, BaseEstimator):
+    """Tells scikit-learn that `Y` has a 0/1 column a label, and that `X` may be sparse."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.classifier_tags.multi_label = True
+        tags.target_tags.multi_output = tags.target_tags.two_d_labels = True
+        tags.target_tags.single_output = tags.classifier_tags.multi_class = False
+        return tags
+
+
+class HierarchicalEstimator(MultilabelClassifier, ABC):
     """A multi-label classifier whose scores obey an ontology.
 
     A subclass takes ``ontology`` as its first parameter, where None stands for unrelated
@@ -149,15 +160,6 @@ class HierarchicalEstimator(ClassifierMixin, BaseEstimator, ABC):
         for target, row in zip(result, scores, strict=True):
             target[self.learned_] = row  # twice as quick as assigning whole columns
         return result
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.target_tags.single_output = False
-        tags.target_tags.multi_output = tags.target_tags.two_d_labels = True
-        tags.classifier_tags.multi_class = False
-        tags.classifier_tags.multi_label = True
-        return tags
 
 
 def _no_scores(X: Any) -> Floats:

@@ -17,7 +17,7 @@ from hierfast.learn.base import Floats
 from hierfast.learn.distinct import distinct_rows
 from hierfast.learn.folds import rows_of
 from hierfast.learn.tasks import one_blas_thread
-from hierfast.learn.term_models import _seeded
+from hierfast.learn.term_models import seeded
 
 MAX_CELLS = 1 << 28
 """The most examples times classes, as classifiers keep several arrays of that size."""
@@ -99,7 +99,7 @@ def fit_choice(estimator: Any, X: Any, problem: Problem, seed: int) -> Choice:
     if len(classes) < _FEWEST or shares.max() == 1:
         return Choice(None, shares, meanings)
     columns = rows if get_tags(estimator).input_tags.pairwise else None
-    model = _seeded(estimator, np.random.default_rng(seed))
+    model = seeded(estimator, np.random.default_rng(seed))
     with warnings.catch_warnings():
         # So many classes look like a regression target to scikit-learn.
         warnings.filterwarnings("ignore", "The number of unique classes")

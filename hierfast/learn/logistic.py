@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import expit
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags, check_array, check_consistent_length
+from sklearn.utils import check_array, check_consistent_length
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hierfast.errors import InputError, counted
 from hierfast.labelled import sound
+from hierfast.learn.base import MultilabelClassifier
 from hierfast.learn.descent import descend
 from hierfast.learn.labels import label_matrix
 from hierfast.learn.parameters import require_count, require_positive, require_weights
@@ -159,7 +159,7 @@ def _fit_block(
     return *features.outward(models[first]), n_steps[first]
 
 
-class AllTermsLogistic(ClassifierMixin, BaseEstimator):
+class AllTermsLogistic(MultilabelClassifier):
     """One L2 logistic regression for each column of `Y`, blind to any hierarchy.
 
     The parameters are those of `fit_logistic`.
@@ -218,10 +218,3 @@ class AllTermsLogistic(ClassifierMixin, BaseEstimator):
     def score(self, X: Any, y: Any) -> float:
         """Micro average precision."""
         return float(rank_terms(label_matrix(y), self.predict_proba(X), "micro").average_precision)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.classifier_tags.multi_label = True
-        tags.target_tags.multi_output = tags.target_tags.two_d_labels = True
-        tags.target_tags.single_output = tags.classifier_tags.multi_class = False
-        return tags

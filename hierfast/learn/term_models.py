@@ -93,7 +93,7 @@ def _fit_term(
     else:
         features = X[rows] if columns is None else X[np.ix_(rows, rows)]
     y = labels[rows].astype(int)
-    model, options = _seeded(estimator, random), {}
+    model, options = seeded(estimator, random), {}
     if (weights[rows] != 1).any():
         options[_weight_parameter(model)] = weights[rows]
     try:
@@ -123,7 +123,7 @@ def _smote(X: Any, rows: Places, positives: Places, random: np.random.Generator)
     return csr_array((np.r_[1 - shares, shares], places), (len(rows), X.shape[0])) @ X
 
 
-def _seeded(estimator: Any, random: np.random.Generator) -> Any:
+def seeded(estimator: Any, random: np.random.Generator) -> Any:
     """A clone whose unset seeds, however deep, are drawn from `random`."""
     unset = [
         name

@@ -6,11 +6,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.utils import Tags, check_consistent_length
+from sklearn.base import clone
+from sklearn.utils import check_consistent_length
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hierfast.errors import InputError
+from hierfast.learn.base import MultilabelClassifier
 from hierfast.localize.evaluation import HeldOut, hold_out, inner_folds
 from hierfast.localize.measures import location_sets
 from hierfast.localize.rules import Doubles, Sets, positive_locations
@@ -38,7 +39,7 @@ def proteins_with(X: Any) -> NDArray[np.intp]:
     return np.bincount(X.indices, minlength=X.shape[1])
 
 
-class Locator(ClassifierMixin, BaseEstimator, ABC):
+class Locator(MultilabelClassifier, ABC):
     """A multi-label classifier that scores each location, and then picks a set by a rule.
 
     A protein that has none of the terms seen in training is not `usable`. Its scores come from
@@ -121,13 +122,6 @@ class Locator(ClassifierMixin, BaseEstimator, ABC):
         if self.learned_.any():
             scores[:, self.learned_] = self._scores(X)
         return scores
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.classifier_tags.multi_label = True
-        tags.target_tags.multi_output = tags.target_tags.two_d_labels = True
-        tags.target_tags.single_output = tags.classifier_tags.multi_class = False
-        return tags
 
 
 class LinearLocator(Locator):

@@ -58,7 +58,6 @@ FILES = {
 
 @pytest.fixture
 def run(tmp_path, monkeypatch):
-    monkeypatch.setattr(cli, "_COMMANDS", ["locate"])
     for name, text in FILES.items():
         (tmp_path / name).write_text(text)
 
