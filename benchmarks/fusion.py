@@ -6,8 +6,6 @@ rest is scored instead: settings are chosen there.
 
 import argparse
 import logging
-import os
-from pathlib import Path
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -15,6 +13,7 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.pipeline import make_pipeline
 
 import hierfast as hf
+from benchmarks.inputs import DATA
 from hierfast.io.fasta import read_fasta
 from hierfast.io.features import Features
 from hierfast.learn.early_fusion import Concatenation, fuse_networks
@@ -26,7 +25,6 @@ from hierfast.learn.logistic import AllTermsLogistic
 from hierfast.learn.network import GaussianField, HTDNet, NeighbourVote
 from hierfast.metrics.ranks import rank_terms
 
-DATA = Path(os.environ.get("HIERFAST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 NETWORKS = {
     "BioGRID": "Biogrid.edges.tsv.gz",
     "STRING": "STRING.edges.tsv.gz",

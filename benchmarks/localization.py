@@ -2,7 +2,7 @@
 
 import argparse
 
-from benchmarks.yeast import DATA
+from benchmarks.inputs import DATA
 from hierfast.api.locate_methods import LINEAR, METHODS, make_predictor
 from hierfast.io.arff import read_arff
 from hierfast.localize import ADSVM, hold_out

@@ -7,7 +7,7 @@ from itertools import product
 from tqdm import tqdm
 
 import hierfast as hf
-from benchmarks.yeast import DATA
+from benchmarks.inputs import DATA
 from hierfast.api.locate_examples import Examples, hits_of
 from hierfast.api.locate_methods import LINEAR, make_predictor
 from hierfast.io.fasta import read_fasta

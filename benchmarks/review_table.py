@@ -13,7 +13,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 import hierfast as hf
-from benchmarks.yeast import DATA
+from benchmarks.inputs import DATA
 from hierfast.io.networks import read_network
 from hierfast.learn.classifier import HierarchicalClassifier
 from hierfast.learn.folds import gather, make_folds

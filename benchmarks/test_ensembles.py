@@ -1,4 +1,7 @@
-"""The network beside scikit-learn's, and the time that AutoEnsemble takes."""
+"""Neural networks and AutoEnsemble.
+
+One network without dropout, in float32 on the same terms, on one core each.
+"""
 
 import numpy as np
 import pytest
@@ -14,6 +17,7 @@ SETTINGS = {"hidden_layer_sizes": (256, 256), "batch_size": 128, "max_iter": 10,
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("name", ["cellcycle_FUN", "cellcycle_GO"])
+@pytest.mark.case("`MultitaskNetwork`, {name}", "`MLPClassifier`")
 def test_network_against_mlp_classifier(data, versus, report, name):
     """One network without dropout, in float32 on the same terms, on one core each."""
     train, valid, _ = load(name, data)
@@ -31,6 +35,7 @@ def test_network_against_mlp_classifier(data, versus, report, name):
     report(f"precision {own:.3f} against {other:.3f}")
 
 
+@pytest.mark.case("Fitting `AutoEnsemble`, cellcycle_GO, two cores")
 def test_auto_ensemble_on_cellcycle_go(data, benchmark, report):
     train, valid, _ = load("cellcycle_GO", data)
     model = AutoEnsemble(train.ontology, random_state=0)

@@ -1,4 +1,8 @@
-"""The forest against scikit-learn's on the label matrix, at equal settings on two threads."""
+"""Forests.
+
+Equal settings on two threads: 50 trees on GO and 200 on FunCat, `max_features="sqrt"`,
+`min_samples_leaf=5`. Precision is micro average precision on the test split.
+"""
 
 import pickle
 
@@ -13,17 +17,18 @@ from hierfast.learn.forest import HierarchicalForest
 EQUAL = {"max_features": "sqrt", "min_samples_leaf": 5, "random_state": 0, "n_jobs": 2}
 
 
-@pytest.fixture(
-    scope="module", params=[("cellcycle_GO", 50), ("cellcycle_FUN", 200)], ids=lambda it: it[0]
-)
+@pytest.fixture(scope="module", params=["cellcycle_GO", "cellcycle_FUN"])
 def case(request, data):
-    name, n_trees = request.param
+    name, n_trees = request.param, 50 if request.param.endswith("GO") else 200
     train, valid, test = yeast.load(name, data)
     X, Y = yeast.joined(train, valid)
     ours = HierarchicalForest(train.ontology, n_estimators=n_trees, **EQUAL)
     return ours, RandomForestRegressor(n_trees, **EQUAL), X, Y.toarray(), test
 
 
+@pytest.mark.case(
+    "Fitting, {case}", "`RandomForestRegressor`", goal={"cellcycle_GO": 1 / 20, ...: 1 / 8}
+)
 def test_forest_fit_against_scikit_learn(versus, report, case):
     ours, peer, X, Y, test = case
     versus(lambda: ours.fit(X, Y), lambda: peer.fit(X, Y), rounds=1)
@@ -35,6 +40,7 @@ def test_forest_fit_against_scikit_learn(versus, report, case):
     assert smaller > 10
 
 
+@pytest.mark.case("Predicting, {case}", "`RandomForestRegressor`")
 def test_forest_predict_against_scikit_learn(versus, case):
     ours, peer, X, Y, test = case
     if not hasattr(peer, "estimators_"):
@@ -43,6 +49,9 @@ def test_forest_predict_against_scikit_learn(versus, case):
     versus(lambda: ours.predict_proba(test.X), lambda: peer.predict(test.X))
 
 
+@pytest.mark.case(
+    "Sparse human domains, all of GO", "a quarter of the proteins, for each protein", goal=2
+)
 def test_forest_on_all_human_domains_against_a_quarter(versus, data, go):
     """Time for each protein. Sparse features give deep trees, which could make it 4x."""
     annotations = hf.read_annotations(data / "human/human.gaf.gz", go)

@@ -1,4 +1,7 @@
-"""Leave-one-out on the plant set, against refitting scikit-learn's models for each protein."""
+"""Localization.
+
+Leave-one-out is on the plant set and one thread. The peer's time is scaled up from a few refits.
+"""
 
 import numpy as np
 import pytest
@@ -25,6 +28,7 @@ def plant(data):
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.case("Leave-one-out, {case}", "refitting scikit-learn's model", goal=1 / 20)
 def test_leave_one_out_vs_refitting_on_one_thread(versus, plant, case):
     (ours, peer), X, Y = CASES[case], plant.X, plant.Y
 
@@ -38,12 +42,14 @@ def test_leave_one_out_vs_refitting_on_one_thread(versus, plant, case):
     versus(lambda: hold_out(ours, X, Y, "loo"), refit, rounds=3, scale=len(Y) / N_REFITS)
 
 
+@pytest.mark.case("Fitting the SVMs, eukaryotes", "`SVC`")
 def test_svm_fit_vs_svc_on_eukaryotes(versus, data):
     found = read_arff(data / "public/localization/EukaryoteGO.arff.gz")
     ours, peer = CASES["mgoasvm"]
     versus(lambda: ours.fit(found.X, found.Y), lambda: [peer.fit(found.X, y) for y in found.Y.T], 1)
 
 
+@pytest.mark.case("A sweep of `theta`", "one fit", goal=1)
 def test_theta_sweep_vs_one_fit(versus, plant):
     model = ADSVM(0.1, 0, n_jobs=1)
     held = hold_out(model, plant.X, plant.Y)

@@ -1,4 +1,8 @@
-"""Logistic regression for all terms at once, against one scikit-learn model a term."""
+"""Logistic regression for all terms.
+
+Yeast has 1,625 genes, 77 dense features and 3,179 GO terms. Human has 16,111 proteins, 5,897 sparse
+domains, and every fifth of the terms with 20 proteins. The peer stops at its default, looser tolerance.
+"""
 
 import sys
 
@@ -39,6 +43,7 @@ def one_term(X, y):
 
 
 @pytest.mark.parametrize("load", [yeast, human])
+@pytest.mark.case("{load.__name__}", "a joblib loop over `LogisticRegression`", goal=1 / 5)
 def test_all_terms_against_a_joblib_loop(load, data, go, versus, report):
     """The peer stops at its default tolerance, which is the looser one."""
     X, labels = load(data, go)
@@ -79,6 +84,7 @@ def train_on_embeddings(n_proteins=100_000, n_features=1024, n_terms=5000):
     assert model.models_.estimator.n_iter_.max() < model.models_.estimator.max_iter
 
 
+@pytest.mark.case("`HierarchicalClassifier` on 100,000 proteins, 1,024 features, 5,000 terms")
 def test_memory_of_100_000_proteins_1_024_features_5_000_terms(benchmark, report):
     train = Process(sys.executable, "-m", __name__)
     benchmark.pedantic(train, rounds=1)

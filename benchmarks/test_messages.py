@@ -1,4 +1,7 @@
-"""Message passing on two threads: a round against `tpr-w` and against Numba, and whole runs."""
+"""Methods that learn.
+
+Two threads, 5,872 terms, real scores. A call of one round also weighs the evidence and projects.
+"""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -68,6 +71,9 @@ def reconcile(go, flat, scores):
 
 
 @pytest.mark.parametrize("name", ["bayes-net", "bpal", "bplr", "hier-mb", "hier-bfs"])
+@pytest.mark.case(
+    "`{name}`, one round", "`tpr-w`", goal={"hier-mb": None, "hier-bfs": None, ...: 15}
+)
 def test_one_round_tpr_w(versus, fit, reconcile, name):
     """More than a round: the call also weighs the evidence, starts the messages and projects."""
     versus(partial(reconcile, fit(name, max_rounds=1)), partial(reconcile, "tpr-w"), rounds=5)
@@ -79,6 +85,9 @@ class Unprojected(BPLRF):
         return super().steps(job)[:1]
 
 
+@pytest.mark.case(
+    "Five rounds of messages", "a per-protein Numba loop, handed its evidence", goal=1 / 5
+)
 def test_rounds_numba(versus, fit, reconcile, flat, scores):
     """Numba is handed its evidence ready, in the order of the nodes."""
     method = fit(Unprojected(max_rounds=ROUNDS, tolerance=0))
@@ -97,6 +106,7 @@ def test_rounds_numba(versus, fit, reconcile, flat, scores):
 
 
 @pytest.mark.parametrize("name", LEARNED_METHODS)
+@pytest.mark.case("`{name}`, to convergence", "`tpr-w`", goal=None)
 def test_converged_tpr_w(versus, report, fit, reconcile, go, flat, name):
     start = perf_counter()
     method = fit(name)
@@ -107,6 +117,7 @@ def test_converged_tpr_w(versus, report, fit, reconcile, go, flat, name):
 
 
 @pytest.mark.parametrize("name", LEARNED_METHODS)
+@pytest.mark.case("Fitting `{name}` on all of GO")
 def test_fit_all_go(report, data, go, flat, name):
     truth = hf.read_annotations(data / "human/human.gaf.gz", go).align(flat.proteins)
     everywhere = flat.align(terms=go.terms)

@@ -1,4 +1,8 @@
-"""The readers of features and networks, and the network learners."""
+"""Networks and readers.
+
+The human network has real labels for 20,000 nodes and 400,000 generated edges. Polars and pandas only
+parse, and check nothing.
+"""
 
 import gzip
 
@@ -57,6 +61,7 @@ def scipy_field(edges, labelled, labels, free, solver):
 @pytest.mark.parametrize(
     ("network", "solver", "stride"), [("yeast", "splu", 1), ("yeast", "cg", 1), ("human", "cg", 20)]
 )
+@pytest.mark.case("Gaussian field, {network}", "SciPy's `{solver}`")
 def test_gaussian_field_against_scipy(request, versus, network, solver, stride):
     """The peer gets every `stride`-th term."""
     edges, labelled, labels = request.getfixturevalue(f"{network}_network")
@@ -74,6 +79,7 @@ def test_gaussian_field_against_scipy(request, versus, network, solver, stride):
     )
 
 
+@pytest.mark.case("Neighbour vote, human", "a SciPy product")
 def test_neighbour_vote_against_a_scipy_product(versus, human_network):
     edges, labelled, labels = human_network
     free = np.setdiff1d(np.arange(edges.shape[0]), labelled)
@@ -89,6 +95,7 @@ def test_neighbour_vote_against_a_scipy_product(versus, human_network):
     versus(lambda: neighbour_vote(edges, labelled, labels, free), peer)
 
 
+@pytest.mark.case("`read_arff`", "`scipy.io.arff`")
 def test_read_arff_against_scipy(versus, data, tmp_path):
     """SciPy knows no hierarchies, so its file has one plain class in their place."""
     text = gzip.decompress((data / "public/yeast-hmc/cellcycle_FUN.train.arff.gz").read_bytes())
@@ -119,6 +126,7 @@ def networkx_network(path):
 
 
 @pytest.mark.parametrize("peer", [polars_network, pandas_network, networkx_network])
+@pytest.mark.case("`read_network`", "`{peer.__name__}`")
 def test_read_network_against(versus, human_network, tmp_path, peer):
     """A file like STRING's. The peers check nothing, and trust it to be symmetric."""
     edges, path = human_network[0].tocoo(), tmp_path / "links.txt"
@@ -130,6 +138,7 @@ def test_read_network_against(versus, human_network, tmp_path, peer):
 
 
 @pytest.mark.parametrize("peer", ["polars", "pandas"])
+@pytest.mark.case("`read_features`", "{peer}")
 def test_read_features_against(versus, tmp_path, peer):
     rng, path = np.random.default_rng(0), tmp_path / "features.csv"
     values = np.where(rng.random((20_000, 256)) < 0.01, np.nan, rng.normal(size=(20_000, 256)))

@@ -7,10 +7,8 @@ together, and scored on test once.
 """
 
 import argparse
-import os
 from importlib import import_module
 from importlib.util import find_spec
-from pathlib import Path
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
@@ -20,7 +18,6 @@ from hierfast.io.arff import read_arff
 from hierfast.learn.forest import HierarchicalForest, HierarchicalTree
 from hierfast.metrics.ranks import rank_terms
 
-DATA = Path(os.environ.get("HIERFAST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 ROOTS = {"root", "GO0003674", "GO0005575", "GO0008150"}
 
 # Wehrmann et al. (ICML 2018, table 4), and the README of C-HMCNN.

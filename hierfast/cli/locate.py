@@ -27,7 +27,7 @@ from hierfast.metrics.text import format_table
 
 def _folds(text: str) -> int | str:
     if text != "loo" and not (text.isdecimal() and int(text) > 1):
-        raise ValueError("Give a number from 2 up, or loo.")
+        raise click.BadParameter("Give a number from 2 up, or loo.")
     return text if text == "loo" else int(text)
 
 
