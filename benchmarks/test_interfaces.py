@@ -1,7 +1,7 @@
 """Other shapes and interfaces.
 
-Random float32 scores on ontologies and sizes that nothing was tuned on. A command is a whole process
-on the demo's data, beside a process that only imports the libraries it needs.
+Random float32 scores on ontologies and sizes that nothing was tuned on. A command is a whole
+process on the demo's data, beside a process that only imports the libraries it needs.
 """
 
 import gzip

@@ -1,7 +1,8 @@
 """Logistic regression for all terms.
 
-Yeast has 1,625 genes, 77 dense features and 3,179 GO terms. Human has 16,111 proteins, 5,897 sparse
-domains, and every fifth of the terms with 20 proteins. The peer stops at its default, looser tolerance.
+Yeast has 1,625 genes, 77 dense features and 3,179 GO terms. Human has 16,111 proteins, 5,897
+sparse domains, and every fifth of the terms with 20 proteins. The peer stops at its default,
+looser tolerance.
 """
 
 import sys

@@ -1,7 +1,7 @@
 """Networks and readers.
 
-The human network has real labels for 20,000 nodes and 400,000 generated edges. Polars and pandas only
-parse, and check nothing.
+The human network has real labels for 20,000 nodes and 400,000 generated edges. Polars and pandas
+only parse, and check nothing.
 """
 
 import gzip

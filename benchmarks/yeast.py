@@ -14,6 +14,7 @@ import numpy as np
 from scipy.sparse import csr_array, vstack
 from sklearn.model_selection import ParameterGrid
 
+from benchmarks.inputs import DATA
 from hierfast.io.arff import read_arff
 from hierfast.learn.forest import HierarchicalForest, HierarchicalTree
 from hierfast.metrics.ranks import rank_terms
