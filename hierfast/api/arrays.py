@@ -194,7 +194,10 @@ def _unwrap_polars(frame: Any) -> Unwrapped:
     labels = frame.drop(scored.columns)
 
     def wrap(result: Matrix) -> Any:
-        return frame.with_columns(polars.from_numpy(result, scored.columns, orient="row"))
+        wrapped = polars.from_numpy(result, scored.columns, orient="row")
+        for column in labels:  # `with_columns` would make an expression of every term
+            wrapped.insert_column(frame.get_column_index(column.name), column)
+        return wrapped
 
     proteins = labels.to_series() if labels.width else None
     return Unwrapped(scored.to_numpy(), scored.columns, proteins, wrap)
