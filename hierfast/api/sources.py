@@ -10,7 +10,6 @@ from hierfast.io.fasta import accession, fasta_batches
 from hierfast.io.features import Features, read_features
 from hierfast.io.files import is_path
 from hierfast.io.networks import Network, read_network
-from hierfast.learn.annotator.sources import as_features
 
 
 def named_tables(kind: str, given: Any) -> dict[str, Features]:
@@ -36,7 +35,7 @@ def _table(kind: str, item: Any) -> Features:
             f"proteins, not a {type(item).__name__}."
         )
     item = replace(item, proteins=tuple(map(accession, item.proteins)))
-    return as_features(item) if isinstance(item, Network) else item
+    return item.as_features() if isinstance(item, Network) else item
 
 
 def sequence_batches(given: Any) -> Iterator[dict[str, str]]:

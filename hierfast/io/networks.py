@@ -14,6 +14,7 @@ from scipy.sparse import csr_array, diags_array
 from hierfast._kernels.pairs import group
 from hierfast.errors import InputError, choices, counted, examples
 from hierfast.io.dialect import column_key
+from hierfast.io.features import Features
 from hierfast.io.files import FilePath, label, open_input
 from hierfast.io.header import Header
 from hierfast.io.pair_table import number_columns, read_pairs, take_pair_header
@@ -67,6 +68,11 @@ class Network:
         """Whether each of `proteins` has an edge."""
         has_edge = np.append(np.diff(self.values.indptr) > 0, False)
         return has_edge[places_of(one_or_more_ids(proteins), self.proteins)]
+
+    def as_features(self) -> Features:
+        """Each protein's edges, and a loop as heavy as its heaviest: neighbours look alike."""
+        loops = diags_array(self.values.max(axis=1).toarray())
+        return Features(self.values + loops, self.proteins, self.proteins)
 
     def align(self, proteins: Iterable[str]) -> "Network":
         """The network among these `proteins`; those it lacks have no edges."""

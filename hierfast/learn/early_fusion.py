@@ -15,7 +15,6 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from hierfast.errors import InputError
-from hierfast.io.features import Features
 from hierfast.io.networks import Network
 from hierfast.labelled import Annotations
 from hierfast.learn.by_id import (
@@ -87,14 +86,12 @@ class Scaling:
     """Gives a source's rows a length of about 1, and a protein that it lacks a row of zeros.
 
     Dense columns are standardised over the training `proteins`, and a missing value becomes the
-    mean. Sparse rows are divided by their length. A network's row holds a protein's edges, and
-    a self-loop as heavy as the heaviest, so that neighbours are alike.
+    mean. Sparse rows are divided by their length.
     """
 
     def __init__(self, source: Source, proteins: Ids) -> None:
         if isinstance(source, Network):
-            loops = sparse.diags_array(source.values.max(axis=1).toarray())
-            source = Features(source.values + loops, source.proteins, source.proteins)
+            source = source.as_features()
         self.features = source
         if not source.is_sparse:
             values = np.ma.masked_invalid(source.align(proteins).values)

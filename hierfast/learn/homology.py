@@ -7,12 +7,17 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
-from hierfast._kernels.pairs import rank
 from hierfast.errors import InputError, examples
 from hierfast.io.hits import Hits
 from hierfast.labelled import Annotations, Scores
 from hierfast.learn.labels import closed_labels
 from hierfast.learn.parameters import require_count
+from hierfast.learn.sparse_rows import (
+    owners,
+    relative,
+    shares,
+    strongest,
+)
 from hierfast.methods.method import require_choice, require_fraction
 from hierfast.ontology import Ontology
 from hierfast.ranking import filter_pairs
@@ -92,35 +97,3 @@ def by_aspect(labels: Any, ontology: Ontology) -> dict[str, Any]:
     names, codes = ontology.aspect_codes
     used = codes[labels.indices]
     return {names[code] or "all": filter_pairs(labels, used == code) for code in np.unique(used)}
-
-
-def owners(matrix: Any) -> NDArray[np.intp]:
-    """The row of each stored pair of a CSR `matrix`."""
-    return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
-
-
-def with_values(matrix: Any, values: NDArray[Any]) -> Any:
-    """The stored pairs of a CSR `matrix`, with other `values`."""
-    return csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
-
-
-def strongest(matrix: Any, k: int) -> Any:
-    """The `k` largest pairs of each row, stored from the largest down; ties go by column."""
-    indices, values = matrix.indices.astype(np.int32), matrix.data.astype(np.float32)
-    precedence = np.arange(matrix.shape[1], dtype=np.int32)
-    rank(matrix.indptr.astype(np.int64), indices, values, precedence)
-    ranked = csr_array((values, indices, matrix.indptr), matrix.shape)
-    return filter_pairs(ranked, np.arange(len(values)) - matrix.indptr[owners(matrix)] < k)
-
-
-def shares(matrix: Any) -> Any:
-    """Each stored pair over the sum of its row."""
-    rows = owners(matrix)
-    return with_values(matrix, matrix.data / np.bincount(rows, matrix.data)[rows])
-
-
-def relative(matrix: Any) -> Any:
-    """Each stored pair over the largest of its row."""
-    rows, largest = owners(matrix), np.zeros(matrix.shape[0], matrix.dtype)
-    np.maximum.at(largest, rows, matrix.data)
-    return with_values(matrix, matrix.data / largest[rows])

@@ -12,6 +12,9 @@ from hierfast.errors import InputError
 from hierfast.io.networks import symmetric
 from hierfast.labelled import Places, take
 from hierfast.learn.labels import label_matrix
+from hierfast.learn.sparse_rows import (
+    owners,
+)
 
 Floats = NDArray[np.float32]
 
@@ -22,9 +25,8 @@ def rescaled(edges: Any, by_degree: bool) -> Any:
     """Symmetric `edges` with a mean weight of 1, first over ``sqrt(d_i * d_j)`` if `by_degree`."""
     weights = edges.data / edges.data.max(initial=0)
     if by_degree:
-        owners = np.repeat(np.arange(edges.shape[0]), np.diff(edges.indptr))
-        roots = np.sqrt(np.bincount(owners, weights))
-        weights /= np.maximum(roots[owners] * roots[edges.indices], 1e-300)
+        roots = np.sqrt(np.bincount(owners(edges), weights))
+        weights /= np.maximum(roots[owners(edges)] * roots[edges.indices], 1e-300)
     weights /= weights.mean() if len(weights) else 1
     return csr_array((weights, edges.indices, edges.indptr), edges.shape)
 

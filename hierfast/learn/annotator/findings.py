@@ -13,7 +13,15 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.special import logit
 
-from hierfast.learn.homology import owners, relative, shares, strongest, with_values
+from hierfast.learn.sparse_rows import (
+    firsts,
+    owners,
+    relative,
+    shares,
+    strongest,
+    values_at,
+    with_values,
+)
 from hierfast.ranking import filter_pairs
 
 N_NEIGHBOURS = 25
@@ -169,16 +177,3 @@ def identities(finding: Finding, neighbours: Any) -> Any:
     """The identity with each of `neighbours`, in their order."""
     values = values_at(finding.identity, owners(neighbours), neighbours.indices)
     return with_values(neighbours, values)
-
-
-def firsts(matrix: Any) -> NDArray[Any]:
-    """The first stored value of each row, or 0."""
-    return np.where(np.diff(matrix.indptr), np.append(matrix.data, 0)[matrix.indptr[:-1]], 0)
-
-
-def values_at(matrix: Any, rows: Places, columns: Places) -> NDArray[Any]:
-    """The values of a CSR `matrix` at these pairs."""
-    if not len(rows):
-        return np.empty(0, matrix.dtype)
-    sorted_matrix = matrix if matrix.has_sorted_indices else matrix.sorted_indices()
-    return np.asarray(sorted_matrix[rows, columns])

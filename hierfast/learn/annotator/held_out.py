@@ -21,13 +21,15 @@ from hierfast.learn.annotator.findings import (
     Places,
     Reference,
     candidates,
-    firsts,
     identities,
-    values_at,
 )
 from hierfast.learn.annotator.model import BATCH_PROTEINS, as_matrix, consistent, tempered
 from hierfast.learn.annotator.stacker import Stacker, fit_stacker
 from hierfast.learn.annotator.validation import NO_HIT, Curves, identity_bands
+from hierfast.learn.sparse_rows import (
+    firsts,
+    values_at,
+)
 from hierfast.learn.tasks import run_tasks
 from hierfast.ontology import Ontology
 

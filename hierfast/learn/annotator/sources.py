@@ -10,20 +10,22 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array, eye_array, issparse, vstack
+from scipy.sparse import csr_array, issparse, vstack
 from sklearn.preprocessing import normalize
 
 from hierfast.errors import InputError, examples
 from hierfast.io.features import Features
 from hierfast.io.hits import Hits
-from hierfast.io.networks import Network
 from hierfast.io.npy import numbered
 from hierfast.labelled import places_of
 from hierfast.learn.annotator.findings import Finding, Floats
 from hierfast.learn.annotator.linear import Linear
 from hierfast.learn.diamond import search
-from hierfast.learn.homology import strongest, with_values
 from hierfast.learn.kmers import kmer_counts
+from hierfast.learn.sparse_rows import (
+    strongest,
+    with_values,
+)
 from hierfast.ranking import filter_pairs
 
 logger = logging.getLogger(__name__)
@@ -219,13 +221,6 @@ class Table:
                     f"The {self.kind} given for {self.name!r} lie far outside the values that the "
                     f"model learned from. {remedy}"
                 )
-
-
-def as_features(network: Network) -> Features:
-    """Each protein's edges, and one to itself that is as strong as its strongest."""
-    edges = network.values
-    loops = eye_array(edges.shape[0]) * edges.max(axis=1).toarray()
-    return Features(csr_array(edges + loops), network.proteins, network.proteins)
 
 
 Source = Homology | Kmers | Table
