@@ -73,7 +73,8 @@ cdef class Machine:
         cdef const double[::1] values = vectors.data
         cdef Py_ssize_t v, n = vectors.shape[0]
         self.arena = [values]
-        self.rows, self.values = rows_of(vectors, self.arena), &values[0]
+        with cython.boundscheck(False):  # it may be empty
+            self.rows, self.values = rows_of(vectors, self.arena), &values[0]
         self.n_vectors, self.n_terms = vectors.shape
         self.tolerance = tolerance
         self.multipliers = <Multiplier*>allocate(self.arena, n * sizeof(Multiplier))

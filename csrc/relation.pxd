@@ -1,3 +1,4 @@
+cimport cython
 from libc.stdint cimport int32_t
 from libc.string cimport memset
 
@@ -12,7 +13,8 @@ cdef inline Relation borrow(relation) except *:
     """Point into a Python `Relation`, which the caller keeps alive."""
     cdef const int32_t[::1] start = relation.indptr
     cdef const int32_t[::1] terms = relation.indices
-    return Relation(<int32_t*>&start[0], <int32_t*>&terms[0])
+    with cython.boundscheck(False):  # it may be empty
+        return Relation(<int32_t*>&start[0], <int32_t*>&terms[0])
 
 
 cdef inline void invert(

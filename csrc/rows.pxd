@@ -1,3 +1,4 @@
+cimport cython
 from libc.stdint cimport int32_t, int64_t
 
 
@@ -12,4 +13,5 @@ cdef inline Rows rows_of(matrix, list arena) except *:
     cdef const int64_t[::1] start = matrix.indptr.astype("i8", copy=False)
     cdef const int32_t[::1] terms = matrix.indices.astype("i4", order="C", copy=False)
     arena += start, terms
-    return Rows(&start[0], &terms[0])
+    with cython.boundscheck(False):  # it may be empty
+        return Rows(&start[0], &terms[0])

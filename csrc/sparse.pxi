@@ -92,8 +92,9 @@ cdef class SparseDriver(Driver):
             while start < n_proteins and size + LANES * self.whole.n_terms <= out_indices.shape[0]:
                 self.tile.first_protein = first_protein + start
                 self.tile.n_proteins = min(LANES, n_proteins - start)
-                self.discover(&indptr[start], &indices[0])
-                self.sweep(&indptr[start], &indices[0], &scores[0])
+                with cython.boundscheck(False):  # there may be no pairs
+                    self.discover(&indptr[start], &indices[0])
+                    self.sweep(&indptr[start], &indices[0], &scores[0])
                 size = self.emit(size, &counts[start], &out_indices[0], &out_scores[0])
                 start += self.tile.n_proteins
         self.raise_failure()

@@ -13,11 +13,11 @@ export HIERFAST_DATA=${HIERFAST_DATA:-$PWD/../shared/data}
 
 # Builds with the checks $1, and goes to a copy of the project that has those kernels.
 enter_build() {
-    local tree=build/$1/tree
+    local tree=build/$mode/tree
     HIERFAST_CHECKS=$1 "$python" setup.py --quiet build_ext --build-lib "build/$1/lib"
     rm -rf "$tree"
-    mkdir "$tree"
-    cp -Rp benchmarks docs fuzz hierfast tests pyproject.toml README.md "$tree"
+    mkdir -p "$tree"
+    cp -Rp benchmarks docs fuzz hierfast scripts tests pyproject.toml ./*.md "$tree"
     rm -f "$tree"/hierfast/_kernels/*.so
     cp -p "build/$1"/lib/hierfast/_kernels/*.so "$tree/hierfast/_kernels"
     cd "$tree"

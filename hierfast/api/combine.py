@@ -72,7 +72,8 @@ def normalise(
 def _members(matrix: Any) -> list[Any]:
     """Where each term's scores are among those that `matrix` stores, if it has any."""
     if isinstance(matrix, np.ndarray):
-        return list(np.arange(matrix.size).reshape(matrix.shape).T) if matrix.size else []
+        n_terms = matrix.shape[1] if len(matrix) else 0
+        return [np.arange(term, matrix.size, n_terms) for term in range(n_terms)]
     places = np.arange(len(matrix.data))
     by_term = csr_array((places, matrix.indices, matrix.indptr), matrix.shape).tocsc()
     return [member for member in np.split(by_term.data, by_term.indptr[1:-1]) if len(member)]
