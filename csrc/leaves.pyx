@@ -62,6 +62,7 @@ cdef class Router:
                     self.row[rows.terms[k]] = 0
         return sound
 
+    @cython.boundscheck(False)  # it makes its own checks, for arrays that may even be empty
     cdef bint descend(self, const double* row, int64_t* places) noexcept nogil:
         # The trees take turns, so each one's next node is fetched while the others step.
         cdef const Node* nodes = &self.nodes[0]
@@ -111,6 +112,7 @@ cdef class Router:
                 sound &= self.add_spans(n, &sums[p, 0], sums.shape[1])
         return sound
 
+    @cython.boundscheck(False)  # likewise
     cdef bint add_spans(self, Py_ssize_t n, float* sums, uint64_t n_terms) noexcept nogil:
         cdef const int32_t* terms = &self.terms[0]
         cdef const float* shares = &self.shares[0]

@@ -29,6 +29,14 @@ def rng():
     return np.random.default_rng(0)
 
 
+@pytest.fixture
+def ctrl_c():
+    """Press it, even where the tests were started with the signal ignored."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield lambda: signal.raise_signal(signal.SIGINT)
+    signal.signal(signal.SIGINT, previous)
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of real data that is too large for the repository."""

@@ -11,6 +11,7 @@ from sklearn.utils import check_consistent_length
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hierfast.errors import InputError
+from hierfast.labelled import sound
 from hierfast.learn.base import MultilabelClassifier
 from hierfast.localize.evaluation import HeldOut, hold_out, inner_folds
 from hierfast.localize.measures import location_sets
@@ -24,9 +25,8 @@ _LARGEST_FEATURE = 1e15
 
 def checked_vectors(estimator: Any, X: Any, *, reset: bool) -> Any:
     """`X` as a new float64 CSR array, in which equal rows are stored alike."""
-    X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=np.float64)
+    X = validate_data(estimator, sound(X), reset=reset, accept_sparse="csr", dtype=np.float64)
     vectors = csr_array(X, copy=True)
-    vectors.check_format(full_check=True)  # the kernel trusts the indices
     vectors.sum_duplicates()
     vectors.eliminate_zeros()
     if np.abs(vectors.data).max(initial=0) > _LARGEST_FEATURE:

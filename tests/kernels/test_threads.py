@@ -1,5 +1,4 @@
 import multiprocessing
-import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -66,14 +65,6 @@ def test_no_thread_outlives_a_call(small_chunks):
     before = threading.enumerate()
     reconcile_on_two_threads()
     assert threading.enumerate() == before
-
-
-@pytest.fixture
-def ctrl_c():
-    """Press it, even where the tests were started with the signal ignored."""
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield lambda: signal.raise_signal(signal.SIGINT)
-    signal.signal(signal.SIGINT, previous)
 
 
 def test_ctrl_c_stops_every_thread(ctrl_c):

@@ -208,6 +208,7 @@ def test_sparse_indices_outside_the_matrix_are_an_error():
             call(X)
 
 
+@pytest.mark.usefixtures("ctrl_c")
 def test_ctrl_c_stops_every_thread_within_a_tree(rng):
     X, Y = rng.normal(size=(4000, 100)), rng.random((4000, 300)) < 0.3
     slow = HierarchicalForest(criterion="entropy", max_features=None, n_jobs=2)
