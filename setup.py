@@ -18,6 +18,7 @@ CHECKS = os.getenv("HIERFAST_CHECKS", "")
 CHECK_FLAGS = {
     "": [],
     "bounds": ["-O1"],
+    # Not linked in: the tests and the fuzzer each preload their own runtime.
     "asan": ["-O1", "-g1", "-fsanitize=address", "-fno-omit-frame-pointer"],
 }
 if CHECKS not in CHECK_FLAGS:
@@ -57,7 +58,6 @@ def extension(name, source, flags=()):
         include_dirs=[str(SOURCES)],
         depends=[str(SOURCES / "simd.h")],
         extra_compile_args=[*FLAGS, *flags, *CHECK_FLAGS[CHECKS]],
-        extra_link_args=CHECK_FLAGS[CHECKS],
     )
 
 

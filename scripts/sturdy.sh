@@ -43,7 +43,9 @@ fuzz)
     tools=$PWD/build/atheris findings=$PWD/build/fuzz
     [ -d "$tools" ] || "$python" -m pip install --quiet --target "$tools" atheris
     enter_build asan
-    PYTHONPATH=$PYTHONPATH:$tools "$python" -m fuzz "$findings" "${@:2}"
+    # Another copy of the sanitizer would take the coverage that libFuzzer needs.
+    LD_PRELOAD=$tools/asan_with_fuzzer.so PYTHONPATH=$PYTHONPATH:$tools \
+        "$python" -m fuzz "$findings" "${@:2}"
     ;;
 *)
     echo "Usage: $0 bounds|asan [pytest arguments], or $0 fuzz [seconds [targets]]" >&2

@@ -73,9 +73,11 @@ def test_files_on_a_cluster(tmp_path, client, go, flat, given, name):
     assert_frame_equal(*curves, rel_tol=0, abs_tol=1e-12)
 
 
-def test_each_worker_gets_one_ontology(client, go):
+def test_each_worker_gets_one_ontology(client, go, request):
     from hierfast.scale.workers import in_order
 
+    client.amm.stop()  # in a slow run it drops a copy that is idle for a moment
+    request.addfinalizer(client.amm.start)
     copies = set(in_order(lambda shared, _: (os.getpid(), id(shared)), go, range(30), client))
     assert len(copies) == len({pid for pid, _ in copies})
 
