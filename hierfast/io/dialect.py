@@ -11,6 +11,7 @@ PREFIXED_ID = re.compile(r"[A-Za-z]+:\d+")
 PROTEIN_WORDS = "protein|entry|target|gene|query|sequence|uniprot|accession"
 """What a column of proteins is called. ``acc`` and ``seq`` are also names of genes."""
 PROTEIN_HEADING = re.compile(rf"({PROTEIN_WORDS})(s|ids?|acc|accession)?|(acc|seq)(id)?|ids?")
+_EMPTY_CELLS = re.compile(r'[\s,;"]*')
 _QUOTED = re.compile(r'"[^"]*"')
 _ID_AFTER_BLANK = re.compile(r"\S\s+\w+:\d")
 _BLANKS_AND_DECIMAL_COMMAS = re.compile(r"[^\s,;]+(\s+-?\d+(,\d+)?([eE][-+]?\d+)?)+")
@@ -70,7 +71,7 @@ def column_key(name: str) -> str:
 
 def is_remark(line: str) -> bool:
     """Whether a stripped line is a comment, has only empty cells, or is Excel's ``sep=;``."""
-    return not line.strip(',;"\t ') or line.startswith(("#", "!", "sep="))
+    return bool(_EMPTY_CELLS.fullmatch(line)) or line.startswith(("#", "!", "sep="))
 
 
 def is_number(field: str) -> bool:

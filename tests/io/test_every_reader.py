@@ -35,6 +35,12 @@ def test_a_seed_gives_a_result_or_an_input_error(path, write):
     run(path.parent.name, write(path.read_bytes()))
 
 
+@pytest.mark.parametrize("target", sorted(TEXTS.keys() - {"obo", "arff", "fasta", "ids"}))
+def test_a_row_of_odd_blanks_is_no_row(target, write):
+    path = write(",\u00a0,\x1f,\n" + TEXTS[target].read_text())
+    np.testing.assert_equal(*(contents(READERS[target](it)) for it in (path, TEXTS[target])))
+
+
 @pytest.mark.parametrize("target", TEXTS)
 def test_a_pipe_reads_like_a_file_however_the_text_was_saved(target, tmp_path):
     expected = contents(READERS[target](TEXTS[target]))
