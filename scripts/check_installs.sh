@@ -49,9 +49,10 @@ for check in $checks; do
             install env "$(wheel)"; env/bin/hierfast demo
             test -f env/lib/*/site-packages/hierfast/py.typed ;;
         no-avx2)
+            unset OPENBLAS_CORETYPE # it would force kernels that the emulated processor lacks
             install env "$(wheel)"
-            qemu-x86_64 -cpu SandyBridge env/bin/python -m hierfast --version | grep baseline
-            qemu-x86_64 -cpu SandyBridge env/bin/python -m hierfast demo ;;
+            qemu-x86_64 -cpu Nehalem env/bin/python -m hierfast --version | grep baseline
+            qemu-x86_64 -cpu Nehalem env/bin/python -m hierfast demo ;;
         arm)
             install env Cython setuptools
             (cd source && CC=aarch64-linux-gnu-gcc LDSHARED="aarch64-linux-gnu-gcc -shared" \
