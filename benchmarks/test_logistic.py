@@ -89,7 +89,7 @@ def train_on_embeddings(n_proteins=100_000, n_features=1024, n_terms=5000):
 def test_memory_of_100_000_proteins_1_024_features_5_000_terms(benchmark, report):
     train = Process(sys.executable, "-m", __name__)
     benchmark.pedantic(train, rounds=1)
-    report(f"{train.peak_mb / 1000:.2f} GB in {benchmark.stats['median']:.0f} s")
+    report(f"{train.peak_mb / 1000:.2f} GB at its peak")
     assert train.peak_mb < 6000
 
 
