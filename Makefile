@@ -8,7 +8,7 @@ CYTHON_SOURCES := $(wildcard csrc/*.pyx csrc/*.pxd csrc/*.pxi)
 LIST_EXTRA := import sys, tomllib; project = tomllib.load(open("pyproject.toml", "rb"))["project"]; \
 	print(*project["optional-dependencies"][sys.argv[1]], sep="\n")
 
-.PHONY: demo test lint bench bench-check
+.PHONY: demo test lint sturdy bench bench-check
 
 demo: .venv/installed
 	$(BIN)/hierfast demo
@@ -24,6 +24,10 @@ lint: .venv/installed-lint .venv/installed-test
 	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint $(CYTHON_SOURCES)
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache --no-logo
+
+sturdy: .venv/installed-test
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check Cython setuptools
+	for check in bounds asan fuzz; do scripts/sturdy.sh $$check || exit; done
 
 # ONLY=benchmarks/test_dense.py runs a part.
 ONLY ?= benchmarks

@@ -39,7 +39,7 @@ def on_network(learner):
     )
 
 
-FUNCTIONS = {
+CALLS = {
     "isotonic": (X, lambda m, _: hf.reconcile(m, TOY)),
     "tpr": (X, lambda m, _: hf.reconcile(labelled(m), TOY, "tpr", positive="descendants")),
     "bayes-net": (X, lambda m, _: hf.reconcile(m, TOY, bayes_net())),
@@ -73,7 +73,6 @@ ESTIMATORS = {
     "svm": (localize.MGOASVM(), "decision_function"),
     "mplr": (localize.MPLRLoc(theta=1), "decision_function"),
 }
-CALLS = dict(FUNCTIONS)
 for name, (model, method) in ESTIMATORS.items():
 
     def fitted(features, labels, model=model, method=method):
@@ -185,7 +184,7 @@ def test_the_layout_does_not_matter(values, call, plain, layouts, tmp_path):
         assert_same(call(layout(values), tmp_path), expected)
 
 
-@pytest.mark.parametrize(("values", "call"), FUNCTIONS.values(), ids=FUNCTIONS)
+@each_call
 def test_a_sparse_matrix_that_points_outside_itself_is_refused(values, call, tmp_path):
     for malformed in MALFORMED:
         with pytest.raises(hf.InputError, match="outside its shape"):

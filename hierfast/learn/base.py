@@ -10,6 +10,7 @@ from sklearn.utils import Tags, check_consistent_length, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hierfast.errors import InputError
+from hierfast.labelled import sound
 from hierfast.learn.labels import closed_labels, flat_ontology, label_matrix
 from hierfast.methods import HTD, Method
 from hierfast.methods.dense import reconciled
@@ -131,17 +132,14 @@ class HierarchicalEstimator(MultilabelClassifier, ABC):
     def _features(self, X: Any, *, reset: bool) -> Any:
         """`X` as float32 or float64, dense or CSR, with NaN only if the tags allow it."""
         takes = get_tags(self).input_tags
-        X = validate_data(
+        return validate_data(
             self,
-            X,
+            sound(X),
             reset=reset,
             accept_sparse="csr" if takes.sparse else False,
             dtype=[np.float64, np.float32],
             ensure_all_finite="allow-nan" if takes.allow_nan else True,
         )
-        if not isinstance(X, np.ndarray):
-            X.check_format()  # kernels trust its indices
-        return X
 
     def _on_all_terms(self, scores: Floats) -> Floats:
         """Reconcile the learned terms' `scores`, and set the constant terms beside them."""

@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 from sklearn.utils import check_array
 
 from hierfast.errors import InputError, examples
-from hierfast.labelled import Annotations, on_whole_ontology
+from hierfast.labelled import Annotations, on_whole_ontology, sound
 from hierfast.methods.method import Job
 from hierfast.methods.sparse import SparseSweep
 from hierfast.ontology import Ontology
@@ -22,7 +22,7 @@ def flat_ontology(n_terms: int) -> Ontology:
 def label_matrix(Y: Any) -> Any:
     """Dense or sparse 0/1 labels as a boolean CSR array that stores only the ones."""
     values = Y.values if isinstance(Y, Annotations) else Y
-    values = check_array(values, accept_sparse="csr", ensure_2d=False, input_name="y")
+    values = check_array(sound(values), accept_sparse="csr", ensure_2d=False, input_name="y")
     stored = values if isinstance(values, np.ndarray) else values.data
     if values.dtype != bool and len(others := stored[(stored != 0) & (stored != 1)]):
         raise InputError(f"Unknown label type: Y holds {examples(np.unique(others))}. Give 0 or 1.")
