@@ -4,7 +4,6 @@ import codecs
 import logging
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain
 from string import ascii_lowercase, ascii_uppercase, digits, whitespace
 from typing import IO
 
@@ -80,11 +79,14 @@ def write_fasta(stream: IO[bytes], records: Iterable[tuple[object, str]]) -> Non
 
 def _blocks(stream: IO[bytes], name: str) -> Iterator[list[tuple[int, bytes]]]:
     """Whole records without their ``>``, each with the number of its first line."""
-    line, rest = 0, b"\n"
-    for data in chain(iter(lambda: stream.read(_BLOCK_BYTES), b""), [b""]):
+    line, rest, is_last = 0, b"\n", False
+    while not is_last:
+        data = stream.read(_BLOCK_BYTES)
+        # The last record stays with its block, since each batch costs a search.
+        is_last = len(data) < _BLOCK_BYTES
         records = (rest + data).replace(codecs.BOM_UTF8, b"").split(b"\n>")
-        rest = records.pop() if data else b""
-        if len(rest) > MAX_RECORD_BYTES:
+        rest = b"" if is_last else records.pop()
+        if max(map(len, [rest, *records])) > MAX_RECORD_BYTES:
             raise InputError(f"{name} has a record of over 64 MiB, the limit. Is it proteins?")
         numbered = []
         for record in records:

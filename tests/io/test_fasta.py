@@ -68,6 +68,10 @@ def test_blocks_may_end_anywhere(write, monkeypatch, size):
     assert batches == [dict([record]) for record in CLEAN.items()]
 
 
+def test_a_small_file_is_one_batch(write):
+    assert list(fasta_batches(write(TEXT))) == [CLEAN]
+
+
 def test_a_record_past_the_limit_is_refused(write, monkeypatch):
     monkeypatch.setattr(fasta, "MAX_RECORD_BYTES", 10)
     with pytest.raises(InputError, match="the limit"):
