@@ -40,7 +40,7 @@ def test_closure_against_scipy(versus, go, swissprot):
         (np.ones(len(above.indices), bool), above.indices, above.indptr), (len(go),) * 2
     )
     ancestors = (strict + eye_array(len(go), dtype=bool)).tocsr()
-    versus(partial(hf.propagate, swissprot, go, n_jobs=2), lambda: swissprot @ ancestors, rounds=5)
+    versus(partial(hf.propagate, swissprot, go, n_jobs=2), lambda: swissprot @ ancestors, rounds=15)
     assert hf.propagate(swissprot, go).nnz == (swissprot @ ancestors).nnz
 
 
