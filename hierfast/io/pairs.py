@@ -47,7 +47,7 @@ class _Run:
     def __init__(self, proteins: NDArray[np.int32], *others: NDArray[Any]) -> None:
         self.columns = [proteins, *others]
         if (proteins[1:] < proteins[:-1]).any():
-            order = pl.Series(proteins).arg_sort().to_numpy()
+            order = pl.Series(proteins).arg_sort().cast(pl.Int64).to_numpy()
             self.columns = [column.take(order) for column in self.columns]
         proteins = self.columns[0]
         starts = np.flatnonzero(np.append(True, proteins[1:] != proteins[:-1]))

@@ -13,7 +13,7 @@ from hierfast.learn.homology import clusters, transfer
 from hierfast.learn.kernel_fusion import KernelSum
 from hierfast.learn.kmers import kmer_counts
 from hierfast.learn.late_fusion import LateFusion
-from hierfast.learn.logistic import AllTermsLogistic
+from hierfast.learn.logistic import AllTermsLogistic, fit_logistic
 from hierfast.learn.multiclass import HMCLabelPowerset, HTDMulti, HTDPerLevel
 from hierfast.learn.nearest import NearestProfiles
 from hierfast.learn.network import GaussianField, HTDNet, NeighbourVote
@@ -48,6 +48,7 @@ __all__ = [
     "Reconciler",
     "clusters",
     "evidence_weights",
+    "fit_logistic",
     "fuse_networks",
     "kmer_counts",
     "out_of_fold",
