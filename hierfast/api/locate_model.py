@@ -28,7 +28,7 @@ from hierfast.ontology import Ontology
 logger = logging.getLogger(__name__)
 
 _KIND = "locations"
-_VECTOR_OPTIONS = "source", "n_homologs", "fusion", "frequency", "ancestors", "chapter_protocol"
+VECTOR_OPTIONS = "source", "n_homologs", "fusion", "frequency", "ancestors", "chapter_protocol"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -105,7 +105,7 @@ class LocationModel:
         X, features, reference = data.X, data.features, None
         if (vectors := data.vectors) is not None:
             X, features, known = vectors.fit_transform(X), vectors.terms_, vectors.annotations
-            settings = {name: getattr(vectors, name) for name in _VECTOR_OPTIONS}
+            settings = {name: getattr(vectors, name) for name in VECTOR_OPTIONS}
             reference = Reference(
                 vectors.ontology, known.proteins, known.values, dict(data.reference), settings
             )

@@ -34,7 +34,8 @@ def _table(kind: str, item: Any) -> Features:
             f"{kind} must be files or hierfast.{wanted.__name__} objects, which name their "
             f"proteins, not a {type(item).__name__}."
         )
-    item = replace(item, proteins=tuple(map(accession, item.proteins)))
+    if (proteins := tuple(map(accession, item.proteins))) != item.proteins:
+        item = replace(item, proteins=proteins)  # which checks and symmetrises a network anew
     return item.as_features() if isinstance(item, Network) else item
 
 

@@ -122,11 +122,11 @@ def _reference(annotations: Annotations, known: set[str], ontology: Ontology) ->
     places = places_of(accessions, proteins)
     pairs = places[places >= 0], np.flatnonzero(places >= 0)
     spellings = csr_array((np.ones(len(pairs[0]), bool), pairs), (len(proteins), len(places)))
-    given = Annotations(spellings @ annotations.values, proteins, ontology.terms)
-    telling = filter_pairs(given.values, ~is_sole_root(ontology)[given.values.indices])
+    given = spellings @ annotations.values
+    telling = filter_pairs(given, ~is_sole_root(ontology)[given.indices])
     rows = np.flatnonzero(np.diff(telling.indptr))
     labels = propagate(telling[rows], ontology).sorted_indices()
-    return Annotations(labels, [given.proteins[row] for row in rows.tolist()], ontology.terms)
+    return Annotations(labels, [proteins[row] for row in rows.tolist()], ontology.terms)
 
 
 def _check_coverage(covered: Mapping[str, Collection[str]], reference: Annotations) -> None:

@@ -8,6 +8,7 @@ from click.core import ParameterSource
 
 from hierfast.api.locate_examples import Examples
 from hierfast.api.locate_methods import WEIGHTINGS
+from hierfast.api.locate_model import VECTOR_OPTIONS
 from hierfast.cli.annotation_options import annotation_options
 from hierfast.cli.options import INPUT, Command, combine, file_option, jobs_option, read_slim
 from hierfast.io.arff import read_arff
@@ -27,8 +28,7 @@ _READERS: dict[str, Command] = {
     "reference": read_fasta,
     "hits": read_hits,
 }
-_VECTORS = "source", "n_homologs", "fusion", "frequency", "ancestors", "chapter_protocol"
-_FOR_GO = {"locations", "slim", "evidence", "taxa", "since", "before", *_READERS, *_VECTORS}
+_FOR_GO = {"locations", "slim", "evidence", "taxa", "since", "before", *_READERS, *VECTOR_OPTIONS}
 
 _POSITIVE = click.FloatRange(0, min_open=True)
 
@@ -102,7 +102,9 @@ def example_arguments(command: Command) -> Command:
     @wraps(command)
     def read(files: tuple[str, ...], labels: str | None, wanted: Filter, **options: Any) -> Any:
         table, slim = options.pop("locations"), options.pop("slim")
-        paths, vectors = ({name: options.pop(name) for name in it} for it in (_READERS, _VECTORS))
+        paths, vectors = (
+            {name: options.pop(name) for name in it} for it in (_READERS, VECTOR_OPTIONS)
+        )
         if len(files) == 1:
             refuse_with_arff(_FOR_GO)
             return command(Examples.from_arff(read_arff(files[0], labels=labels)), **options)

@@ -112,7 +112,7 @@ class HierarchicalEstimator(MultilabelClassifier, ABC):
         """Consistent scores of shape (n_proteins, n_terms), over ``ontology.terms``."""
         check_is_fitted(self)
         X = self._features(X, reset=False)
-        return self._on_all_terms(self._scores(X) if len(self.learned_) else _no_scores(X))
+        return self._on_all_terms(self._scores(X) if len(self.learned_) else no_scores(X))
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Consistent 0/1 labels: the terms that reach `threshold_`, if their parents do."""
@@ -160,5 +160,6 @@ class HierarchicalEstimator(MultilabelClassifier, ABC):
         return result
 
 
-def _no_scores(X: Any) -> Floats:
+def no_scores(X: Any) -> Floats:
+    """The learned terms' scores where there are no such terms."""
     return np.empty((X.shape[0], 0), np.float32)

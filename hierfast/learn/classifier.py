@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from hierfast.errors import InputError
 from hierfast.labelled import Annotations, Places
-from hierfast.learn.base import Floats, HierarchicalEstimator
+from hierfast.learn.base import Floats, HierarchicalEstimator, no_scores
 from hierfast.learn.calibration import fit_sigmoids
 from hierfast.learn.examples import Examples, Sampling, checked_weights, denials, lineages
 from hierfast.learn.folds import gather, make_folds, rows_of
@@ -116,10 +116,9 @@ class HierarchicalClassifier(HierarchicalEstimator):
         """The scores before reconciling, over ``ontology.terms``."""
         check_is_fitted(self)
         X = self._features(X, reset=False)
-        result = np.tile(self.frequencies_.astype(np.float32), (X.shape[0], 1))
-        if len(self.learned_):
-            result[:, self.learned_] = self._probabilities(self.models_.respond(X, self.n_jobs))
-        return result
+        if not len(self.learned_):
+            return self._with_constants(no_scores(X))
+        return self._with_constants(self._probabilities(self.models_.respond(X, self.n_jobs)))
 
     def _fit(self, X: Any, Y: Any, **given: Any) -> None:
         assert self.learned_ontology_ is not None

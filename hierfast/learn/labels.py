@@ -7,6 +7,7 @@ from scipy.sparse import csr_array
 from sklearn.utils import check_array
 
 from hierfast.errors import InputError, examples
+from hierfast.io.npy import numbered
 from hierfast.labelled import Annotations, on_whole_ontology, sound
 from hierfast.methods.method import Job
 from hierfast.methods.sparse import SparseSweep
@@ -46,7 +47,7 @@ def closed_labels(Y: Any, ontology: Ontology) -> Any:
     """
     labels = label_matrix(Y)
     if names := column_names(Y):
-        rows = tuple(map(str, range(labels.shape[0])))
+        rows = numbered(0, labels.shape[0])
         labels = on_whole_ontology(Annotations(labels, rows, names), ontology).values
     elif labels.shape[1] != len(ontology):
         raise InputError(

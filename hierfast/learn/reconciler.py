@@ -10,6 +10,7 @@ from sklearn.utils import check_consistent_length
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hierfast.errors import InputError
+from hierfast.io.npy import numbered
 from hierfast.labelled import Annotations, take
 from hierfast.learn.labels import closed_labels, column_names, flat_ontology, label_matrix
 from hierfast.learn.tuning import Tuning
@@ -129,7 +130,7 @@ class Reconciler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         if not isinstance(Y, Annotations) and not hasattr(Y, "columns"):
             Y = label_matrix(Y)
             if Y.shape[1] == len(terms):
-                Y = Annotations(Y, tuple(map(str, range(Y.shape[0]))), terms)
+                Y = Annotations(Y, numbered(0, Y.shape[0]), terms)
         labels = take(closed_labels(Y, ontology), None, ontology.locate(terms).astype(np.intp))
         check_consistent_length(X, labels)
         labels.sort_indices()

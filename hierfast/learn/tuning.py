@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import gen_batches
 
+from hierfast.io.npy import numbered
 from hierfast.labelled import Annotations, Scores, on_whole_ontology
 from hierfast.methods import HTD, TPR, And, HBayes, Method, TPRTau
 from hierfast.methods.dense import reconciled
@@ -80,7 +81,7 @@ class Tuning:
         ]
         if len(methods) == 1 and not isinstance(self.threshold, str):
             return methods[0], self.threshold
-        proteins = tuple(map(str, range(len(scores))))
+        proteins = numbered(0, len(scores))
         truth = Annotations(labels, proteins, self.terms)
         judge = self._by_term if self.metric == "f_macro" else self._by_protein
         merits, thresholds = zip(*(judge(it, scores, truth) for it in methods), strict=True)

@@ -9,6 +9,7 @@ from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
 from hierfast.errors import InputError, choices
+from hierfast.learn.sparse_rows import owners
 from hierfast.localize.base import checked_vectors, proteins_with
 from hierfast.localize.measures import location_sets
 from hierfast.localize.rules import Doubles
@@ -66,9 +67,9 @@ class TermWeights(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
 def weighted(X: Any, weights: Doubles, normalise: bool) -> Any:
     """CSR `X` times the `weights` of its columns, perhaps with rows of length 1."""
-    values, sizes = X.data * weights[X.indices], np.diff(X.indptr)
+    values = X.data * weights[X.indices]
     if normalise:
-        rows = np.repeat(np.arange(len(sizes)), sizes)
+        rows = owners(X)
         values = ratio(values, np.sqrt(np.bincount(rows, values**2))[rows])
     return csr_array((values, X.indices, X.indptr), X.shape)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -52,7 +53,7 @@ class Training:
         halves = self.random.permutation(np.arange(len(rows)) % 2)
         halves = halves[np.unique(groups[rows], return_inverse=True)[1]]
         stackers, sizes, fmax, thresholds, by_identity = {}, {}, {}, {}, []
-        for aspect, labels in by_aspect(self.labels, self.ontology).items():
+        for aspect, labels in self._by_aspect.items():
             self.announce(f"Stacking and validating {aspect}")
             own = np.flatnonzero(np.diff(labels.indptr)[rows])
             held_out = HeldOut(
@@ -75,6 +76,10 @@ class Training:
                 by_identity += [{"aspect": aspect} | band for band in bands]
         validation = Validation(evidence, sizes, fmax, thresholds, by_identity)
         return Annotator(self.ontology, self.proteins, self.labels, fitted, stackers, validation)
+
+    @cached_property
+    def _by_aspect(self) -> dict[str, Any]:
+        return by_aspect(self.labels, self.ontology)
 
     def _sources(self) -> Iterator[Source]:
         data = self.data
@@ -120,7 +125,7 @@ class Training:
         """By fold: as few folds as give every aspect enough proteins, or else all."""
         rows = np.argsort(folds * len(folds) + self.random.permutation(len(folds)))
         is_needed = np.zeros(len(rows), bool)
-        for labels in by_aspect(self.labels, self.ontology).values():
+        for labels in self._by_aspect.values():
             is_needed[np.flatnonzero(np.diff(labels.indptr)[rows])[:_ENOUGH_HELD_OUT]] = True
         return rows[is_needed]
 
@@ -131,11 +136,12 @@ class Training:
             return source, self._find(source, rows)
         self.announce(f"Learning from {source.name}")
         features, present = source.features(self.data, self.proteins)
-        labels = by_aspect(self.labels, self.ontology)
 
         def without(fold: int) -> Source:
             taken = present & (folds != fold)
-            linear = Linear.fit(features, labels, taken, source.least_frequency, self.n_jobs)
+            linear = Linear.fit(
+                features, self._by_aspect, taken, source.least_frequency, self.n_jobs
+            )
             return replace(source, linear=linear)
 
         found = [self._find(without(k), rows[folds[rows] == k]) for k in np.unique(folds[rows])]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hierfast.io.npy import numbered
 from hierfast.labelled import Annotations, Scores
 from hierfast.metrics.benchmark import Benchmark
 from hierfast.metrics.curves import Groups, count_batch, measures, to_sums
@@ -79,7 +80,7 @@ class Curves:
     """CAFA's measures at each threshold, for CSR `scores` and `labels` in one aspect."""
 
     def __init__(self, scores: Any, labels: Any, ontology: Ontology, n_jobs: int | None) -> None:
-        ids = tuple(map(str, range(labels.shape[0])))
+        ids = numbered(0, labels.shape[0])
         roots_differ = not is_sole_root(ontology)[labels.indices].any()
         settings = Settings(roots=roots_differ, propagation="none")
         truth = Annotations(labels, ids, ontology.terms)
