@@ -15,10 +15,10 @@ from scipy.sparse import csr_array
 import hierfast as hf
 from benchmarks.inputs import DATA
 from hierfast.io.networks import read_network
-from hierfast.learn.classifier import HierarchicalClassifier
 from hierfast.learn.folds import gather, make_folds
 from hierfast.learn.labels import closed_labels
-from hierfast.learn.logistic import AllTermsLogistic
+from hierfast.learn.per_term.classifier import HierarchicalClassifier
+from hierfast.learn.per_term.logistic import AllTermsLogistic
 from hierfast.learn.reconciler import Reconciler
 from hierfast.methods import TPR, HBayes
 from hierfast.metrics.curves import ratio

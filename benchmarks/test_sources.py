@@ -16,7 +16,7 @@ from scipy.io import arff
 from scipy.sparse.linalg import cg, splu
 
 import hierfast as hf
-from hierfast.learn.network_scores import gaussian_field, neighbour_vote
+from hierfast.learn.networks.scores import gaussian_field, neighbour_vote
 
 SMOOTHING = 3
 

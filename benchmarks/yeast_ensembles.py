@@ -2,11 +2,11 @@
 
 from functools import partial
 
-from hierfast.learn.auto import AutoEnsemble
-from hierfast.learn.multiclass import HMCLabelPowerset, HTDMulti, HTDPerLevel
-from hierfast.learn.nearest import NearestProfiles
-from hierfast.learn.neural import HMCLMLP, MultitaskNetwork
-from hierfast.learn.ridge import HierarchicalKernelRidge
+from hierfast.learn.ensemble.auto import AutoEnsemble
+from hierfast.learn.ensemble.nearest import NearestProfiles
+from hierfast.learn.ensemble.ridge import HierarchicalKernelRidge
+from hierfast.learn.multiclass.estimators import HMCLabelPowerset, HTDMulti, HTDPerLevel
+from hierfast.learn.neural.estimators import HMCLMLP, MultitaskNetwork
 
 # The last five have no published figures here, and stand beside the nearest in kind.
 LEARNERS = {

@@ -7,8 +7,8 @@ from scipy.sparse import csr_array, hstack, kron, vstack
 from sklearn.linear_model import Ridge
 from sklearn.svm import LinearSVC
 
-from hierfast.learn.forest import HierarchicalForest
 from hierfast.learn.parameters import require_count, require_positive
+from hierfast.learn.trees.forest import HierarchicalForest
 from hierfast.localize.base import Locator
 from hierfast.localize.logistic import LogOddsLocator
 from hierfast.localize.rules import Doubles, Sets

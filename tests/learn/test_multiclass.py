@@ -9,8 +9,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
 import hierfast as hf
-from hierfast.learn import choice
-from hierfast.learn.multiclass import HMCLabelPowerset, HTDMulti, HTDPerLevel
+from hierfast.learn.multiclass import choice
+from hierfast.learn.multiclass.estimators import HMCLabelPowerset, HTDMulti, HTDPerLevel
 from tests.learn.contract import TOY, Contract, toy_data
 
 KINDS = [HTDMulti, HTDPerLevel, HMCLabelPowerset]

@@ -4,8 +4,8 @@ from scipy import sparse
 from sklearn.model_selection import KFold
 
 import hierfast as hf
-from hierfast.learn.neural import HMCLMLP, MultitaskNetwork
-from hierfast.learn.perceptron import Perceptron, Recipe, Training
+from hierfast.learn.neural.estimators import HMCLMLP, MultitaskNetwork
+from hierfast.learn.neural.perceptron import Perceptron, Recipe, Training
 from tests.learn.contract import TOY, Contract, toy_data
 
 QUICK = {"hidden_layer_sizes": (32,), "learning_rate": 0.03, "max_iter": 8, "random_state": 0}

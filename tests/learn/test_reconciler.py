@@ -10,7 +10,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import hierfast as hf
 from hierfast.learn.folds import OutOfFold
-from hierfast.learn.logistic import AllTermsLogistic
+from hierfast.learn.per_term.logistic import AllTermsLogistic
 from hierfast.learn.reconciler import Reconciler
 from hierfast.methods import TPRW
 from hierfast.methods.method import all_methods

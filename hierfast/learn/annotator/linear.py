@@ -12,7 +12,7 @@ from scipy.sparse import csr_array, vstack
 from scipy.special import expit, logit
 
 from hierfast.learn.annotator.findings import LEAST_SCORE, Floats, Places
-from hierfast.learn.logistic import fit_logistic
+from hierfast.learn.per_term.logistic import fit_logistic
 
 _C = 10.0  # for features whose rows have a length of about 1
 _TOLERANCE = 1e-3

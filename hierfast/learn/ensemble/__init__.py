@@ -1,0 +1,1 @@
+"""`AutoEnsemble`, its stacker, and the members that no other package holds."""

@@ -1,0 +1,132 @@
+"""A strong default: several kinds of learner, stacked on their held-out scores."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import Tags, check_random_state
+
+from hierfast.learn.base import Floats, HierarchicalEstimator
+from hierfast.learn.blocks import blocks
+from hierfast.learn.distinct import distinct_rows
+from hierfast.learn.ensemble.nearest import NearestProfiles
+from hierfast.learn.ensemble.ridge import HierarchicalKernelRidge
+from hierfast.learn.ensemble.stacker import Pairs, fit_stacker, priors, stack
+from hierfast.learn.neural.estimators import MultitaskNetwork
+from hierfast.learn.progress import shown
+from hierfast.learn.trees.forest import HierarchicalForest
+from hierfast.methods import Isotonic, Method
+from hierfast.ontology import Ontology
+
+_MOST_REUSED = 8000  # proteins that serve both the members and the stacker
+_MOST_SET_ASIDE = 2000
+_WIDEST_NETWORK = 50_000  # features and terms
+_PREDICTED_SCORES = 1 << 22
+
+
+class AutoEnsemble(HierarchicalEstimator):
+    """Networks, kernel ridge regressions, nearest neighbours and forests, stacked.
+
+    One logistic model for all terms joins the members' out-of-fold, leave-one-out and
+    out-of-bag scores with each term's prior. It gives weight to what works on the data at
+    hand, and makes scores comparable across terms. The isotonic projection then makes them
+    consistent. Features may be sparse, of any scale, and NaN where a value is missing.
+
+    With more than 8,000 proteins the members are lighter, and a tenth of the proteins, or
+    at most 2,000, are set aside for the stacker. There is no network where features and
+    distinct terms number over 50,000.
+
+    Parameters
+    ----------
+    ontology : Ontology or None
+    random_state, n_jobs, verbose
+
+    Attributes
+    ----------
+    members_ : dict from name to estimator
+        They are fitted on the distinct label columns, without the hierarchy.
+    coef_ : ndarray of shape (2 + 2 * n_members,)
+        The stacker's intercept and weight on the prior, then each member's weights on its
+        log-odds and on its probability.
+    """
+
+    def __init__(
+        self,
+        ontology: Ontology | None = None,
+        *,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.ontology = ontology
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _members(self, n_proteins: int, n_features: int, n_terms: int) -> dict[str, Any]:
+        is_large = n_proteins > _MOST_REUSED
+        # Past this size, more proteins mean fewer epochs and trees, not more time for each.
+        effort = min(1, _MOST_REUSED / n_proteins)
+        kernel: dict[str, Any] = {"n_components": 2000 if is_large else 3000}
+        trees: dict[str, Any] = {
+            "n_estimators": 100 if is_large else 300,
+            "max_samples": min(0.9, 2 * effort) if is_large else None,
+        }
+        members = {
+            "network": MultitaskNetwork(max_iter=max(10, int(100 * effort)), cv=5),
+            "narrow kernel": HierarchicalKernelRidge(gamma=6, **kernel),
+            "wide kernel": HierarchicalKernelRidge(gamma=3, relevance=0.5, **kernel),
+            "exponential kernel": HierarchicalKernelRidge(
+                kernel="exponential", gamma=2, cosine=False, relevance=0.5, **kernel
+            ),
+            "neighbours": NearestProfiles(),
+            "forest": HierarchicalForest(min_samples_leaf=3, **trees),
+            "extra trees": HierarchicalForest(
+                splitter="random",
+                max_features=min(0.3, 50 / n_features),
+                min_samples_leaf=2,
+                **trees,
+            ),
+        }
+        if n_features + n_terms > _WIDEST_NETWORK:
+            del members["network"]
+        return members
+
+    def _fit(self, X: Any, Y: Any, **_: Any) -> None:
+        random = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
+        distinct, self._columns = distinct_rows(Y.T)
+        Y = aside_Y = Y[:, distinct]
+        self.members_ = self._members(X.shape[0], X.shape[1], len(distinct))
+        if reused := X.shape[0] <= _MOST_REUSED:
+            aside_X = None
+        else:
+            aside = random.permutation(X.shape[0]) < min(X.shape[0] // 10, _MOST_SET_ASIDE)
+            aside_X, aside_Y, X, Y = X[aside], Y[aside], X[~aside], Y[~aside]
+        pairs, scores = Pairs(aside_Y, Y.sum(axis=0), X.shape[0], reused, random), []
+        for member in shown(self.members_.values(), self.verbose, "members"):
+            member.set_params(oob_score=reused, n_jobs=self.n_jobs)
+            if hasattr(member, "random_state"):
+                member.random_state = int(random.integers(2**31))
+            member.fit(X, Y)
+            held_out = (
+                vars(member).pop("oob_decision_function_")
+                if reused
+                else member.predict_proba(aside_X)
+            )
+            scores.append(held_out[pairs.places])
+        self.coef_, self._priors = fit_stacker(pairs, scores), priors(Y.sum(axis=0), X.shape[0])
+
+    def _scores(self, X: Any) -> Floats:
+        result = np.empty((X.shape[0], len(self._columns)), np.float32)
+        members = [member.set_params(n_jobs=self.n_jobs) for member in self.members_.values()]
+        for rows in blocks(len(result), max(1, _PREDICTED_SCORES // len(self._priors))):
+            scores = [member.predict_proba(X[rows]) for member in members]
+            result[rows] = stack(self.coef_, scores, self._priors)[:, self._columns]
+        return result
+
+    def _reconciler(self) -> Method:
+        return Isotonic()
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags

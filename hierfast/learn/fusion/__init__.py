@@ -1,0 +1,1 @@
+"""Several sources of data joined, before learning or after it."""

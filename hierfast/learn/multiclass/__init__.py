@@ -1,0 +1,1 @@
+"""One multiclass model for each parent or level."""

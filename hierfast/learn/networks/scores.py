@@ -1,0 +1,208 @@
+"""From a network and the labels of some nodes to scores for others."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
+from scipy.special import expit, logit
+
+from hierfast._kernels.neighbours import WIDTH, descend, multiply
+from hierfast._kernels.threads import count_threads, spread
+from hierfast.learn.labels import closed_labels
+from hierfast.learn.networks.graph import Floats, LabelledGraph, count_votes
+from hierfast.learn.parameters import require_positive
+from hierfast.methods import And
+from hierfast.methods.dense import reconciled
+from hierfast.ontology import Ontology
+
+logger = logging.getLogger(__name__)
+
+_TOLERANCE = 1e-5  # of the residual's norm, as a share of the first
+_MAX_STEPS = 10_000
+_BLOCK_TERMS = 256
+_BLOCK_WORK = 1 << 18  # edges times tiles: below this, SciPy's overhead would dominate
+
+
+def neighbour_vote(
+    adjacency: Any,
+    labelled: ArrayLike,
+    labels: Any,
+    queries: ArrayLike,
+    *,
+    smoothing: float = 3.0,
+    normalise: bool = False,
+    n_jobs: int | None = None,
+) -> Floats:
+    """The share of each query's labelled neighbours that have each term.
+
+    That is ``(sum(w * y) + smoothing * prior) / (sum(w) + smoothing)`` over their weights
+    `w` and labels `y`, where `prior` is the term's frequency. Schwikowski et al. (2000).
+
+    Parameters
+    ----------
+    adjacency : sparse or dense matrix of shape (n_nodes, n_nodes)
+        Weights that are not negative. Their scale and the diagonal do not matter.
+    labelled : array of shape (n_labelled,)
+        Distinct rows of `adjacency`, with -1 for any protein that is not in the network.
+    labels : sparse or dense 0/1 matrix of shape (n_labelled, n_terms)
+    queries : array of shape (n_queries,)
+        The rows to score. -1 scores the prior. A node's own labels are never read.
+    smoothing : float
+        The weight of the prior, in edges of mean weight.
+    normalise : bool
+        Whether to divide each weight by the root of its ends' degrees, so hubs count less.
+    n_jobs : int, optional
+
+    Returns
+    -------
+    ndarray of shape (n_queries, n_terms)
+    """
+    require_positive("smoothing", smoothing)
+    graph = LabelledGraph(adjacency, labelled, labels, queries, normalise)
+    (edges,) = graph.between(graph.queries, graph.labelled)
+    votes = count_votes(edges, graph.labels, count_threads(n_jobs))
+    votes += np.float32(smoothing) * graph.prior
+    votes /= edges.sum(axis=1)[:, None] + np.float32(smoothing)
+    return np.minimum(votes, 1, out=votes)
+
+
+def gaussian_field(
+    adjacency: Any,
+    labelled: ArrayLike,
+    labels: Any,
+    queries: ArrayLike,
+    *,
+    smoothing: float = 3.0,
+    normalise: bool = False,
+    n_jobs: int | None = None,
+) -> Floats:
+    """Label propagation: the mean of a Gaussian field that is fixed at the labelled nodes.
+
+    Each other node scores ``(sum(w * f) + smoothing * prior) / (sum(w) + smoothing)`` over
+    the weights `w` and scores `f` of all its neighbours. Zhu et al. (2003). A labelled query
+    gets that mean too, which its own labels have influenced. The parameters are those of
+    `neighbour_vote`.
+    """
+    require_positive("smoothing", smoothing)
+    graph = LabelledGraph(adjacency, labelled, labels, queries, normalise)
+    degrees = np.append(graph.edges.sum(axis=1), 0)
+    is_free = degrees > 0
+    is_free[graph.labelled] = False
+    free, asked = np.flatnonzero(is_free), np.unique(graph.queries[~is_free[graph.queries]])
+    # The unknowns are the scores less the prior, times the root of the degree. That makes
+    # the system I - S, with S symmetric and of norm below 1.
+    nodes = np.concatenate([free, asked])
+    scales = ((degrees[nodes] + smoothing) ** -0.5).astype(np.float32)
+    to_labelled, to_free = graph.between(nodes, graph.labelled, free)
+    for edges in (to_labelled, to_free):
+        edges.data *= np.repeat(scales, np.diff(edges.indptr))
+    to_free.data *= scales[to_free.indices]
+    rows = np.argsort(nodes)[np.searchsorted(np.sort(nodes), graph.queries)]
+    pull, by_term = to_labelled.sum(axis=1)[:, None], graph.labels.tocsc()
+    scores = np.empty((len(rows), len(graph.prior)), np.float32)
+
+    def score(start: int, stop: int) -> bool:
+        prior, is_solved = graph.prior[start:stop], True
+        field = count_votes(to_labelled, by_term[:, start:stop])
+        field -= pull * prior
+        for first in range(0, len(prior), WIDTH):
+            is_solved &= _solve(to_free, field[:, first : first + WIDTH])
+        field = field[rows] * scales[rows, None] + prior
+        np.clip(field, 0, 1, out=scores[:, start:stop])
+        return is_solved
+
+    step = WIDTH * max(_BLOCK_WORK // (to_free.nnz + len(nodes) + 1), 1)
+    if not all(spread(lambda: score, len(graph.prior), step, count_threads(n_jobs))):
+        logger.warning("The field did not converge in %d steps. Raise smoothing.", _MAX_STEPS)
+    return scores
+
+
+def _solve(S: Any, field: Floats) -> bool:
+    """Solve ``x = field + S @ x`` in place, and tell whether that converged.
+
+    `S` has columns for only the first rows: the others take from them, and give nothing back.
+    """
+    n_free, width = S.shape[1], field.shape[1]
+    x, residual, product = np.zeros((3, n_free, WIDTH), np.float32)
+    residual[:, :width] = field[:n_free]
+    direction, energy = residual.copy(), np.einsum("ij,ij->j", residual, residual)
+    goal = energy * _TOLERANCE**2 + 1e-25
+    for _ in range(_MAX_STEPS):
+        if (energy <= goal).all():
+            break
+        multiply(S, direction, product, 0)
+        descend(x, residual, direction, product, energy)
+    inflow = np.empty((len(field) - n_free, WIDTH), np.float32)
+    multiply(S, x, inflow, n_free)
+    field[:n_free] = x[:, :width]
+    field[n_free:] += inflow[:, :width]
+    return bool((energy <= goal).all())
+
+
+def htd_net(
+    adjacency: Any,
+    labelled: ArrayLike,
+    labels: Any,
+    queries: ArrayLike,
+    ontology: Ontology,
+    *,
+    smoothing: float = 3.0,
+    normalise: bool = False,
+    n_jobs: int | None = None,
+) -> Floats:
+    """HTD-NET: the product of each term's probability given its parents, and its ancestors'.
+
+    Of `k` labelled neighbours with all the parents, `j` have the term. That is binomial with
+    rate `p1` around a protein with the term, and `p0` around one with only the parents, so::
+
+        logit(p) = logit(f) + j * log(p1 / p0) + (k - j) * log((1 - p1) / (1 - p0))
+
+    where `f` is the term's frequency given its parents. Edges count by their weight, and each
+    rate is shrunk towards `f` by `smoothing` edges. Jiang et al. (2008). `labels` has a column
+    for each of ``ontology.terms``; the other parameters are those of `neighbour_vote`.
+    """
+    require_positive("smoothing", smoothing)
+    graph = LabelledGraph(adjacency, labelled, closed_labels(labels, ontology), queries, normalise)
+    (among,) = graph.between(graph.labelled, graph.labelled)
+    (edges,), by_term = graph.between(graph.queries, graph.labelled), graph.labels.tocsc()
+    with_parents = _with_parents(by_term, ontology)
+    scores = np.empty((len(graph.queries), len(ontology)), np.float32)
+
+    def score(start: int, stop: int) -> None:
+        have, could = by_term[:, start:stop], with_parents(start, stop)
+        lack = could > have
+        frequency = (have.sum(axis=0) + 0.5) / (could.sum(axis=0) + 1)
+        votes_for, votes_against = count_votes(among, have), count_votes(among, lack)
+        both, mixed = _total(have, votes_for), _total(have, votes_against)
+        p1 = (both + smoothing * frequency) / (both + mixed + smoothing)
+        p0 = (mixed + smoothing * frequency) / (mixed + _total(lack, votes_against) + smoothing)
+        p1, p0 = np.clip([p1, p0], 1e-12, 1 - 1e-12)
+        scores[:, start:stop] = expit(
+            logit(frequency)
+            + count_votes(edges, have) * np.log(p1 / p0)
+            + count_votes(edges, lack) * np.log((1 - p1) / (1 - p0))
+        )
+
+    spread(lambda: score, len(ontology), _BLOCK_TERMS, count_threads(n_jobs))
+    return reconciled(scores, ontology, And(), n_jobs=n_jobs)
+
+
+def _total(cells: Any, values: Floats) -> Any:
+    """Each column's sum of the `values` at the stored `cells`."""
+    rows, columns = cells.tocoo().coords
+    return np.bincount(columns, values[rows, columns], cells.shape[1])
+
+
+def _with_parents(labels: Any, ontology: Ontology) -> Callable[[int, int], Any]:
+    """For a range of terms, which proteins have all of each term's parents."""
+    above = ontology.parent_csr
+    ones = np.ones(len(above.indices), np.int32)
+    parents = csr_array((ones, above.indices, above.indptr), (len(above), len(above)))
+
+    def among(start: int, stop: int) -> Any:
+        return csr_array((labels @ parents[start:stop].T).toarray() == above.counts[start:stop])
+
+    return among

@@ -1,0 +1,220 @@
+"""L2 logistic regression for all terms at once."""
+
+import logging
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.special import expit
+from sklearn.utils import check_array, check_consistent_length
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from hierfast.errors import InputError, counted
+from hierfast.labelled import sound
+from hierfast.learn.base import MultilabelClassifier
+from hierfast.learn.labels import label_matrix
+from hierfast.learn.parameters import require_count, require_positive, require_weights
+from hierfast.learn.per_term.descent import descend
+from hierfast.learn.progress import shown
+from hierfast.learn.tasks import one_blas_thread, run_tasks
+from hierfast.learn.whitening import Whitened, as_dense
+from hierfast.metrics.ranks import rank_terms
+
+log = logging.getLogger("hierfast")
+
+Doubles = NDArray[np.float64]
+Terms = NDArray[np.intp]
+
+_CERTAIN = 16.0  # the log-odds of a term whose examples are all of one class
+_BLOCK_CELLS = 1 << 24
+
+
+def fit_logistic(
+    X: Any,
+    Y: Any,
+    *,
+    C: float = 1.0,
+    weights: Any = None,
+    start: tuple[Doubles, Doubles] | None = None,
+    tol: float = 1e-5,
+    max_iter: int = 1000,
+    n_jobs: int | None = None,
+    verbose: int = 0,
+) -> tuple[Doubles, Doubles]:
+    """For each term, minimise ``C * sum(weights * log_loss) + coef @ coef / 2``.
+
+    That is the objective of scikit-learn's ``LogisticRegression``: the intercept is free.
+    A term whose examples are all of one class gets an intercept of -16 or 16.
+
+    Parameters
+    ----------
+    X : dense or sparse matrix of shape (n_proteins, n_features)
+    Y : dense or sparse 0/1 matrix of shape (n_proteins, n_terms)
+    C : float
+    weights : array or callable, optional
+        One for each protein, or a dense or sparse matrix like `Y`, or a function that gives
+        that matrix's columns for an array of terms. 0 leaves an example out.
+    start : (coef, intercept), optional
+        An earlier result to go on from.
+    tol : float
+        A term is done when it expects to gain less than this share of its objective.
+    max_iter, n_jobs, verbose : int
+
+    Returns
+    -------
+    coef : ndarray of shape (n_terms, n_features)
+    intercept : ndarray of shape (n_terms,)
+        The log-odds are ``X @ coef.T + intercept``.
+    """
+    return _fit(X, Y, weights, start, C, tol, max_iter, n_jobs, verbose)[:2]
+
+
+def _fit(
+    X: Any,
+    Y: Any,
+    weights: Any,
+    start: tuple[Doubles, Doubles] | None,
+    C: float,
+    tol: float,
+    max_iter: int,
+    n_jobs: int | None,
+    verbose: int,
+) -> tuple[Doubles, Doubles, NDArray[np.intp]]:
+    require_positive("C", C)
+    require_positive("tol", tol)
+    require_count("max_iter", max_iter, 1)
+    X = check_array(sound(X), accept_sparse="csr", dtype=[np.float64, np.float32], input_name="X")
+    if max(X.max(), -X.min()) > 1e15:
+        raise InputError("A feature is beyond 1e15 in size. Rescale it, or take its logarithm.")
+    labels = label_matrix(Y).tocsc()
+    check_consistent_length(X, labels)
+    if weights is not None and not callable(weights):
+        weights = sound(weights).tocsc() if hasattr(weights, "tocsc") else np.asarray(weights)
+        require_weights(weights, labels.shape)
+    n_terms = labels.shape[1]
+    coef, intercept = np.empty((n_terms, X.shape[1])), np.empty(n_terms)
+    if start is not None and tuple(map(np.shape, start)) != (coef.shape, intercept.shape):
+        raise InputError(f"start must hold arrays of shapes {coef.shape} and {intercept.shape}.")
+    with one_blas_thread():
+        features = Whitened(X)
+    width = 32 if sparse.issparse(features.values) else 128
+    blocks = list(_blocks(labels, int(np.clip(_BLOCK_CELLS // max(X.shape), 8, width))))
+
+    def task(terms: Terms) -> tuple[Any, ...]:
+        begun = start and (start[0][terms], start[1][terms])
+        own = weights[:, terms] if np.ndim(weights) == 2 else weights
+        return features, labels[:, terms], own, terms, begun, C, tol, max_iter
+
+    n_steps = np.empty(n_terms, np.intp)
+    results = shown(
+        run_tasks(_fit_block, map(task, blocks), n_jobs), verbose, "blocks", len(blocks)
+    )
+    for result, terms in zip(results, blocks, strict=True):
+        coef[terms], intercept[terms], n_steps[terms] = result
+    if n_unfinished := int((n_steps > max_iter).sum()):
+        log.warning(
+            "%s did not converge. Raise max_iter or lower C.", counted(n_unfinished, "term")
+        )
+    return coef, intercept, n_steps.clip(max=max_iter)
+
+
+def _blocks(labels: Any, width: int) -> Iterator[Terms]:
+    """Terms of like frequency, which take about as long, with equal columns side by side."""
+    fingerprints = np.random.default_rng(0).random(labels.shape[0]) @ labels
+    order = np.lexsort((fingerprints, -np.diff(labels.indptr)))
+    return (order[first : first + width] for first in range(0, len(order), width))
+
+
+def _fit_block(
+    features: Whitened,
+    labels: Any,
+    weights: Any,
+    terms: Terms,
+    start: tuple[Doubles, Doubles] | None,
+    C: float,
+    tol: float,
+    max_iter: int,
+) -> tuple[Doubles, Doubles, NDArray[np.intp]]:
+    signed = np.where(labels.T.toarray(), np.float32(1), np.float32(-1))
+    if callable(weights):
+        require_weights(weights := weights(terms), labels.shape, allow_zeros=True)
+    if weights is not None:
+        signed *= as_dense(weights).T
+    positive, negative = np.maximum(signed, 0).sum(axis=1), np.maximum(-signed, 0).sum(axis=1)
+    models = np.zeros((len(terms), features.values.shape[1]))
+    models[:, -1] = _CERTAIN * (np.sign(positive) - np.sign(negative))
+    n_steps = np.zeros(len(terms), np.intp)
+    is_new = np.r_[True, (signed[1:] != signed[:-1]).any(axis=1)]
+    if len(own := np.flatnonzero(is_new & (positive > 0) & (negative > 0))):
+        models[own, -1] = np.log(positive[own]) - np.log(negative[own])
+        if start is not None:
+            models[own] = features.inward(start[0][own], start[1][own])
+        penalty = np.append(1 / (C * features.scale**2), 0).astype(np.float32)
+        models[own], n_steps[own] = descend(
+            features, signed[own].T.copy(), penalty, models[own], tol, max_iter
+        )
+    first = np.flatnonzero(is_new)[is_new.cumsum() - 1]
+    return *features.outward(models[first]), n_steps[first]
+
+
+class AllTermsLogistic(MultilabelClassifier):
+    """One L2 logistic regression for each column of `Y`, blind to any hierarchy.
+
+    The parameters are those of `fit_logistic`.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_terms, n_features)
+    intercept_, n_iter_ : ndarray of shape (n_terms,)
+    """
+
+    def __init__(
+        self,
+        C: float = 1.0,
+        *,
+        tol: float = 1e-5,
+        max_iter: int = 1000,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.C = C
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: Any, Y: Any, sample_weight: Any = None) -> Self:
+        """Learn 0/1 labels. `sample_weight` is any of the `weights` of `fit_logistic`."""
+        if Y is None:
+            raise InputError("This estimator requires y to be passed, but the target y is None.")
+        X = validate_data(self, sound(X), accept_sparse="csr", dtype=[np.float64, np.float32])
+        fit = _fit(X, Y, sample_weight, None, **self.get_params())
+        self.coef_, self.intercept_, self.n_iter_ = fit
+        self._label_dtype = getattr(Y, "dtype", np.dtype(np.int8))
+        self.classes_ = np.arange(len(self.coef_))
+        return self
+
+    def decision_function(self, X: Any) -> NDArray[np.float32]:
+        """Log-odds of shape (n_proteins, n_terms)."""
+        check_is_fitted(self)
+        X = validate_data(self, sound(X), reset=False, accept_sparse="csr")
+        result = np.empty((X.shape[0], len(self.coef_)), np.float32)
+        coef, step = np.ascontiguousarray(self.coef_.T), max(1, (1 << 22) // len(self.coef_))
+        for first in range(0, len(result), step):  # float64, as raw features may cancel
+            result[first : first + step] = X[first : first + step] @ coef + self.intercept_
+        return result
+
+    def predict_proba(self, X: Any) -> NDArray[np.float32]:
+        """Probabilities of shape (n_proteins, n_terms)."""
+        scores = self.decision_function(X)
+        return np.asarray(expit(scores, out=scores))
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """0/1 labels of shape (n_proteins, n_terms)."""
+        return (self.decision_function(X) > 0).astype(self._label_dtype)
+
+    def score(self, X: Any, y: Any) -> float:
+        """Micro average precision."""
+        return float(rank_terms(label_matrix(y), self.predict_proba(X), "micro").average_precision)
