@@ -88,7 +88,7 @@ class Tuning:
         best = int(np.argmax(merits))
         threshold = thresholds[best] if isinstance(self.threshold, str) else self.threshold
         if self.threshold == "per-term":
-            own = _THRESHOLDS[_middle_best(self._term_curves(methods[best], scores, truth))]
+            own = _THRESHOLDS[middle_best(self._term_curves(methods[best], scores, truth))]
             threshold = np.where(labels.sum(axis=0) >= _LEAST_POSITIVES, own, threshold)
         return methods[best], threshold if np.ptp(threshold) else float(np.max(threshold))
 
@@ -104,12 +104,12 @@ class Tuning:
         merits = merit(to_sums(benchmark, groups, reduce(add, counts))[0], self.metric, "cafa")
         aspects = self.ontology.aspect_codes[1][self.ontology.locate(self.terms)]
         reached = merits[list(benchmark.aspects.values())].max(axis=1).mean()
-        return reached, _THRESHOLDS[_middle_best(merits)][aspects]
+        return reached, _THRESHOLDS[middle_best(merits)][aspects]
 
     def _by_term(self, method: Method, scores: Any, truth: Annotations) -> tuple[float, Any]:
         """The terms' mean F, at the best common threshold."""
         curve = self._term_curves(method, scores, truth).mean(axis=0)
-        return curve.max(), _THRESHOLDS[_middle_best(curve)]
+        return curve.max(), _THRESHOLDS[middle_best(curve)]
 
     def _term_curves(self, method: Method, scores: Any, truth: Annotations) -> Floats:
         """The F of each term at each threshold."""
@@ -134,7 +134,7 @@ class Tuning:
             yield rows, batch
 
 
-def _middle_best(curves: Floats) -> NDArray[np.intp]:
+def middle_best(curves: Floats) -> NDArray[np.intp]:
     """Of the thresholds that tie for the best, the middle one, which has the most room."""
     seen = (curves == curves.max(axis=-1, keepdims=True)).cumsum(axis=-1)
     return np.asarray((2 * seen >= seen[..., -1:]).argmax(axis=-1))
