@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 
 import hierfast as hf
 from benchmarks.inputs import DATA
-from hierfast.io.networks import read_network
+from hierfast.io.features.networks import read_network
 from hierfast.learn.folds import gather, make_folds
 from hierfast.learn.labels import closed_labels
 from hierfast.learn.per_term.classifier import HierarchicalClassifier

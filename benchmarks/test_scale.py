@@ -15,7 +15,7 @@ import pytest
 import hierfast as hf
 from benchmarks import inputs
 from benchmarks.process import HIERFAST, Process
-from hierfast.io.sources import Source
+from hierfast.io.scores import Source
 from hierfast.scale.workers import connect
 
 

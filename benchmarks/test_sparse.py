@@ -11,7 +11,7 @@ from scipy.sparse import csr_array, eye_array
 
 import hierfast as hf
 from benchmarks import inputs
-from hierfast.io.sources import Source, open_scores
+from hierfast.io.scores import Source, open_scores
 
 POLARS = """
 import polars as pl, sys

@@ -12,12 +12,12 @@ import numpy as np
 
 import hierfast as hf
 from hierfast.api.locate_model import LocationModel
-from hierfast.io import table
+from hierfast.io.annotations.term_counts import read_term_counts
 from hierfast.io.ids import read_ids
 from hierfast.io.locations import read_locations
 from hierfast.io.species import read_constraints
-from hierfast.io.term_counts import read_term_counts
 from hierfast.io.term_values import read_term_values
+from hierfast.io.text import table
 
 SEEDS = Path(__file__).parent / "seeds"
 MODELS = Path(__file__).parents[1] / "tests" / "data"

@@ -32,11 +32,11 @@ if TYPE_CHECKING:
     from hierfast.io.arff import read_arff
     from hierfast.io.fasta import read_fasta
     from hierfast.io.features import Features, read_features
+    from hierfast.io.features.networks import Network, read_network
     from hierfast.io.hits import read_hits
-    from hierfast.io.networks import Network, read_network
     from hierfast.io.ontologies import read_ontology
+    from hierfast.io.scores import read_scores
     from hierfast.io.sinks import write_scores
-    from hierfast.io.sources import read_scores
     from hierfast.learn.annotator.model import read_model
 
 __version__ = "0.1.0"
@@ -92,7 +92,7 @@ _DEFERRED = {
     "fit_method": "api.fit_method",
     "convergence": "api.convergence",
     "Features": "io.features",
-    "Network": "io.networks",
+    "Network": "io.features.networks",
     "train": "api.train",
     "predict": "api.predict",
     "predict_file": "api.predict",
@@ -116,11 +116,11 @@ _DEFERRED = {
     "write_cafa": "api.submission",
     "read_arff": "io.arff",
     "read_features": "io.features",
-    "read_network": "io.networks",
+    "read_network": "io.features.networks",
     "read_annotations": "io.annotations",
     "write_annotations": "io.annotations",
     "read_ontology": "io.ontologies",
-    "read_scores": "io.sources",
+    "read_scores": "io.scores",
     "write_scores": "io.sinks",
 }
 

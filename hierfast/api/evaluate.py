@@ -12,7 +12,7 @@ from hierfast.api.labelled import as_scores, is_dict_of_terms
 from hierfast.api.truth import make_benchmark
 from hierfast.errors import InputError
 from hierfast.io.files import is_path
-from hierfast.io.sources import open_scores, read_scores
+from hierfast.io.scores import open_scores, read_scores
 from hierfast.labelled import Labelled, Scores, is_lazy
 from hierfast.metrics.benchmark import Benchmark
 from hierfast.metrics.bins import binned_rankings

@@ -15,8 +15,8 @@ from hierfast.api.tally import Tally
 from hierfast.errors import InputError, examples
 from hierfast.io.files import FilePath, is_path, is_pipe, suffix
 from hierfast.io.ids import id_file
+from hierfast.io.scores import Layout, Source, open_scores
 from hierfast.io.sinks import MATRIX_FORMATS, open_sink
-from hierfast.io.sources import Layout, Source, open_scores
 from hierfast.io.workspace import Workspace
 from hierfast.labelled import Scores
 from hierfast.methods import Method, get_method

@@ -11,7 +11,7 @@ from hierfast.api.labelled import Given, as_scores
 from hierfast.api.truth import closed_labels
 from hierfast.errors import InputError, examples
 from hierfast.io.files import is_path
-from hierfast.io.sources import read_scores
+from hierfast.io.scores import read_scores
 from hierfast.labelled import Annotations, Places, Scores, places_of, take
 from hierfast.methods import Method, get_method
 from hierfast.methods.sparse import SparseSweep

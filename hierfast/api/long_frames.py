@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from hierfast.io.frames import add_frame, long_columns, text_columns
-from hierfast.io.header import is_index
-from hierfast.io.labels import find_label, label_values
+from hierfast.io.annotations.labels import find_label, label_values
 from hierfast.io.pairs import Pairs
-from hierfast.io.sources import stack
+from hierfast.io.scores import stack
+from hierfast.io.scores.frames import add_frame, long_columns, text_columns
+from hierfast.io.text.header import is_index
 from hierfast.labelled import Scores
 from hierfast.ontology import Ontology
 from hierfast.ranking import ranked

@@ -14,8 +14,8 @@ from hierfast.io.files import FilePath, is_path
 from hierfast.io.hits import read_hits
 from hierfast.io.ids import read_ids
 from hierfast.io.results import write_table
+from hierfast.io.scores import Source
 from hierfast.io.sinks import write_scores
-from hierfast.io.sources import Source
 from hierfast.learn.annotator.model import Annotator, read_model
 from hierfast.learn.annotator.prediction import Prediction, predictions
 from hierfast.learn.annotator.sources import Data, Homology, Table

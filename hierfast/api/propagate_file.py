@@ -7,8 +7,8 @@ from typing import Any
 from hierfast.api.propagate import propagate, slim_terms
 from hierfast.api.select import select
 from hierfast.io.annotations import open_annotations, write_annotations
+from hierfast.io.annotations.gaf import Filter
 from hierfast.io.files import FilePath
-from hierfast.io.gaf import Filter
 from hierfast.labelled import Annotations
 from hierfast.ontology import Ontology
 

@@ -10,7 +10,7 @@ import numpy as np
 from hierfast.api.arrays import is_frame, unwrap
 from hierfast.api.evaluate import evaluate
 from hierfast.errors import InputError
-from hierfast.io.npy import numbered
+from hierfast.io.scores.npy import numbered
 from hierfast.labelled import Annotations, Scores
 from hierfast.methods.method import require_choice
 from hierfast.metrics.curves import sign_of

@@ -8,8 +8,8 @@ from typing import Any
 from hierfast.errors import InputError
 from hierfast.io.fasta import accession, fasta_batches
 from hierfast.io.features import Features, read_features
+from hierfast.io.features.networks import Network, read_network
 from hierfast.io.files import is_path
-from hierfast.io.networks import Network, read_network
 
 
 def named_tables(kind: str, given: Any) -> dict[str, Features]:

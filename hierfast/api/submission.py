@@ -13,10 +13,10 @@ from hierfast.api.labelled import as_scores
 from hierfast.api.propagate import closed_upwards
 from hierfast.api.violations import Violation, violations
 from hierfast.errors import InputError
-from hierfast.io.cafa import count_breaches
 from hierfast.io.files import FilePath
+from hierfast.io.scores import Source
 from hierfast.io.sinks import write_batches
-from hierfast.io.sources import Source
+from hierfast.io.sinks.cafa import count_breaches
 from hierfast.labelled import Scores
 from hierfast.ontology import Ontology
 

@@ -16,10 +16,10 @@ from hierfast.api.propagate import propagate
 from hierfast.api.sources import named_tables, sequence_batches
 from hierfast.errors import InputError, examples
 from hierfast.io.annotations import joined, open_annotations
+from hierfast.io.annotations.gaf import Filter
 from hierfast.io.fasta import accession
 from hierfast.io.features import Features
 from hierfast.io.files import is_path
-from hierfast.io.gaf import Filter
 from hierfast.io.hits import read_hits
 from hierfast.labelled import Annotations, places_of
 from hierfast.learn.annotator.model import Annotator

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from hierfast.cli.options import Command
-from hierfast.io.gaf import Filter
+from hierfast.io.annotations.gaf import Filter
 
 
 def annotation_options(command: Command) -> Command:

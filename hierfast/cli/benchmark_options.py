@@ -11,8 +11,8 @@ from hierfast.cli.annotation_options import annotation_options
 from hierfast.cli.options import INPUT, Command, combine, file_option, read_slim
 from hierfast.errors import InputError
 from hierfast.io.annotations import read_annotations
+from hierfast.io.annotations.gaf import Filter
 from hierfast.io.files import is_zarr
-from hierfast.io.gaf import Filter
 from hierfast.io.species import Species, files_in
 from hierfast.labelled import Annotations
 from hierfast.metrics.settings import METRICS, PRESETS

@@ -7,7 +7,7 @@ from hierfast.api.submission import check
 from hierfast.cli.options import INPUT, id_options, jobs_option, ontology_argument
 from hierfast.cli.progress import with_progress
 from hierfast.errors import counted
-from hierfast.io.sources import open_scores
+from hierfast.io.scores import open_scores
 from hierfast.ontology import Ontology
 
 

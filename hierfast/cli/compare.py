@@ -8,7 +8,7 @@ from tqdm import tqdm
 from hierfast.api.compare import compare
 from hierfast.cli.benchmark_options import Truth, benchmark_options
 from hierfast.cli.options import INPUT, id_options, ontology_argument
-from hierfast.io.sources import read_scores
+from hierfast.io.scores import read_scores
 from hierfast.ontology import Ontology
 
 

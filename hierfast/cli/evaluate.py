@@ -16,7 +16,7 @@ from hierfast.cli.progress import with_progress
 from hierfast.errors import InputError
 from hierfast.io.files import is_zarr
 from hierfast.io.results import write_results
-from hierfast.io.sources import open_scores, stack
+from hierfast.io.scores import open_scores, stack
 from hierfast.io.species import Species, files_in, read_species
 from hierfast.metrics.benchmark import Benchmark
 from hierfast.metrics.report import Report

@@ -4,9 +4,9 @@ from hierfast.api.frequencies import information_accretion
 from hierfast.cli.annotation_options import annotation_options
 from hierfast.cli.options import INPUT, ontology_argument
 from hierfast.io.annotations import read_annotations
-from hierfast.io.dialect import guard
+from hierfast.io.annotations.gaf import Filter
 from hierfast.io.files import open_output
-from hierfast.io.gaf import Filter
+from hierfast.io.text.dialect import guard
 from hierfast.ontology import Ontology
 
 

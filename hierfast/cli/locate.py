@@ -18,9 +18,9 @@ from hierfast.cli.locate_inputs import (
 )
 from hierfast.cli.options import INPUT, OUTPUT, file_option, jobs_option
 from hierfast.errors import counted
+from hierfast.io.annotations.term_counts import read_term_counts
 from hierfast.io.arff import read_arff
 from hierfast.io.results import write_table
-from hierfast.io.term_counts import read_term_counts
 from hierfast.localize import HeldOut
 from hierfast.metrics.text import format_table
 

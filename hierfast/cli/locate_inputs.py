@@ -11,14 +11,14 @@ from hierfast.api.locate_methods import WEIGHTINGS
 from hierfast.api.locate_model import VECTOR_OPTIONS
 from hierfast.cli.annotation_options import annotation_options
 from hierfast.cli.options import INPUT, Command, combine, file_option, jobs_option, read_slim
+from hierfast.io.annotations.gaf import Filter
+from hierfast.io.annotations.term_counts import read_term_counts
 from hierfast.io.arff import read_arff
 from hierfast.io.fasta import read_fasta
-from hierfast.io.gaf import Filter
 from hierfast.io.hits import read_hits
 from hierfast.io.ids import read_ids
 from hierfast.io.locations import read_locations
 from hierfast.io.ontologies import read_ontology
-from hierfast.io.term_counts import read_term_counts
 from hierfast.localize import slim_locations
 from hierfast.localize.vectors import SOURCES
 

@@ -6,10 +6,10 @@ from hierfast.api.frequencies import naive_scores
 from hierfast.cli.annotation_options import annotation_options
 from hierfast.cli.options import INPUT, ontology_argument, output_option
 from hierfast.io.annotations import read_annotations
-from hierfast.io.gaf import Filter
+from hierfast.io.annotations.gaf import Filter
 from hierfast.io.ids import read_ids
+from hierfast.io.scores import Source
 from hierfast.io.sinks import write_scores
-from hierfast.io.sources import Source
 from hierfast.ontology import Ontology
 
 _BATCH_PROTEINS = 1024

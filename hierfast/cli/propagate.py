@@ -16,7 +16,7 @@ from hierfast.cli.options import (
 )
 from hierfast.cli.progress import progress_bar
 from hierfast.errors import counted
-from hierfast.io.gaf import Filter
+from hierfast.io.annotations.gaf import Filter
 from hierfast.io.ids import read_ids
 from hierfast.ontology import Ontology
 

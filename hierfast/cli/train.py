@@ -7,7 +7,7 @@ from hierfast.api.train import train
 from hierfast.cli.annotation_options import annotation_options
 from hierfast.cli.options import INPUT, OUTPUT, jobs_option, ontology_argument
 from hierfast.cli.source_options import source_options
-from hierfast.io.gaf import Filter
+from hierfast.io.annotations.gaf import Filter
 from hierfast.ontology import Ontology
 
 

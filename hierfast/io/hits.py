@@ -10,12 +10,12 @@ import polars as pl
 from scipy.sparse import csr_array
 
 from hierfast.errors import InputError, counted
-from hierfast.io.dialect import column_key, is_number
 from hierfast.io.fasta import accession
 from hierfast.io.files import FilePath, label, open_input
-from hierfast.io.header import is_index
-from hierfast.io.rows import read_rows
-from hierfast.io.table import Table
+from hierfast.io.text.dialect import column_key, is_number
+from hierfast.io.text.header import is_index
+from hierfast.io.text.rows import read_rows
+from hierfast.io.text.table import Table
 from hierfast.labelled import Labelled, places_of
 
 _THREE = {"query": 0, "subject": 1, "bits": 2}

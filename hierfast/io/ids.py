@@ -10,8 +10,8 @@ from typing import IO
 import numpy as np
 
 from hierfast.errors import InputError
-from hierfast.io.dialect import PREFIXED_ID, PROTEIN_WORDS, Dialect, column_key
 from hierfast.io.files import FilePath, read_lines
+from hierfast.io.text.dialect import PREFIXED_ID, PROTEIN_WORDS, Dialect, column_key
 from hierfast.ontology.plan import as_ids
 
 _HEADING = re.compile(rf"(go|(go)?term|{PROTEIN_WORDS})(s|ids?)?|ids?")

@@ -7,12 +7,12 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from hierfast.errors import InputError
-from hierfast.io.dialect import column_key, is_number, unguard
 from hierfast.io.fasta import accession
 from hierfast.io.files import FilePath, label, open_input
-from hierfast.io.header import Header, is_index
-from hierfast.io.pair_table import take_pair_header
-from hierfast.io.table import Table
+from hierfast.io.text.dialect import column_key, is_number, unguard
+from hierfast.io.text.header import Header, is_index
+from hierfast.io.text.pair_table import take_pair_header
+from hierfast.io.text.table import Table
 from hierfast.labelled import Annotations
 
 _HEADING = re.compile(r"(subcellular)?(location|locali[sz]ation|compartment|label|term)s?\d*")

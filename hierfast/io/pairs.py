@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 
 from hierfast._kernels.pairs import group
 from hierfast.errors import InputError, counted
-from hierfast.io.dialect import unguard
+from hierfast.io.text.dialect import unguard
 from hierfast.labelled import Scores
 from hierfast.ontology import Ontology
 from hierfast.ontology.matching import report_matches

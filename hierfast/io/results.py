@@ -7,9 +7,9 @@ from pathlib import Path
 import polars as pl
 
 from hierfast.errors import InputError
-from hierfast.io.dialect import guard
 from hierfast.io.files import FilePath, open_output, suffix
 from hierfast.io.sinks import MATRIX_FORMATS
+from hierfast.io.text.dialect import guard
 
 
 def write_results(tables: Mapping[str, pl.DataFrame], folder: Path) -> None:

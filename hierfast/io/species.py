@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hierfast.errors import InputError
-from hierfast.io.dialect import column_key
 from hierfast.io.files import FilePath, is_zarr, label, open_input
 from hierfast.io.ids import taxon_number
-from hierfast.io.table import Table
+from hierfast.io.text.dialect import column_key
+from hierfast.io.text.table import Table
 from hierfast.io.workspace import SUFFIX
 
 _HEADINGS = {"file", "path", "scores", "taxon", "taxonid", "species", "term"}

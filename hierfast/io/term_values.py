@@ -4,9 +4,9 @@ import re
 from math import isfinite
 
 from hierfast.errors import InputError
-from hierfast.io.dialect import is_number, unguard
 from hierfast.io.files import FilePath, label, open_input
-from hierfast.io.table import Block, Table
+from hierfast.io.text.dialect import is_number, unguard
+from hierfast.io.text.table import Block, Table
 
 _PLAIN_ROW = re.compile(r"^(\w[\w:.-]*)\t(-?\d{1,9}(?:\.\d*)?(?:e-\d+)?)\r?$", re.MULTILINE)
 

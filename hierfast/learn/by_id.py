@@ -9,7 +9,7 @@ from sklearn.utils import Tags
 
 from hierfast.errors import InputError, examples
 from hierfast.io.features import Features
-from hierfast.io.networks import Network
+from hierfast.io.features.networks import Network
 from hierfast.labelled import Annotations, places_of
 from hierfast.learn.base import HierarchicalEstimator
 from hierfast.ontology.plan import as_ids

@@ -9,8 +9,8 @@ import polars as pl
 from scipy.sparse import csr_array
 
 from hierfast.io.annotations import open_annotations
+from hierfast.io.annotations.gaf import Filter
 from hierfast.io.files import FilePath
-from hierfast.io.gaf import Filter
 from hierfast.labelled import one_or_more_ids
 from hierfast.learn.labels import closed_labels
 from hierfast.learn.parameters import require_positive

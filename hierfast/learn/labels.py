@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 from sklearn.utils import check_array
 
 from hierfast.errors import InputError, examples
-from hierfast.io.npy import numbered
+from hierfast.io.scores.npy import numbered
 from hierfast.labelled import Annotations, on_whole_ontology, sound
 from hierfast.methods.method import Job
 from hierfast.methods.sparse import SparseSweep

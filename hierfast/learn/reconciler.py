@@ -10,7 +10,7 @@ from sklearn.utils import check_consistent_length
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hierfast.errors import InputError
-from hierfast.io.npy import numbered
+from hierfast.io.scores.npy import numbered
 from hierfast.labelled import Annotations, take
 from hierfast.learn.labels import closed_labels, column_names, flat_ontology, label_matrix
 from hierfast.learn.tuning import Tuning

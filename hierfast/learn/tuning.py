@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import gen_batches
 
-from hierfast.io.npy import numbered
+from hierfast.io.scores.npy import numbered
 from hierfast.labelled import Annotations, Scores, on_whole_ontology
 from hierfast.methods import HTD, TPR, And, HBayes, Method, TPRTau
 from hierfast.methods.dense import reconciled

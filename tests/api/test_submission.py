@@ -3,7 +3,7 @@ import pytest
 
 from hierfast import InputError, Ontology, Scores, read_scores, write_cafa
 from hierfast.api.submission import check
-from hierfast.io.sources import Source
+from hierfast.io.scores import Source
 from tests.io.samples import TOY
 
 

@@ -11,7 +11,7 @@ from hierfast import (
     read_annotations,
     write_annotations,
 )
-from hierfast.io import table
+from hierfast.io.text import table
 from tests.io.samples import TOY, gaf_row, rows
 
 PAIRS = [("007", "G:2"), ("007", "G:3"), ("NA", "G:4")]

@@ -6,7 +6,9 @@ import pytest
 from scipy.sparse import csr_array
 
 from hierfast import InputError, Scores, read_ontology, read_scores, write_scores
-from hierfast.io import pairs, table, table_sinks
+from hierfast.io import pairs
+from hierfast.io.sinks import tables
+from hierfast.io.text import table
 from tests.io.samples import TOY, rows
 
 ROWS = [("007", "G:2", 0.64), ("NA", "G:4", 0.001)]
@@ -109,7 +111,7 @@ def test_written_best_first_with_ancestors_first_and_no_zeros(tmp_path):
 
 @pytest.mark.parametrize(("most", "n_notes"), [(11, 1), (12, 0)])
 def test_many_rows_are_announced(tmp_path, monkeypatch, caplog, most, n_notes):
-    monkeypatch.setattr(table_sinks, "MANY_ROWS", most)
+    monkeypatch.setattr(tables, "MANY_ROWS", most)
     write_scores(Scores(np.ones((3, 4)), list("PQR"), TOY.terms), tmp_path / "x", layout="long")
     assert caplog.text.count("about 12 rows. --min-score") == n_notes
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from hierfast import InputError, Ontology, Scores, read_scores, write_scores
-from hierfast.io import table
+from hierfast.io.text import table
 
 TERMS = ("X:1", "X:2")
 VALUES = [[0.5, 0.25], [0.0, 1.0]]

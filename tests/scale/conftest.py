@@ -4,7 +4,9 @@ import pytest
 
 import hierfast as hf
 from hierfast.cli.demo import DATA
-from hierfast.io import npy, pairs, parquet, sinks, table, zarr
+from hierfast.io import pairs, sinks
+from hierfast.io.scores import npy, parquet, zarr
+from hierfast.io.text import table
 
 OBO = DATA / "go.obo.gz"
 TRUTH = DATA / "truth.tsv.gz"

@@ -16,8 +16,8 @@ from tests.scale.conftest import OBO, assert_same
 pytestmark = pytest.mark.usefixtures("small_batches")
 
 KILLED = """
-import os, signal, sys, hierfast as hf, hierfast.io.npy
-hierfast.io.npy.BATCH_BYTES = 16_000
+import os, signal, sys, hierfast as hf, hierfast.io.scores.npy
+hierfast.io.scores.npy.BATCH_BYTES = 16_000
 def progress(done, total):
     if done > 60:
         os.kill(os.getpid(), signal.SIGKILL)

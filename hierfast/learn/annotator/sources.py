@@ -16,7 +16,7 @@ from sklearn.preprocessing import normalize
 from hierfast.errors import InputError, examples
 from hierfast.io.features import Features
 from hierfast.io.hits import Hits
-from hierfast.io.npy import numbered
+from hierfast.io.scores.npy import numbered
 from hierfast.labelled import places_of
 from hierfast.learn.annotator.findings import Finding, Floats
 from hierfast.learn.annotator.linear import Linear

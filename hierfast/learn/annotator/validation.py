@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hierfast.io.npy import numbered
+from hierfast.io.scores.npy import numbered
 from hierfast.labelled import Annotations, Scores
 from hierfast.metrics.benchmark import Benchmark
 from hierfast.metrics.curves import Groups, count_batch, measures, to_sums

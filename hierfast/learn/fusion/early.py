@@ -15,7 +15,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from hierfast.errors import InputError
-from hierfast.io.networks import Network
+from hierfast.io.features.networks import Network
 from hierfast.labelled import Annotations
 from hierfast.learn.by_id import (
     Ids,

@@ -4,8 +4,8 @@ from abc import abstractmethod
 from typing import Any
 
 from hierfast.errors import InputError
-from hierfast.io.networks import Network
-from hierfast.io.npy import numbered
+from hierfast.io.features.networks import Network
+from hierfast.io.scores.npy import numbered
 from hierfast.labelled import places_of
 from hierfast.learn.base import Floats
 from hierfast.learn.by_id import EstimatorById, present

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from hierfast._kernels.neighbours import add_votes
 from hierfast._kernels.threads import spread
 from hierfast.errors import InputError
-from hierfast.io.networks import symmetric
+from hierfast.io.features.networks import symmetric
 from hierfast.labelled import Places, take
 from hierfast.learn.labels import label_matrix
 from hierfast.learn.sparse_rows import (

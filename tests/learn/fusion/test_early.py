@@ -8,7 +8,7 @@ from sklearn.pipeline import make_pipeline
 
 import hierfast as hf
 from hierfast.io.features import Features
-from hierfast.io.networks import Network
+from hierfast.io.features.networks import Network
 from hierfast.learn.fusion.early import Concatenation, fuse_networks
 from hierfast.learn.trees.forest import HierarchicalForest
 from tests.learn.by_id import IDS, SOURCES, TEST, TRAIN, Y

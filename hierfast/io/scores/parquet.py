@@ -1,0 +1,79 @@
+"""Parquet files, long or wide."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from hierfast.errors import InputError
+from hierfast.io.pairs import BATCH_ROWS, Pairs
+from hierfast.io.scores.frames import add_frame, long_columns, text_columns
+from hierfast.io.scores.npy import BATCH_BYTES
+from hierfast.io.text.dialect import column_key
+from hierfast.io.text.header import STARTS_LIKE_PROTEIN
+from hierfast.labelled import Scores
+
+
+class ParquetReader:
+    """A Parquet file, or its bytes, read a slice of rows at a time."""
+
+    def __init__(self, source: Path | bytes, name: str) -> None:
+        self._name = name
+        with self._readable():
+            self._table = pl.scan_parquet(source, glob=False, hive_partitioning=False)
+            self._schema = self._table.collect_schema()
+            self.n_rows: int = self._table.select(pl.len()).collect().item()
+
+    def read_long(self, pairs: Pairs, roles: list[str]) -> bool:
+        """Add the rows to `pairs`, if the file is a long table with these `roles`."""
+        names = long_columns(self._schema.names(), text_columns(self._schema), roles)
+        for frame in self._slices(self._table.select(names), BATCH_ROWS) if names else ():
+            add_frame(pairs, frame)
+        return names is not None
+
+    def read_wide(self) -> Iterator[Scores]:
+        names = self._schema.names()
+        labels = [
+            name for name, is_text in zip(names, text_columns(self._schema), strict=True) if is_text
+        ]
+        if not labels and STARTS_LIKE_PROTEIN.fullmatch(column_key(names[0])):
+            labels = names[:1]
+        if len(labels) > 1:
+            raise InputError(
+                f"{self._name} has the text columns {', '.join(labels[:5])}. Keep one for the "
+                "protein ids, or name three columns protein, term and score."
+            )
+        start = 0
+        # Each slice costs time for every column, so they are longer than other batches.
+        for frame in self._slices(self._table, max(1, BATCH_BYTES // len(names))):
+            numbers = pl.Series(np.arange(start, start + len(frame)))
+            proteins = frame.drop_in_place(labels[0]) if labels else numbers
+            yield Scores(frame.to_numpy(), proteins.cast(pl.String).to_list(), frame.columns)
+            start += len(frame)
+
+    def read_frame(self) -> pl.DataFrame:
+        with self._readable():
+            return self._table.collect()
+
+    def _slices(self, table: pl.LazyFrame, size: int) -> Iterator[pl.DataFrame]:
+        for start in range(0, max(self.n_rows, 1), size):
+            with self._readable():
+                frame = table.slice(start, size).collect()
+            yield frame
+
+    @contextmanager
+    def _readable(self) -> Iterator[None]:
+        try:
+            yield
+        except pl.exceptions.PolarsError as error:
+            cause = str(error).partition("\n")[0]
+            raise InputError(
+                f"{self._name} is truncated or damaged ({cause}). Copy it again."
+            ) from None
+
+
+def wide_frame(scores: Scores) -> pl.DataFrame:
+    frame = pl.from_numpy(scores.values, list(scores.terms), orient="row")
+    return frame.insert_column(0, pl.Series("protein", scores.proteins, pl.String))

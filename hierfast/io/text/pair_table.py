@@ -1,0 +1,123 @@
+"""Text tables whose rows are two ids and perhaps a number: edges, and proteins' features."""
+
+import re
+from collections.abc import Iterator
+
+import polars as pl
+
+from hierfast.errors import InputError
+from hierfast.io.text.dialect import PROTEIN_HEADING, PROTEIN_WORDS, column_key, is_number
+from hierfast.io.text.header import Header, is_index
+from hierfast.io.text.rows import read_rows
+from hierfast.io.text.table import Table
+
+_HEADING = re.compile(
+    rf"({PROTEIN_WORDS}|acc|seq|id|node|orf|interactor|item)(id|name|symbol)?[12ab]?"
+    r"|source|from|to|src|dst|bait|prey"
+)
+_DEFAULT_HEADINGS = re.compile(r"012?|v1v2(v3)?|x1x2(x3)?|column1column2(column3)?")
+
+
+def take_pair_header(table: Table, *, alike: bool) -> Header:
+    """Find the two columns of ids, and leave the table at its first row of data.
+
+    If they are `alike`, both hold proteins.
+    """
+    first, *rows = table.head
+    for row in rows[:3]:
+        keys = list(map(column_key, row))
+        is_numbered = all(re.fullmatch(r"[a-z]+\d", key) for key in keys[:2])  # as in gene1 gene2
+        if _names_columns(keys) and not any(map(is_number, row)) and (row[2:] or not is_numbered):
+            raise InputError(
+                f"{table.name} has a title or other rows above its header. Remove them."
+            )
+    names = table.dialect.split(next(filter(None, reversed(table.preamble)), "").lstrip("# "))
+    if _is_header(first, rows):
+        table.skip_header()
+        names = first
+    elif len(names) == len(first) and _HEADING.fullmatch(column_key(names[0])):
+        rows = table.head
+    else:
+        return Header([0, 1], [], table.head)
+    if rows and all(len(row) == len(names) + 1 and row[0].isdigit() for row in rows):
+        names = ["", *names]  # R writes no heading over its row numbers
+    columns = [k for k, name in enumerate(names) if not is_index(name)]
+    named = [k for k in columns if _HEADING.fullmatch(column_key(names[k]))]
+    if alike and len(named) > 2:
+        named = [k for k in named if column_key(names[k]) != "id"]
+    places = named if alike and len(named) > 1 else dict.fromkeys([*named[:1], *columns, 0, 1])
+    return Header(list(places)[:2], names, rows)
+
+
+def _is_header(first: list[str], rows: list[list[str]]) -> bool:
+    """Headings do not come again below, and are either usual ones or unlike the rows."""
+    ids = {field for row in rows for field in row[:2]}
+    if not first[0]:
+        return True
+    if ids & {*first[:2]}:
+        return False
+    if _DEFAULT_HEADINGS.fullmatch(column_key("".join(first))):
+        return not any(re.fullmatch(r"(?i)[vx]?\d+", name) for name in ids)
+    # In a file of gene1, gene2, gene3 and so on, the first two are no headings.
+    stem = first[0].rstrip("0123456789")
+    if any(map(is_number, first[2:])) or any(name.rstrip("0123456789") == stem for name in ids):
+        return False
+    keys = list(map(column_key, first))
+    return (
+        _names_columns(keys)
+        or any(map(is_number, (field for row in rows for field in row[2 : len(first)])))
+        or (bool(ids) and all(map(_has_digit, ids)) and not _has_digit("".join(first[:2])))
+    )
+
+
+def _names_columns(keys: list[str]) -> bool:
+    """One vague heading is not enough: SRC and ID1 are genes."""
+    is_usual = [bool(_HEADING.fullmatch(key)) for key in keys]
+    return any(map(PROTEIN_HEADING.fullmatch, keys)) or sum(is_usual) > 1
+
+
+def _has_digit(text: str) -> bool:
+    return any(map(str.isdigit, text))
+
+
+def number_columns(header: Header) -> list[int]:
+    """The further columns that hold numbers in most of the first rows."""
+    width = max(map(len, [header.names, *header.rows]))
+    indices = [k for k, name in enumerate(header.names) if is_index(name)]
+    return [
+        k
+        for k in range(width)
+        if k not in header.places + indices
+        and 2 * sum(map(is_number, header.sample(k))) >= max(len(header.sample(k)), 1)
+    ]
+
+
+def read_pairs(
+    table: Table, header: Header, number: int | None, *, is_bare: bool = False
+) -> Iterator[pl.DataFrame]:
+    """Frames of ``line``, ``protein``, ``other``, which may be null, and a finite ``score``.
+
+    The score is in the column `number`, or else is 1. If the table `is_bare`, ``other`` takes
+    in any further fields, joined by semicolons.
+    """
+    columns = dict(zip(["protein", "other"], header.places, strict=True))
+    if number is not None:
+        columns["score"] = number
+    score, rest = None if number is None else "score", "other" if is_bare else None
+    for frame in read_rows(table, columns, score=score, rest=rest):
+        for line in frame.filter(pl.col("protein").is_null())["line"].head(1):
+            raise table.error(line, "the protein id is missing. Add it, or remove the row.")
+        if number is None:
+            yield frame.with_columns(score=pl.lit(1, pl.Float64))
+            continue
+        scores = frame["score"]
+        if scores.dtype == pl.String:
+            scores = scores.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+        faulty = frame.filter(~scores.is_finite().fill_null(False))
+        for line, text in faulty.select("line", "score").head(1).rows():
+            raise table.error(
+                line,
+                f"expected two ids and a finite number, but the number is {text or ''!r}. "
+                "Complete the row or remove it.",
+            )
+        yield frame.with_columns(scores)
