@@ -3,7 +3,7 @@
 import argparse
 
 from benchmarks.inputs import DATA
-from hierfast.api.locate_methods import LINEAR, METHODS, make_predictor
+from hierfast.api.locate.methods import LINEAR, METHODS, make_predictor
 from hierfast.io.arff import read_arff
 from hierfast.localize import ADSVM, hold_out
 from hierfast.metrics.text import format_table

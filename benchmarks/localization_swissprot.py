@@ -8,8 +8,8 @@ from tqdm import tqdm
 
 import hierfast as hf
 from benchmarks.inputs import DATA
-from hierfast.api.locate_examples import Examples, hits_of
-from hierfast.api.locate_methods import LINEAR, make_predictor
+from hierfast.api.locate.examples import Examples, hits_of
+from hierfast.api.locate.methods import LINEAR, make_predictor
 from hierfast.io.annotations.term_counts import read_term_counts
 from hierfast.io.fasta import read_fasta
 from hierfast.io.hits import read_hits

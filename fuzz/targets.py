@@ -11,7 +11,7 @@ from zipfile import ZipFile
 import numpy as np
 
 import hierfast as hf
-from hierfast.api.locate_model import LocationModel
+from hierfast.api.locate.model import LocationModel
 from hierfast.io.annotations.term_counts import read_term_counts
 from hierfast.io.ids import read_ids
 from hierfast.io.locations import read_locations

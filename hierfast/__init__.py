@@ -13,6 +13,8 @@ from hierfast.methods import Rule
 from hierfast.ontology import Ontology
 
 if TYPE_CHECKING:
+    from hierfast.api.annotation.predict import predict, predict_file
+    from hierfast.api.annotation.train import train
     from hierfast.api.combine import average, normalise
     from hierfast.api.compare import compare
     from hierfast.api.convergence import convergence
@@ -20,14 +22,12 @@ if TYPE_CHECKING:
     from hierfast.api.files import reconcile_file
     from hierfast.api.fit_method import fit_method
     from hierfast.api.frequencies import information_accretion, naive_scores
-    from hierfast.api.predict import predict, predict_file
     from hierfast.api.propagate import propagate, to_slim
     from hierfast.api.propagate_file import propagate_file
     from hierfast.api.scorer import scorer
     from hierfast.api.select import forbid, select
     from hierfast.api.species import reconcile_species
     from hierfast.api.submission import write_cafa
-    from hierfast.api.train import train
     from hierfast.io.annotations import read_annotations, write_annotations
     from hierfast.io.arff import read_arff
     from hierfast.io.fasta import read_fasta
@@ -93,9 +93,9 @@ _DEFERRED = {
     "convergence": "api.convergence",
     "Features": "io.features",
     "Network": "io.features.networks",
-    "train": "api.train",
-    "predict": "api.predict",
-    "predict_file": "api.predict",
+    "train": "api.annotation.train",
+    "predict": "api.annotation.predict",
+    "predict_file": "api.annotation.predict",
     "read_model": "learn.annotator.model",
     "read_fasta": "io.fasta",
     "read_hits": "io.hits",

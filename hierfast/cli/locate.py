@@ -5,9 +5,9 @@ from typing import Any
 import click
 import polars as pl
 
-from hierfast.api.locate_examples import Examples
-from hierfast.api.locate_methods import LINEAR, METHODS, make_predictor
-from hierfast.api.locate_model import LocationModel
+from hierfast.api.locate.examples import Examples
+from hierfast.api.locate.methods import LINEAR, METHODS, make_predictor
+from hierfast.api.locate.model import LocationModel
 from hierfast.cli.locate_inputs import (
     example_arguments,
     labels_option,

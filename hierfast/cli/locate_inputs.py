@@ -6,9 +6,9 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from hierfast.api.locate_examples import Examples
-from hierfast.api.locate_methods import WEIGHTINGS
-from hierfast.api.locate_model import VECTOR_OPTIONS
+from hierfast.api.locate.examples import Examples
+from hierfast.api.locate.methods import WEIGHTINGS
+from hierfast.api.locate.model import VECTOR_OPTIONS
 from hierfast.cli.annotation_options import annotation_options
 from hierfast.cli.options import INPUT, Command, combine, file_option, jobs_option, read_slim
 from hierfast.io.annotations.gaf import Filter

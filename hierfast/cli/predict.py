@@ -3,7 +3,7 @@ from typing import Any
 import click
 import polars as pl
 
-from hierfast.api.predict import predict_file
+from hierfast.api.annotation.predict import predict_file
 from hierfast.cli.options import INPUT, OUTPUT, file_option, jobs_option, output_option
 from hierfast.cli.progress import progress_bar
 from hierfast.cli.source_options import source_options

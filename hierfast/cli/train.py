@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from hierfast.api.train import train
+from hierfast.api.annotation.train import train
 from hierfast.cli.annotation_options import annotation_options
 from hierfast.cli.options import INPUT, OUTPUT, jobs_option, ontology_argument
 from hierfast.cli.source_options import source_options

@@ -10,7 +10,7 @@ import pytest
 from click.testing import CliRunner
 
 import hierfast as hf
-from hierfast.api import predict as predicting
+from hierfast.api.annotation import predict as predicting
 from hierfast.cli import main
 from hierfast.io import fasta
 from hierfast.learn.annotator import prediction

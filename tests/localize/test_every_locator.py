@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 from hierfast import localize
-from hierfast.api.locate_methods import METHODS
+from hierfast.api.locate.methods import METHODS
 from hierfast.localize import ADSVM, MGOASVM, MPLRLoc, TermWeights, Tuned, hold_out
 from tests.learn.contract import SINGLE_LABEL_CHECKS, with_binary_labels
 from tests.localize.samples import awkward, counts

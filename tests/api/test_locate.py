@@ -11,10 +11,10 @@ from click.testing import CliRunner
 
 import hierfast as hf
 from hierfast import cli
-from hierfast.api import locate_examples
-from hierfast.api.locate_examples import Examples
-from hierfast.api.locate_methods import LINEAR, make_predictor
-from hierfast.api.locate_model import LocationModel
+from hierfast.api.locate import examples
+from hierfast.api.locate.examples import Examples
+from hierfast.api.locate.methods import LINEAR, make_predictor
+from hierfast.api.locate.model import LocationModel
 from hierfast.io.arff import read_arff
 from hierfast.localize import MGOASVM, hold_out
 from tests.localize.samples import OBO, counts
@@ -168,7 +168,7 @@ def test_a_saved_model_predicts_as_its_estimator_does(run, method, weighting):
     ],
 )
 def test_mistakes_are_explained(run, line, message, monkeypatch):
-    monkeypatch.setattr(locate_examples, "MAX_REFITS", 10)
+    monkeypatch.setattr(examples, "MAX_REFITS", 10)
     run(f"train set.arff {FIXED} -o model")
     assert message in run(line, 2)
     assert not Path("out").exists()

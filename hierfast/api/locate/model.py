@@ -10,8 +10,8 @@ import polars as pl
 from scipy.sparse import vstack
 from sklearn.pipeline import Pipeline
 
-from hierfast.api.locate_examples import Examples, features_of, hits_of
-from hierfast.api.locate_methods import LINEAR, make_predictor
+from hierfast.api.locate.examples import Examples, features_of, hits_of
+from hierfast.api.locate.methods import LINEAR, make_predictor
 from hierfast.errors import InputError, choices, counted, examples
 from hierfast.io.arff import Dataset
 from hierfast.io.files import FilePath

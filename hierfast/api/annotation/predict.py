@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any
 
-from hierfast.api.sources import named_tables, sequence_batches
+from hierfast.api.annotation.sources import named_tables, sequence_batches
 from hierfast.errors import InputError, choices, examples
 from hierfast.io.fasta import accession
 from hierfast.io.features import Features

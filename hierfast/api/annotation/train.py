@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
+from hierfast.api.annotation.sources import named_tables, sequence_batches
 from hierfast.api.labelled import as_annotations
 from hierfast.api.propagate import propagate
-from hierfast.api.sources import named_tables, sequence_batches
 from hierfast.errors import InputError, examples
 from hierfast.io.annotations import joined, open_annotations
 from hierfast.io.annotations.gaf import Filter

@@ -1,0 +1,1 @@
+"""What ``hierfast locate`` runs: the examples, the predictors by name, and the saved model."""
