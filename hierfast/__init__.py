@@ -16,17 +16,17 @@ if TYPE_CHECKING:
     from hierfast.api.annotation.predict import predict, predict_file
     from hierfast.api.annotation.train import train
     from hierfast.api.combine import average, normalise
-    from hierfast.api.compare import compare
     from hierfast.api.convergence import convergence
-    from hierfast.api.evaluate import evaluate
-    from hierfast.api.files import reconcile_file
+    from hierfast.api.evaluation.compare import compare
+    from hierfast.api.evaluation.evaluate import evaluate
+    from hierfast.api.evaluation.frequencies import information_accretion, naive_scores
+    from hierfast.api.evaluation.scorer import scorer
+    from hierfast.api.files.propagate import propagate_file
+    from hierfast.api.files.reconcile import reconcile_file
+    from hierfast.api.files.species import reconcile_species
     from hierfast.api.fit_method import fit_method
-    from hierfast.api.frequencies import information_accretion, naive_scores
     from hierfast.api.propagate import propagate, to_slim
-    from hierfast.api.propagate_file import propagate_file
-    from hierfast.api.scorer import scorer
     from hierfast.api.select import forbid, select
-    from hierfast.api.species import reconcile_species
     from hierfast.api.submission import write_cafa
     from hierfast.io.annotations import read_annotations, write_annotations
     from hierfast.io.arff import read_arff
@@ -99,14 +99,14 @@ _DEFERRED = {
     "read_model": "learn.annotator.model",
     "read_fasta": "io.fasta",
     "read_hits": "io.hits",
-    "propagate_file": "api.propagate_file",
-    "reconcile_file": "api.files",
-    "reconcile_species": "api.species",
-    "evaluate": "api.evaluate",
-    "compare": "api.compare",
-    "scorer": "api.scorer",
-    "information_accretion": "api.frequencies",
-    "naive_scores": "api.frequencies",
+    "propagate_file": "api.files.propagate",
+    "reconcile_file": "api.files.reconcile",
+    "reconcile_species": "api.files.species",
+    "evaluate": "api.evaluation.evaluate",
+    "compare": "api.evaluation.compare",
+    "scorer": "api.evaluation.scorer",
+    "information_accretion": "api.evaluation.frequencies",
+    "naive_scores": "api.evaluation.frequencies",
     "average": "api.combine",
     "normalise": "api.combine",
     "forbid": "api.select",

@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 
 from hierfast.api.labelled import as_scores
 from hierfast.api.propagate import closed_upwards, propagate
+from hierfast.api.truth import are_ids
 from hierfast.errors import InputError
 from hierfast.labelled import Scores, places_of
 from hierfast.methods.dense import result_dtype
@@ -117,7 +118,8 @@ def average(
         raise InputError("Give at least one source of scores, and a positive weight for each.")
     unwrapped = [as_scores(source, ontology) for source in sources]
     given = [source.scores for source in unwrapped]
-    if not all(source.named for source in unwrapped) and len({s.proteins for s in given}) > 1:
+    named = all(are_ids(source.unwrapped.proteins) for source in unwrapped)
+    if not named and len({s.proteins for s in given}) > 1:
         raise InputError(
             "Sources are matched by protein id, and one has none. "
             "Label it with hierfast.Scores(values, proteins, terms)."

@@ -7,9 +7,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from hierfast.api.fit_method import read_given
 from hierfast.api.reconcile import reconcile
-from hierfast.api.tally import Watched
+from hierfast.api.truth import Predictions
+from hierfast.api.watched import Watched
 from hierfast.errors import InputError, counted
 from hierfast.methods import Method, get_method
 from hierfast.ontology import Ontology
@@ -59,7 +59,7 @@ def convergence(
     method = get_method(method, **parameters)
     if not method.learns:
         raise InputError(f"{method!r} passes no messages. Give a method from fit_method.")
-    given = read_given(scores, ontology, terms).scores
+    given = Predictions.of(scores, ontology, terms).scores
     watched = Watched.on(len(given.proteins), method)
     reconcile(given, ontology, watched, absent=absent, n_jobs=n_jobs)
     rounds, change = watched.record.T

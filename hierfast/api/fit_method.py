@@ -7,11 +7,8 @@ from typing import Any, Literal
 import numpy as np
 
 from hierfast.api.arrays import unwrap
-from hierfast.api.labelled import Given, as_scores
-from hierfast.api.truth import closed_labels
+from hierfast.api.truth import Predictions, closed_labels
 from hierfast.errors import InputError, examples
-from hierfast.io.files import is_path
-from hierfast.io.scores import read_scores
 from hierfast.labelled import Annotations, Places, Scores, places_of, take
 from hierfast.methods import Method, get_method
 from hierfast.methods.sparse import SparseSweep
@@ -54,18 +51,12 @@ def fit_method(
     method = get_method(method, **parameters)
     if not method.learns:
         return method
-    given = read_given(scores, ontology, terms)
+    given = Predictions.of(scores, ontology, terms)
     labels = closed_labels(truth, ontology, given, n_jobs)
     rows = scored_rows(labels, labels.values.sum(axis=1) > 0, given.scores, "Fitting")
     labels = labels.align(labels.proteins[row] for row in rows)
     fit = fitter(given.scores.align(labels.proteins), labels, ontology, absent, n_jobs)
     return fit(method, slice(None))
-
-
-def read_given(scores: Any, ontology: Ontology, terms: Iterable[str] | None) -> Given:
-    if is_path(scores):
-        scores, terms = read_scores(scores, ontology, terms=terms), None
-    return as_scores(scores, ontology, terms)
 
 
 def scored_rows(truth: Annotations, is_annotated: Any, scores: Scores, purpose: str) -> list[int]:

@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 
 from hierfast.api.labelled import as_scores
 from hierfast.api.propagate import closed_upwards
+from hierfast.api.truth import are_ids
 from hierfast.api.violations import Violation, violations
 from hierfast.errors import InputError
 from hierfast.io.files import FilePath
@@ -30,7 +31,7 @@ def write_cafa(
     figures. Each protein then keeps its best 500 terms in each aspect.
     """
     given = as_scores(scores, ontology)
-    if not given.named:
+    if not are_ids(given.unwrapped.proteins):
         raise InputError(
             "A submission needs protein ids. Use hierfast.Scores(values, proteins, terms)."
         )

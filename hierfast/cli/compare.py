@@ -5,7 +5,7 @@ from typing import Any
 import click
 from tqdm import tqdm
 
-from hierfast.api.compare import compare
+from hierfast.api.evaluation.compare import compare
 from hierfast.cli.benchmark_options import Truth, benchmark_options
 from hierfast.cli.options import INPUT, id_options, ontology_argument
 from hierfast.io.scores import read_scores

@@ -8,8 +8,8 @@ from typing import Any
 import click
 import polars as pl
 
-from hierfast.api.evaluate import score_against
-from hierfast.api.truth import make_benchmark
+from hierfast.api.evaluation.benchmark import make_benchmark
+from hierfast.api.evaluation.evaluate import score_against
 from hierfast.cli.benchmark_options import Truth, benchmark_options
 from hierfast.cli.options import INPUT, cluster_options, id_options, ontology_argument
 from hierfast.cli.progress import with_progress

@@ -1,6 +1,6 @@
 import click
 
-from hierfast.api.frequencies import information_accretion
+from hierfast.api.evaluation.frequencies import information_accretion
 from hierfast.cli.annotation_options import annotation_options
 from hierfast.cli.options import INPUT, ontology_argument
 from hierfast.io.annotations import read_annotations

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import click
 
-from hierfast.api.frequencies import naive_scores
+from hierfast.api.evaluation.frequencies import naive_scores
 from hierfast.cli.annotation_options import annotation_options
 from hierfast.cli.options import INPUT, ontology_argument, output_option
 from hierfast.io.annotations import read_annotations

@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from hierfast.api.propagate_file import propagate_file
+from hierfast.api.files.propagate import propagate_file
 from hierfast.cli.annotation_options import annotation_options
 from hierfast.cli.options import (
     REPLACEABLE,

@@ -4,8 +4,7 @@ from typing import Any
 import click
 
 import hierfast as hf
-from hierfast.api.fit_method import fit_method
-from hierfast.api.tally import Tally
+from hierfast.api.files.tally import Tally
 from hierfast.cli.method_options import method_options
 from hierfast.cli.options import (
     INPUT,
@@ -130,7 +129,7 @@ def _fitted(
             "with --fit-on, and bring both into [0, 1] by one rule."
         )
     shared = {name: options[name] for name in ("absent", "n_jobs")}
-    return fit_method(method, scores, truth, ontology, **shared)
+    return hf.fit_method(method, scores, truth, ontology, **shared)
 
 
 def _summary(tally: Tally, method: Method) -> str:

@@ -6,7 +6,7 @@ import pytest
 from scipy.sparse import csr_array
 
 import hierfast as hf
-from hierfast.api.fingerprint import fingerprint
+from hierfast.api.files.fingerprint import fingerprint
 from hierfast.api.fit_method import fit_method
 from hierfast.methods import LEARNED_METHODS, METHODS
 from hierfast.metrics.curves import Sum
@@ -132,7 +132,7 @@ class Memory(hf.methods.Method):
 
 
 def test_a_method_that_learns_never_sees_the_fold_that_it_is_judged_on(monkeypatch):
-    module = importlib.import_module("hierfast.api.compare")
+    module = importlib.import_module("hierfast.api.evaluation.compare")
     monkeypatch.setattr(module, "reconcile", lambda scores, _, method, **__: method.recall(scores))
     already = Memory().fit(SCORES, csr_array(TRUTH))
     assert compare(SCORES, already).table["score"].to_list() == [0]

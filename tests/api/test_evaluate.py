@@ -90,6 +90,12 @@ def test_terms_name_the_columns_of_a_file(tmp_path):
     assert_expected(hf.evaluate(tmp_path / "scores.npy", T, WIDE, terms=TERMS))
 
 
+def test_a_long_file_has_no_rows_for_bare_labels_to_match(tmp_path):
+    hf.write_scores(NAMED_S, tmp_path / "scores.tsv", layout="long")
+    with pytest.raises(hf.InputError, match="long table"):
+        hf.evaluate(tmp_path / "scores.tsv", TRUTH, WIDE)
+
+
 def test_ia_and_terms_of_interest_come_in_any_form(tmp_path):
     frame = pl.DataFrame({"term": list(IA), "ia": list(IA.values())}).reverse()
     frame.write_csv(tmp_path / "ia.tsv", separator="\t")

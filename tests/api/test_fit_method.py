@@ -5,7 +5,7 @@ import pytest
 from scipy.sparse import csr_array
 
 import hierfast as hf
-from hierfast.api.fingerprint import fingerprint
+from hierfast.api.files.fingerprint import fingerprint
 from hierfast.api.fit_method import fit_method
 from tests.graphs import assert_identical
 from tests.metrics.samples import WIDE, labels, noisy

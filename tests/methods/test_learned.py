@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 import hierfast as hf
 from hierfast import _kernels
-from hierfast.api.fingerprint import fingerprint
+from hierfast.api.files.fingerprint import fingerprint
 from hierfast.learn.per_term.classifier import HierarchicalClassifier
 from hierfast.methods import LEARNED_METHODS, METHODS, BayesNet, dense, get_method
 from hierfast.methods import held_out as blocks

@@ -8,11 +8,12 @@ from operator import add
 from typing import Any
 
 from hierfast.api.arrays import is_frame
-from hierfast.api.labelled import as_scores, is_dict_of_terms
-from hierfast.api.truth import make_benchmark
+from hierfast.api.evaluation.benchmark import make_benchmark
+from hierfast.api.labelled import is_dict_of_terms
+from hierfast.api.truth import Predictions
 from hierfast.errors import InputError
 from hierfast.io.files import is_path
-from hierfast.io.scores import open_scores, read_scores
+from hierfast.io.scores import open_scores
 from hierfast.labelled import Labelled, Scores, is_lazy
 from hierfast.metrics.benchmark import Benchmark
 from hierfast.metrics.bins import binned_rankings
@@ -94,11 +95,11 @@ def evaluate(
     all            2  0.909       0.11     1.000  0.500
     Mean Fmax: 0.9091
     """
-    if is_path(predictions) and not (
+    # A file is streamed, unless the labels are a bare matrix that must match its rows.
+    streams = is_path(predictions) and (
         is_path(truth) or isinstance(truth, Labelled) or is_dict_of_terms(truth) or is_frame(truth)
-    ):
-        predictions = read_scores(predictions, ontology, terms=terms)  # to match by position
-    given = None if is_path(predictions) else as_scores(predictions, ontology, terms, lazy=True)
+    )
+    given = None if streams else Predictions.of(predictions, ontology, terms, lazy=True)
     benchmark = make_benchmark(
         truth,
         ontology,

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from hierfast.api.files import Progress, Transfer
+from hierfast.api.files.reconcile import Progress, Transfer
+from hierfast.api.files.tally import Tally
 from hierfast.api.propagate import slim_terms
-from hierfast.api.tally import Tally
 from hierfast.errors import InputError, examples
 from hierfast.io.files import FilePath, open_output
 from hierfast.io.species import read_constraints, read_species

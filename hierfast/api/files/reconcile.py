@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 import hierfast as hf
-from hierfast.api.fingerprint import fingerprint
-from hierfast.api.pipeline import Pipeline
-from hierfast.api.tally import Tally
+from hierfast.api.files.fingerprint import fingerprint
+from hierfast.api.files.pipeline import Pipeline
+from hierfast.api.files.tally import Tally
 from hierfast.errors import InputError, examples
 from hierfast.io.files import FilePath, is_path, is_pipe, suffix
 from hierfast.io.ids import id_file

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Literal
 
 import hierfast as hf
-from hierfast.api.tally import Tally, reconcile_counting
+from hierfast.api.files.tally import Tally, reconcile_counting
 from hierfast.labelled import Annotations, Scores
 from hierfast.methods import Method
 from hierfast.ontology import Ontology

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hierfast.api.arrays import is_frame, unwrap
-from hierfast.api.evaluate import evaluate
+from hierfast.api.evaluation.evaluate import evaluate
 from hierfast.errors import InputError
 from hierfast.io.scores.npy import numbered
 from hierfast.labelled import Annotations, Scores

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from hierfast.api.fit_method import fitter, read_given, scored_rows
+from hierfast.api.evaluation.benchmark import make_benchmark
+from hierfast.api.fit_method import fitter, scored_rows
 from hierfast.api.reconcile import reconcile
-from hierfast.api.truth import make_benchmark
+from hierfast.api.truth import Predictions
 from hierfast.errors import InputError
 from hierfast.labelled import Scores
 from hierfast.methods import METHODS, Method
@@ -60,7 +61,7 @@ def compare(
 
     The other parameters are those of `evaluate`, whose `metric` is the one compared.
     """
-    given = read_given(scores, ontology, terms)
+    given = Predictions.of(scores, ontology, terms)
     benchmark = make_benchmark(
         truth,
         ontology,

@@ -1,0 +1,1 @@
+"""Judging predictions: the metrics, the comparison of methods, scorers and baselines."""

@@ -1,0 +1,1 @@
+"""From file to file, a batch of proteins at a time."""
