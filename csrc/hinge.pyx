@@ -1,5 +1,6 @@
-"""A linear SVM with an unpenalised intercept, by minimal optimisation of pairs in the dual.
+"""Linear SVMs, solved in the dual: `Machine` for one location, and `Ranker` for all at once.
 
+A `Machine` has an unpenalised intercept, and so optimises pairs of multipliers.
 Proteins with the same vector x share one multiplier a, and w = sum(a * x) with sum(a) = 0.
 If its positives cost P in all and its negatives N, a lies in [-N, P], and the dual objective's
 linear term has slope 1 below P - N and -1 above. Keeping w in place of a Gram matrix makes
@@ -8,7 +9,7 @@ memory, and a pass over the vectors, proportional to the stored terms.
 
 cimport cython
 from libc.math cimport INFINITY, fabs
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 
 from arena cimport allocate, allocate_zeros
@@ -249,3 +250,58 @@ cdef class Machine:
                 self.restart()
             else:
                 self.converged = True
+
+
+@cython.final
+cdef class Ranker:
+    """Rank-SVM by coordinate descent (Hsieh and others, 2008). No vector may be all zeros.
+
+    Each of `pairs` is a protein, a location that it has and one that it lacks. Its multiplier
+    lies between 0 and the protein's entry of `costs`.
+    """
+
+    cdef list arena
+    cdef Rows rows
+    cdef const double[::1] values, costs
+    cdef const int32_t[:, ::1] pairs
+    cdef double[::1] multipliers
+    cdef readonly double[:, ::1] weights  # of shape (n_terms, n_locations)
+
+    def __init__(self, vectors, Py_ssize_t n_locations, pairs, costs):
+        self.arena = []
+        self.rows, self.values = rows_of(vectors, self.arena), vectors.data
+        self.pairs, self.costs = pairs, costs
+        self.multipliers = np.zeros(len(pairs))
+        self.weights = np.zeros((vectors.shape[1], n_locations))
+
+    def sweep(self, int64_t[::1] order, double slack):
+        """Optimise each pair of `order` in turn, but set aside those over `slack` past a bound.
+
+        Moves the others to the front. Returns their number, and the largest slope followed.
+        """
+        cdef Py_ssize_t k, n_kept = 0
+        cdef int64_t at, pair
+        cdef int32_t protein, has, lacks
+        cdef double slope, norm, before, step, worst = 0
+        with nogil:
+            for k in range(order.shape[0]):
+                pair = order[k]
+                protein, has, lacks = self.pairs[pair, 0], self.pairs[pair, 1], self.pairs[pair, 2]
+                slope, norm, before = 1, 0, self.multipliers[pair]
+                for at in range(self.rows.start[protein], self.rows.start[protein + 1]):
+                    norm += self.values[at] * self.values[at]
+                    slope -= self.values[at] * (
+                        self.weights[self.rows.terms[at], has]
+                        - self.weights[self.rows.terms[at], lacks]
+                    )
+                self.multipliers[pair] = min(max(before + slope / norm / 2, 0), self.costs[protein])
+                step = self.multipliers[pair] - before
+                if step:
+                    worst = max(worst, fabs(slope))
+                    for at in range(self.rows.start[protein], self.rows.start[protein + 1]):
+                        self.weights[self.rows.terms[at], has] += step * self.values[at]
+                        self.weights[self.rows.terms[at], lacks] -= step * self.values[at]
+                if step or fabs(slope) <= slack:
+                    order[n_kept] = pair
+                    n_kept += 1
+        return n_kept, worst

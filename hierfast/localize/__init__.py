@@ -1,10 +1,11 @@
 """Subcellular localization: one or several locations for each protein, from its GO terms."""
 
-from hierfast.localize.adaptation import AdaBoostMH, EntropyTree, RankSVM
+from hierfast.localize.adaptation import AdaBoostMH, EntropyTree
 from hierfast.localize.base import Locator
 from hierfast.localize.evaluation import HeldOut, hold_out
 from hierfast.localize.logistic import MPLRLoc
 from hierfast.localize.measures import Measures, measure
+from hierfast.localize.rank_svm import RankSVM
 from hierfast.localize.rules import (
     adaptive_margin,
     adaptive_probability,

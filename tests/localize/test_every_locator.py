@@ -2,6 +2,7 @@
 
 import pickle
 from functools import wraps
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from hierfast import localize
 from hierfast.api.locate.methods import METHODS
-from hierfast.localize import ADSVM, MGOASVM, MPLRLoc, TermWeights, Tuned, hold_out
+from hierfast.localize import ADSVM, MGOASVM, MPLRLoc, TermWeights, Tuned, hold_out, rank_svm
 from tests.learn.contract import SINGLE_LABEL_CHECKS, with_binary_labels
 from tests.localize.samples import awkward, counts
 
@@ -124,3 +125,14 @@ def test_the_ranking_svm_solves_its_dual():
     model = localize.RankSVM(0.1).fit(X, Y)
     expected = (dual.x @ A).reshape(4, -1)[:, np.r_[model.seen_, True]]
     np.testing.assert_allclose(model.coef_, expected, atol=5e-3)
+
+
+def test_the_ranking_svm_works_in_slices_and_stops_between_them(monkeypatch):
+    X, Y = counts()
+    whole = localize.RankSVM().fit(X, Y).coef_
+    monkeypatch.setattr(rank_svm, "_SLICE", 300)
+    np.testing.assert_allclose(localize.RankSVM().fit(X, Y).coef_, whole, atol=0.02)
+    monkeypatch.setattr(rank_svm, "stop_if_abandoned", Mock(side_effect=[None, KeyboardInterrupt]))
+    monkeypatch.setattr(rank_svm, "_MOST_PASSES", 1)
+    with pytest.raises(KeyboardInterrupt):
+        localize.RankSVM().fit(X, Y)
