@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, hstack
 from sklearn.linear_model import Ridge
 
-from hierfast._kernels.hinge import Ranker
+from hierfast._kernels import hinge
 from hierfast._kernels.threads import stop_if_abandoned
 from hierfast.learn.parameters import require_positive
 from hierfast.localize.base import Locator
@@ -54,7 +54,7 @@ def _rank(X: Any, Y: Sets, C: float) -> Doubles:
     size = _SLICE * len(Y) // (X.nnz * Y.shape[1]) + 1
     blocks = [_pairs(having[at : at + size], Y) for at in range(0, len(having), size)]
     costs = C / np.maximum(Y.sum(axis=1) * (~Y).sum(axis=1), 1)
-    ranker = Ranker(X, Y.shape[1], np.concatenate(blocks), costs)
+    ranker = hinge.Ranker(X, Y.shape[1], np.concatenate(blocks), costs)
     ends = np.cumsum([0, *map(len, blocks)])
     slack, active = np.inf, []
     for _ in range(_MOST_PASSES):

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from hierfast.io.scores.npy import numbered
 from hierfast.labelled import Annotations, Scores
+from hierfast.learn.tuning import middle_best
 from hierfast.metrics.benchmark import Benchmark
 from hierfast.metrics.curves import Groups, count_batch, measures, to_sums
 from hierfast.metrics.settings import Settings
@@ -98,8 +99,7 @@ class Curves:
     @property
     def threshold(self) -> float:
         """The middle one of those at which Fmax is reached."""
-        best = self._thresholds[self._measures["f"] == self.fmax]
-        return float(best[len(best) // 2])
+        return float(self._thresholds[middle_best(self._measures["f"])])
 
     def at(self, threshold: float) -> dict[str, float | None]:
         place = np.abs(self._thresholds - threshold).argmin()
