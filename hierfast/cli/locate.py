@@ -17,6 +17,7 @@ from hierfast.cli.locate_inputs import (
     refuse_with_arff,
 )
 from hierfast.cli.options import INPUT, OUTPUT, file_option, jobs_option
+from hierfast.cli.source_options import model_option
 from hierfast.errors import counted
 from hierfast.io.annotations.term_counts import read_term_counts
 from hierfast.io.arff import read_arff
@@ -42,7 +43,7 @@ def command() -> None:
     "-m", "--method", type=click.Choice(list(LINEAR)), default="ad-svm", show_default=True
 )
 @parameter_options
-@click.option("-o", "--output", required=True, type=OUTPUT, metavar="MODEL")
+@model_option
 def train(data: Examples, output: str, **options: Any) -> None:
     """Learn locations from an ARFF file, or from the GO terms of proteins and their homologs.
 
@@ -99,7 +100,7 @@ def predict(
     is_all: bool,
     output: str,
     n_jobs: int | None,
-    **paths: str | None,
+    **paths: Any,
 ) -> None:
     """Write locations and confidences for sequences, accessions or the rows of ARFF."""
     trained = LocationModel.load(model)

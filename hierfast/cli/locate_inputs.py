@@ -11,10 +11,10 @@ from hierfast.api.locate.methods import WEIGHTINGS
 from hierfast.api.locate.model import VECTOR_OPTIONS
 from hierfast.cli.annotation_options import annotation_options
 from hierfast.cli.options import INPUT, Command, combine, file_option, jobs_option, read_slim
+from hierfast.cli.source_options import fasta_option
 from hierfast.io.annotations.gaf import Filter
 from hierfast.io.annotations.term_counts import read_term_counts
 from hierfast.io.arff import read_arff
-from hierfast.io.fasta import read_fasta
 from hierfast.io.hits import read_hits
 from hierfast.io.ids import read_ids
 from hierfast.io.locations import read_locations
@@ -22,13 +22,9 @@ from hierfast.io.ontologies import read_ontology
 from hierfast.localize import slim_locations
 from hierfast.localize.vectors import SOURCES
 
-_READERS: dict[str, Command] = {
-    "proteins": read_ids,
-    "sequences": read_fasta,
-    "reference": read_fasta,
-    "hits": read_hits,
-}
-_FOR_GO = {"locations", "slim", "evidence", "taxa", "since", "before", *_READERS, *VECTOR_OPTIONS}
+_FILES = "proteins", "sequences", "reference", "hits"
+_READERS: dict[str, Command] = {"proteins": read_ids, "hits": read_hits}
+_FOR_GO = {"locations", "slim", "evidence", "taxa", "since", "before", *_FILES, *VECTOR_OPTIONS}
 
 _POSITIVE = click.FloatRange(0, min_open=True)
 
@@ -36,7 +32,7 @@ labels_option = file_option("--labels", help="For ARFF: Mulan's XML file of labe
 
 protein_options = combine(
     file_option("--proteins", help="A file of accessions: take only these."),
-    file_option("--sequences", help="FASTA of the proteins."),
+    fasta_option("--sequences", "The proteins' sequences."),
     file_option("--hits", help="Their hits in the reference, in place of a search."),
 )
 
@@ -53,8 +49,9 @@ parameter_options = combine(
 
 
 def read_given(paths: dict[str, Any]) -> dict[str, Any]:
-    """What is in those files of proteins, sequences and hits that were named."""
-    return {name: _READERS[name](path) for name, path in paths.items() if path is not None}
+    """The files that were named, with the lists of proteins and the hits read."""
+    named = {name: path for name, path in paths.items() if path is not None}
+    return named | {name: read(named[name]) for name, read in _READERS.items() if name in named}
 
 
 def _weights(text: str) -> list[float]:
@@ -72,7 +69,7 @@ def example_arguments(command: Command) -> Command:
         help="Or take locations from ANNOTATIONS, as the cellular components of this slim.",
     )
     @protein_options
-    @file_option("--reference", help="FASTA to search.  [default: --sequences]")
+    @fasta_option("--reference", "The sequences to search, if not --sequences.")
     @click.option(
         "--source",
         type=click.Choice(SOURCES),
@@ -103,7 +100,7 @@ def example_arguments(command: Command) -> Command:
     def read(files: tuple[str, ...], labels: str | None, wanted: Filter, **options: Any) -> Any:
         table, slim = options.pop("locations"), options.pop("slim")
         paths, vectors = (
-            {name: options.pop(name) for name in it} for it in (_READERS, VECTOR_OPTIONS)
+            {name: options.pop(name) for name in it} for it in (_FILES, VECTOR_OPTIONS)
         )
         if len(files) == 1:
             refuse_with_arff(_FOR_GO)

@@ -1,11 +1,12 @@
-"""The flags that give ``train`` and ``predict`` their data."""
+"""The flags that ``train``, ``predict`` and ``locate`` share."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
-from hierfast.cli.options import INPUT, combine, file_option
+from hierfast.cli.options import INPUT, OUTPUT, Command, combine, file_option
 
 
 def _files(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> Any:
@@ -20,19 +21,34 @@ def _files(context: click.Context, option: click.Parameter, given: tuple[str, ..
     return named
 
 
-def _table_option(*names: str, help: str) -> Any:
+def _table_option(*names: str, help: str) -> Callable[[Command], Command]:
     return click.option(*names, multiple=True, callback=_files, metavar="[NAME=]FILE", help=help)
 
 
-source_options = combine(
-    click.option(
-        "--sequences",
+def fasta_option(name: str, help: str) -> Callable[[Command], Command]:
+    """An option for FASTA files, which gives None without any."""
+    return click.option(
+        name,
         type=INPUT,
         multiple=True,
         callback=lambda context, option, given: given or None,
         metavar="FASTA",
-        help="For homology and k-mers. May be repeated.",
-    ),
+        help=f"{help} May be repeated.",
+    )
+
+
+def _no_folder(context: click.Context, option: click.Parameter, path: str) -> str:
+    if Path(path).is_dir():  # which saving would find only after the training
+        raise click.BadParameter(f"{path} is a folder. Name a file.")
+    return path
+
+
+model_option = click.option(
+    "-o", "--output", required=True, type=OUTPUT, callback=_no_folder, help="The model to write."
+)
+
+source_options = combine(
+    fasta_option("--sequences", "For homology and k-mers."),
     file_option(
         "--hits", help="Your own search against the annotated proteins, in place of DIAMOND's."
     ),

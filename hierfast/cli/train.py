@@ -1,12 +1,11 @@
-from pathlib import Path
 from typing import Any
 
 import click
 
 from hierfast.api.annotation.train import train
 from hierfast.cli.annotation_options import annotation_options
-from hierfast.cli.options import INPUT, OUTPUT, jobs_option, ontology_argument
-from hierfast.cli.source_options import source_options
+from hierfast.cli.options import INPUT, jobs_option, ontology_argument
+from hierfast.cli.source_options import model_option, source_options
 from hierfast.io.annotations.gaf import Filter
 from hierfast.ontology import Ontology
 
@@ -15,7 +14,7 @@ from hierfast.ontology import Ontology
 @ontology_argument
 @click.argument("annotations", type=INPUT)
 @source_options
-@click.option("-o", "--output", required=True, type=OUTPUT, help="The model to write.")
+@model_option
 @annotation_options
 @click.option(
     "--cluster-identity",
@@ -34,8 +33,6 @@ def command(
     Give one source or several; a protein may be missing from some. It prints how well
     each source and their ensemble do on held-out proteins.
     """
-    if Path(output).is_dir():
-        raise click.BadParameter(f"{output} is a folder. Name a file.", param_hint="--output")
     model = train(
         ontology,
         annotations,

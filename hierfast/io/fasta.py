@@ -3,12 +3,13 @@
 import codecs
 import logging
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sized
 from string import ascii_lowercase, ascii_uppercase, digits, whitespace
 from typing import IO
 
 from hierfast.errors import InputError, counted, examples
-from hierfast.io.files import FilePath, decode, label, open_input
+from hierfast.io.files import FilePath, decode, is_path, label, open_input
+from hierfast.io.protein_ids import accession
 
 logger = logging.getLogger(__name__)
 
@@ -16,51 +17,71 @@ MAX_RECORD_BYTES = 1 << 26
 _BLOCK_BYTES = 1 << 24
 _LEAST_NUCLEOTIDES = 50  # a shorter run of A, C, G and T could be a peptide
 
-UNIPROT_ID = re.compile(r"(?:sp|tr)\|([^|]+)(?:\|.*)?")
 _COMMENT = re.compile(rb"^[;#].*", re.MULTILINE)
 _TO_RESIDUES = bytes.maketrans(ascii_lowercase.encode(), ascii_uppercase.encode())
 _LAYOUT = f"{whitespace}{digits}-.".encode()
 
 
-def accession(identifier: str) -> str:
-    """``ACC`` for UniProt's ``sp|ACC|NAME`` and ``tr|ACC|NAME``; any other id as it is."""
-    match = UNIPROT_ID.fullmatch(identifier)
-    return match[1] if match else identifier
+Sequences = FilePath | Iterable[FilePath] | Mapping[str, object]
+"""A FASTA file, several, or each protein's sequence."""
+
+_Record = tuple[int, str, bytes]  # the number of its first line or 0, its id, and the rest
 
 
-def read_fasta(path: FilePath) -> dict[str, str]:
+def read_fasta(path: Sequences) -> dict[str, str]:
     """Each protein's sequence, in upper case and without gaps or a final stop.
 
-    A protein's id is the first word of its header, or the accession in ``sp|ACC|NAME``.
+    A protein's id is the first word of its header, or the accession in ``sp|ACC|NAME``. `path`
+    may also be a list of files, or a mapping from id to sequence, which is checked in the same way.
     """
     return {
         protein: residues for batch in fasta_batches(path) for protein, residues in batch.items()
     }
 
 
-def fasta_batches(*paths: FilePath) -> Iterator[dict[str, str]]:
-    """Like `read_fasta` on one file after another, some tens of thousands of proteins at a time."""
+def fasta_batches(given: Sequences) -> Iterator[dict[str, str]]:
+    """Like `read_fasta`, some tens of thousands of proteins at a time."""
     seen: dict[str, int] = {}
-    for path in paths:
+    if isinstance(given, Mapping):
+        records = [(0, str(protein), _text(protein, it)) for protein, it in given.items()]
+        yield from _batches([records], "The mapping", seen) if records else ()
+        return
+    for path in given if isinstance(given, Iterable) and not is_path(given) else [given]:
+        if not is_path(path):
+            raise InputError(
+                f"Cannot read sequences from a {type(path).__name__}. Give FASTA files, or a "
+                "mapping from id to sequence."
+            )
         with open_input(path) as stream:
-            yield from _batches(stream, label(path), seen)
+            yield from _batches(_blocks(stream, label(path)), label(path), seen)
 
 
-def _batches(stream: IO[bytes], name: str, seen: dict[str, int]) -> Iterator[dict[str, str]]:
+def _text(protein: str, sequence: object) -> bytes:
+    # As text, None and NaN would pass for peptides.
+    if not isinstance(sequence, Sized):
+        raise InputError(f"The sequence of {protein} is a {type(sequence).__name__}. Give text.")
+    return sequence if isinstance(sequence, bytes) else str(sequence).encode()
+
+
+def _batches(
+    blocks: Iterable[list[_Record]], name: str, seen: dict[str, int]
+) -> Iterator[dict[str, str]]:
     """The proteins that are not among those `seen`, which holds a hash of each sequence."""
     n_before, repeated = len(seen), []
-    for records in _blocks(stream, name):
+    for records in blocks:
         batch = {}
-        for line, record in records:
-            protein, residues = _parse(record, name, line)
+        for line, identifier, body in records:
+            protein = accession(identifier)
+            residues = _residues(body, protein, name, line)
             if protein not in seen:
                 batch[protein], seen[protein] = residues, hash(residues)
             elif seen[protein] == hash(residues):
                 repeated.append(protein)
             else:
+                place = f"{name}, line {line}" if line else name
                 raise InputError(
-                    f"{name}, line {line}: {protein} has a second, different sequence. The id "
-                    "is the first word of the header: give each sequence its own."
+                    f"{place}: {protein} has a second, different sequence. The id is the first "
+                    "word of the header: give each sequence its own."
                 )
         _refuse_nucleotides(batch.values(), name)
         if batch:
@@ -77,8 +98,7 @@ def write_fasta(stream: IO[bytes], records: Iterable[tuple[object, str]]) -> Non
     stream.writelines(f">{protein}\n{residues}\n".encode() for protein, residues in records)
 
 
-def _blocks(stream: IO[bytes], name: str) -> Iterator[list[tuple[int, bytes]]]:
-    """Whole records without their ``>``, each with the number of its first line."""
+def _blocks(stream: IO[bytes], name: str) -> Iterator[list[_Record]]:
     line, rest, is_last = 0, b"\n", False
     while not is_last:
         data = stream.read(_BLOCK_BYTES)
@@ -91,7 +111,7 @@ def _blocks(stream: IO[bytes], name: str) -> Iterator[list[tuple[int, bytes]]]:
         numbered = []
         for record in records:
             if line:
-                numbered.append((line, record))
+                numbered.append(_record(record, name, line))
             elif _COMMENT.sub(b"", record).strip():
                 decode(record, name, 0)
                 raise InputError(f"{name} is not FASTA: it does not start with a '>' header line.")
@@ -99,25 +119,29 @@ def _blocks(stream: IO[bytes], name: str) -> Iterator[list[tuple[int, bytes]]]:
         yield numbered
 
 
-def _parse(record: bytes, name: str, line: int) -> tuple[str, str]:
-    header, _, body = record.partition(b"\n")
+def _record(text: bytes, name: str, line: int) -> _Record:
+    header, _, body = text.partition(b"\n")
     if b"\r" in header.rstrip():
         raise InputError(f"{name} has old Mac line ends. Save it with LF or CRLF.")
     if not (words := header.split(maxsplit=1)):
         raise InputError(f"{name}, line {line}: the header has no id. Put one after the '>'.")
-    protein = accession(decode(words[0], name, line))
+    return line, decode(words[0], name, line), body
+
+
+def _residues(body: bytes, protein: str, name: str, line: int) -> str:
     if b";" in body or b"#" in body:
         body = _COMMENT.sub(b"", body)
     residues = body.translate(_TO_RESIDUES, _LAYOUT).rstrip(b"*").replace(b"*", b"X")
     if residues and not residues.isalpha():
         stray = re.sub(rb"[A-Z]", b"", residues)[:1]
-        line += 1 + body.count(b"\n", 0, body.index(stray))
+        below = 1 + body.count(b"\n", 0, body.index(stray))
+        place = f"{name}, line {line + below}" if line else name
         remedy = "Start each header on a line of its own." if stray == b">" else "Remove it."
         raise InputError(
-            f"{name}, line {line}: the sequence of {protein} holds {str(stray)[1:]}, which is no "
+            f"{place}: the sequence of {protein} holds {str(stray)[1:]}, which is no "
             f"amino acid. {remedy}"
         )
-    return protein, residues.decode()
+    return residues.decode()
 
 
 def _refuse_nucleotides(sequences: Iterable[str], name: str) -> None:

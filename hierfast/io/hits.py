@@ -1,8 +1,9 @@
 """The tables that BLAST, DIAMOND and MMseqs2 write."""
 
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,13 @@ import polars as pl
 from scipy.sparse import csr_array
 
 from hierfast.errors import InputError, counted
-from hierfast.io.fasta import accession
 from hierfast.io.files import FilePath, label, open_input
+from hierfast.io.protein_ids import ProteinIndex, accession
 from hierfast.io.text.dialect import column_key, is_number
 from hierfast.io.text.header import is_index
 from hierfast.io.text.rows import read_rows
 from hierfast.io.text.table import Table
-from hierfast.labelled import Labelled, places_of
+from hierfast.labelled import Labelled, places_of, take
 
 _THREE = {"query": 0, "subject": 1, "bits": 2}
 _TWELVE = {"query": 0, "subject": 1, "identity": 2, "bits": 11}
@@ -55,6 +56,24 @@ class Hits(Labelled):
     def subjects(self) -> tuple[str, ...]:
         return tuple(self.terms)
 
+    def matched(self, queries: Sequence[str], subjects: Sequence[str] | None = None) -> "Hits":
+        """Like `align`, but in any spelling that `ProteinIndex` knows.
+
+        Where several subjects stand for one of `subjects`, a query keeps its best hit on them.
+        """
+        rows = self._queries.find(queries)
+        hits = replace(self, proteins=queries, **self._changed(lambda matrix: take(matrix, rows)))
+        if subjects is None:
+            return hits
+        pairs = hits.values.tocoo()
+        column = ProteinIndex(subjects).find(hits.subjects)[pairs.col]
+        identity = None if hits.identity is None else hits.identity.data
+        return _best(queries, subjects, pairs.row, column, pairs.data, identity)
+
+    @cached_property
+    def _queries(self) -> ProteinIndex:
+        return ProteinIndex(self.proteins)
+
     def _changed(self, change: Callable[[Any], Any]) -> dict[str, Any]:
         identity = None if self.identity is None else change(self.identity)
         return {**super()._changed(change), "identity": identity}
@@ -79,21 +98,25 @@ def read_hits(path: FilePath) -> Hits:
             "Give query, subject and bit score, or the twelve standard columns."
         )
     (queries, row), (subjects, column) = _numbered(rows["query"]), _numbered(rows["subject"])
+    identity = rows["identity"].to_numpy() if "identity" in rows else None
+    if identity is not None and identity.max() > 1:  # only MMseqs2 writes fractions
+        identity = identity / 100
+    return _best(queries, subjects, row, column, bits, identity)
+
+
+def _best(
+    queries: Sequence[str], subjects: Sequence[str], row: Any, column: Any, bits: Any, identity: Any
+) -> Hits:
+    """Each pair's best alignment. Those with a `column` of -1 are left out."""
     order = _in_order(row, column, bits)
-    order = order[np.diff((row * len(subjects) + column)[order], prepend=-1) > 0]
-    order = order[bits[order] > 0]
+    order = order[(column[order] >= 0) & (bits[order] > 0)]
+    order = order[np.diff(row[order] * np.int64(len(subjects)) + column[order], prepend=-1) > 0]
     indptr = np.searchsorted(row[order], np.arange(len(queries) + 1))
 
     def matrix(values: Any) -> Any:
         return csr_array((values[order], column[order], indptr), (len(queries), len(subjects)))
 
-    if "identity" not in rows:
-        return Hits(matrix(bits), queries, subjects)
-    identity = rows["identity"].to_numpy()
-    # MMseqs2 writes fractions, and the others percentages.
-    return Hits(
-        matrix(bits), queries, subjects, matrix(identity / (100 ** int(identity.max() > 1)))
-    )
+    return Hits(matrix(bits), queries, subjects, None if identity is None else matrix(identity))
 
 
 def _in_order(row: Any, column: Any, bits: Any) -> Any:

@@ -12,8 +12,6 @@ from hierfast.errors import InputError
 from hierfast.io.fasta import write_fasta
 from hierfast.io.hits import Hits, read_hits
 
-Sequences = Mapping[str, str]
-
 
 def find_diamond() -> str:
     """The path of the program."""
@@ -27,8 +25,8 @@ def find_diamond() -> str:
 
 
 def search(
-    queries: Sequences,
-    reference: Sequences,
+    queries: Mapping[str, str],
+    reference: Mapping[str, str],
     max_hits: int = 25,
     n_jobs: int | None = None,
     *,

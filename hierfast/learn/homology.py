@@ -1,5 +1,6 @@
 """Carries terms over from annotated homologs, of any species."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 from hierfast.errors import InputError, examples
 from hierfast.io.hits import Hits
+from hierfast.io.protein_ids import ProteinIndex
 from hierfast.labelled import Annotations, Scores
 from hierfast.learn.labels import closed_labels
 from hierfast.learn.parameters import require_count
@@ -55,26 +57,30 @@ def transfer(
     """
     require_choice("method", method, "bit-score", "best-hit")
     require_count("max_hits", max_hits)
-    if hits.subjects and set(hits.subjects).isdisjoint(annotations.proteins):
-        raise InputError(
-            f"No subject ({examples(hits.subjects)}) is among the annotated proteins "
-            f"({examples(annotations.proteins)}). Use the same ids in both."
-        )
+    require_subjects(hits, annotations.proteins)
     labels = closed_labels(annotations, ontology)
-    hits = hits.align(terms=annotations.proteins)
+    hits = hits.matched(hits.proteins, annotations.proteins)
     bits = hits.values
     if not self_hits:
-        queries, subjects = (np.array(ids, object) for ids in (hits.proteins, hits.subjects))
-        bits = filter_pairs(bits, queries[owners(bits)] != subjects[bits.indices])
+        selves = ProteinIndex(hits.subjects).find(hits.proteins)
+        bits = filter_pairs(bits, selves[owners(bits)] != bits.indices)
     scores: Any = csr_array((len(hits.proteins), len(ontology)))
     for own in by_aspect(labels, ontology).values():
         annotated = filter_pairs(bits, np.diff(own.indptr)[bits.indices] > 0)
-        weights = strongest(annotated, max_hits if method == "bit-score" else 1)
-        weights = shares(weights)
+        weights = shares(strongest(annotated, max_hits if method == "bit-score" else 1))
         if method == "best-hit" and hits.identity is not None:
             weights = weights * hits.identity
         scores = scores + weights @ own
     return Scores(scores.minimum(1).astype(np.float32), hits.proteins, ontology.terms)
+
+
+def require_subjects(hits: Hits, annotated: Sequence[str]) -> None:
+    """Refuse the `hits` of a search against other proteins."""
+    if hits.subjects and (ProteinIndex(annotated).find(hits.subjects) < 0).all():
+        raise InputError(
+            f"No subject of the hits ({examples(hits.subjects)}) is among the annotated proteins "
+            f"({examples(annotated)}). Search against those, with the same ids."
+        )
 
 
 def clusters(hits: Hits, identity: float = 0.5) -> NDArray[np.int32]:

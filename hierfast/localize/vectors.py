@@ -11,9 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from hierfast.errors import InputError, choices
 from hierfast.io.hits import Hits
+from hierfast.io.protein_ids import ProteinIndex, protein_key
 from hierfast.labelled import Labelled, on_whole_ontology, one_or_more_ids, take
 from hierfast.learn.parameters import require_count
-from hierfast.localize.identity import find_proteins, number_proteins
 from hierfast.localize.rules import Doubles, Sets
 from hierfast.metrics.curves import ratio
 from hierfast.ontology import Ontology
@@ -137,7 +137,7 @@ class GOVectors(TransformerMixin, BaseEstimator):
         if self.source != "homologs":
             is_kept = np.ones(len(ontology)) if self.chapter_protocol else ~components(ontology)
             own_reach = _scaled(reach, is_kept) @ diags_array(is_kept[columns] * 1.0)
-            own = take(counts, find_proteins(proteins, reference.proteins))
+            own = take(counts, ProteinIndex(reference.proteins).find(proteins))
             total = fusion[0] * self._counted(own @ own_reach)
             weight = fusion[0] * (total.sum(axis=1) > 0)
         if self.source != "own":
@@ -172,11 +172,11 @@ class GOVectors(TransformerMixin, BaseEstimator):
         """Each protein's weight on each row of the reference."""
         if (hits := self.hits) is None:
             raise InputError(f"The source {self.source!r} needs homologs. Give hits.")
-        queries, pairs = find_proteins(proteins, hits.proteins), hits.values.tocoo()
-        rows = find_proteins(hits.subjects, self.annotations.proteins)
+        queries, pairs = ProteinIndex(hits.proteins).find(proteins), hits.values.tocoo()
+        rows = ProteinIndex(self.annotations.proteins).find(hits.subjects)
         is_kept = np.append(is_annotated, False)[rows[pairs.col]]
         if not self.chapter_protocol:
-            query_ids, subject_ids = number_proteins(hits.proteins, hits.subjects)
+            query_ids, subject_ids = _numbered(hits.proteins, hits.subjects)
             is_self = query_ids[pairs.row] == subject_ids[pairs.col]
             if hits.identity is not None and not self.identical_hits:
                 is_self |= hits.identity.data >= 1
@@ -214,6 +214,15 @@ def ancestor_matrix(ontology: Ontology) -> Any:
     """A row for each term, with a 1 at each of its ancestors."""
     above = ontology.parent_csr.transitive()
     return csr_array((np.ones(len(above.indices)), above.indices, above.indptr), (len(above),) * 2)
+
+
+def _numbered(*sides: Sequence[str]) -> list[NDArray[np.intp]]:
+    """For each list of ids, numbers that are equal where the proteins may be."""
+    numbers: dict[str, int] = {}
+    return [
+        np.array([numbers.setdefault(protein_key(it), len(numbers)) for it in ids], np.intp)
+        for ids in sides
+    ]
 
 
 def _scaled(matrix: Any, factors: Any) -> Any:

@@ -80,7 +80,11 @@ def table(text):
 
 @needs_diamond
 def test_from_sequences_to_locations(run):
-    run("train go.obo terms --slim places --sequences known.fa -o model")
+    first, mark, rest = FILES["known.fa"].partition(">c0")
+    Path("first.fa").write_text(first)
+    Path("rest.fa").write_text(mark + rest)
+    run("train go.obo terms --slim places --sequences first.fa --sequences rest.fa -o model")
+    assert len(table(run("predict model --sequences rest.fa --sequences new.fa"))) == 12 + 2
     assert table(run("predict model --sequences new.fa")) == [
         ("Q1", "nucleus", "predicted"),
         ("'=orphan", "", "no usable term"),
@@ -118,9 +122,7 @@ def test_from_hits(run, is_stored):
 def test_only_the_chapters_protocol_uses_own_components_and_self_hits(run, labels, source):
     lines = (f"{p}\tGO:{t}\n" for p, name in PROTEINS.items() for t in (FAMILIES[name][0], 15))
     Path("terms").write_text("".join(lines) + "stranger\tGO:15\n")
-    Path("selves").write_text(
-        "".join(f"{p}\t{p.upper()}\t99\n{p}\tstranger\t50\n" for p in PROTEINS)
-    )
+    Path("selves").write_text("".join(f"{p}\tDB:{p}\t99\n{p}\tstranger\t50\n" for p in PROTEINS))
     line = f"evaluate go.obo terms {labels} {source} {FIXED} --theta 0 --folds 3 --json"
     safe, published = (json.loads(run(line + it)) for it in ("", " --chapter-protocol"))
     assert safe["overall"]["actual_accuracy"] <= 1 / 3
@@ -158,6 +160,8 @@ def test_a_saved_model_predicts_as_its_estimator_does(run, method, weighting):
         ("train set.arff -o missing/out", "no folder"),
         ("train go.obo terms --slim places --source both -o out", "Give sequences or hits"),
         ("train go.obo terms --slim places --sequences new.fa -o out", "None of the proteins"),
+        ("train set.arff -o .", "is a folder"),
+        ("train go.obo terms --slim places --sequences known.fa --reference new.fa -o out", "Q1"),
         ("evaluate gaps.arff", "a0 has missing"),
         ("predict model gaps.arff", "a0 has missing"),
         ("evaluate set.arff --folds 1", "from 2 up"),

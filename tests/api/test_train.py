@@ -1,5 +1,6 @@
 """`train` and `predict`, on a made-up proteome."""
 
+import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -154,6 +155,36 @@ def test_uniprot_ids_stand_for_their_accessions_everywhere(ontology, files, tmp_
     found = hf.predict(model, hits=files.new_hits, embeddings=spelled(NEW), proteins=asked)
     assert found.scores.proteins == tuple(NEW)
     assert_right(found, ontology)
+
+
+def test_each_input_may_spell_a_protein_in_its_own_way(ontology, files, tmp_path):
+    def spelt(text, form):
+        return re.sub(r"F(\d\d)_(\d)", form.format(r"G00\1\2"), text)
+
+    def written(name, form):
+        (tmp_path / name).write_text(spelt(Path(getattr(files, name)).read_text(), form))
+        return tmp_path / name
+
+    def found(path):
+        model = hf.train(
+            ontology,
+            path("gaf", "DB:{}"),
+            sequences=path("known", "{}.1"),
+            hits=path("known_hits", "{}"),
+            features={"domains": path("domains", "DB:{}.1")},
+            networks=path("network", "9606.{}"),
+        )
+        return hf.predict(
+            model,
+            sequences=path("new", "{}.1"),
+            hits=path("new_hits", "9606.{}"),
+            features=path("new_domains", "{}"),
+            networks=path("network", "9606.{}"),
+        ).scores
+
+    scores, expected = found(written), found(lambda name, _: getattr(files, name))
+    assert list(scores.proteins) == [spelt(protein, "{}.1") for protein in NEW]
+    np.testing.assert_allclose(scores.values.toarray(), expected.values.toarray(), atol=1.1e-3)
 
 
 def test_no_file_is_dropped_or_overwritten(model, files, tmp_path):

@@ -68,6 +68,29 @@ def test_blocks_may_end_anywhere(write, monkeypatch, size):
     assert batches == [dict([record]) for record in CLEAN.items()]
 
 
+def test_several_files_and_a_mapping_are_read_alike(tmp_path):
+    for protein, residues in CLEAN.items():
+        (tmp_path / protein).write_text(f">{protein}\n{residues}\n")
+    assert read_fasta([tmp_path / protein for protein in CLEAN]) == CLEAN
+    assert read_fasta({"sp|P1|X": "mk-v\nlaw*", "007": CLEAN["007"]}) == CLEAN
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"P1": "MKV\n>P2\nMA"}, "mapping: the sequence of P1 holds '>'"),
+        ({"P1": "MKV", "sp|P1|X": "MA"}, "second, different"),
+        ({"gene": "ACGT" * 30}, "nucleotides"),
+        ({"P1": None}, "P1 is a NoneType"),
+        ({"P1": float("nan")}, "P1 is a float"),
+        ([("P1", "MKV")], "from a tuple"),
+    ],
+)
+def test_refusals_of_what_is_no_file(given, message):
+    with pytest.raises(InputError, match=message):
+        read_fasta(given)
+
+
 def test_a_small_file_is_one_batch(write):
     assert list(fasta_batches(write(TEXT))) == [CLEAN]
 

@@ -68,6 +68,13 @@ def test_a_header_says_where_the_columns_are(write, header, row):
     check(read_hits(write("\n".join([header, *(row.format(*it) for it in ROWS)]))), False)
 
 
+def test_the_transcripts_of_a_gene_give_it_their_best_hit(write):
+    rows = [("G00001.1", "G00002.1", 30, 50), ("G00001.1", "G00002.2", 60, 90), ("Q", "x", 9, 40)]
+    hits = read_hits(write(twelve(rows))).matched(["G00001", "G00001.2", "Q"], ["y", "G00002"])
+    np.testing.assert_array_equal(hits.values.toarray(), [[0, 90], [0, 0], [0, 0]])
+    np.testing.assert_allclose(hits.identity.data, [0.6])
+
+
 @pytest.mark.parametrize("text", ["", "# 0 hits found\n", "query\tsubject\tbits\n"])
 def test_a_search_may_find_nothing(write, text):
     assert read_hits(write(text)).align(["Q1"], ["S1"]).values.nnz == 0

@@ -6,7 +6,6 @@ from sklearn.pipeline import make_pipeline
 
 import hierfast as hf
 from hierfast.localize import MGOASVM, GOVectors, hold_out, slim_locations
-from hierfast.localize.identity import protein_key
 from tests.io.samples import rows
 from tests.localize.samples import ranked_hits, term_counts
 
@@ -59,18 +58,22 @@ def test_new_proteins_keep_to_the_terms_of_training_and_pass_on_to_a_homolog_wit
 
 @pytest.mark.parametrize(
     "spelling",
-    ["sp|P12345|X_HUMAN", "UniProtKB:P12345", "P12345-2", "p12345.3", "UniRef90_P12345"],
+    ["sp|P12345|X_HUMAN", "UniProtKB:P12345", "AF-P12345-F1", "p12345.3", "UniRef90_P12345"],
 )
 def test_a_self_hit_is_known_in_any_spelling(go, spelling):
     hits = {spelling: ["P12345", "D"]}
     assert vectors(go, [spelling], hits, source="both") == [{12: 1, 3: 0.5, 13: 0.5}]
 
 
-def test_ids_that_only_look_alike_stay_apart():
-    ids = ["F52E1.4", "F52E1.7", "gene-1", "gene-2", "MGI:12", "RGD:12", "B3GAT1_RAT", "B3GAT1_PIG"]
-    assert len(set(map(protein_key, ids))) == len(ids)
-    assert protein_key("gi|1|ref|NP_000537.3|") == protein_key("NP_000537")
-    assert protein_key("TAIR:AT1G01010.1") == protein_key("At1g01010")
+def test_an_isoform_takes_neither_terms_nor_hits_from_its_protein(go):
+    hits = {"P12345-2": ["P12345", "D"], "P12345": ["C"]}
+    assert vectors(go, ["P12345-2", "P12345-3"], hits, source="both") == [{3: 1, 13: 1}, {}]
+
+
+def test_a_protein_without_hits_gets_none_from_a_namesake(go):
+    ids = ["fly|g1", "worm|g1", "AT1G01010.1", "AT1G01010.2"]
+    hits = {"fly|g1": ["D"], "AT1G01010.1": ["D"]}
+    assert vectors(go, ids, hits, source="homologs") == [{3: 1, 13: 1}, {}] * 2
 
 
 def test_an_identical_sequence_is_the_protein_itself(go):

@@ -1,24 +1,29 @@
 """Annotate proteins with a trained model."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import compress
 from typing import Any
 
-from hierfast.api.annotation.sources import named_tables, sequence_batches
-from hierfast.errors import InputError, choices, examples
-from hierfast.io.fasta import accession
+import numpy as np
+
+from hierfast.api.annotation.tables import named_tables
+from hierfast.errors import InputError, choices
+from hierfast.io.fasta import Sequences, fasta_batches
 from hierfast.io.features import Features
 from hierfast.io.files import FilePath, is_path
 from hierfast.io.hits import read_hits
 from hierfast.io.ids import read_ids
+from hierfast.io.protein_ids import ProteinIndex, accession
 from hierfast.io.results import write_table
 from hierfast.io.scores import Source
 from hierfast.io.sinks import write_scores
+from hierfast.learn.annotator.data import Data
 from hierfast.learn.annotator.model import Annotator, read_model
 from hierfast.learn.annotator.prediction import Prediction, predictions
-from hierfast.learn.annotator.sources import Data, Homology, Table
+from hierfast.learn.annotator.sources import Homology, Table
+from hierfast.learn.homology import require_subjects
 
 logger = logging.getLogger(__name__)
 
@@ -79,7 +84,7 @@ def _loaded(model: Annotator | FilePath) -> Annotator:
 def _batches(
     model: Annotator,
     *,
-    sequences: Any = None,
+    sequences: Sequences | None = None,
     hits: Any = None,
     embeddings: Any = None,
     features: Any = None,
@@ -92,40 +97,53 @@ def _batches(
     tables = {name: table for found in by_kind.values() for name, table in found.items()}
     data = Data(None, read_hits(hits) if is_path(hits) else hits, tables)
     _check_sources(model, data, has_sequences=sequences is not None)
-    asked = None if proteins is None else dict.fromkeys(map(accession, read_ids(proteins)))
-    others = dict.fromkeys(
-        _listed(model, data, by_kind["networks"], sequences) if asked is None else asked
-    )
-    n_proteins = 0
-    for batch in sequence_batches({} if sequences is None else sequences):
-        own = [protein for protein in batch if asked is None or protein in asked]
-        n_proteins += len(own)
-        for protein in own:
-            others.pop(protein, None)
-        yield from _in_chunks(model, replace(data, sequences=batch), own, n_jobs)
-    if not n_proteins and not others:
+    if proteins is None:
+        listed = _listed(model, data, by_kind["networks"], has_sequences=sequences is not None)
+    else:
+        listed = ProteinIndex(dict.fromkeys(map(accession, read_ids(proteins))))
+    is_left, n_done = np.ones(len(listed.ids), bool), 0
+    for batch in () if sequences is None else fasta_batches(sequences):
+        places = listed.find(batch)
+        is_left[places[places >= 0]] = False
+        own = list(batch if proteins is None else compress(batch, places >= 0))
+        n_done += len(own)
+        yield from _in_chunks(model, data, batch, own, n_jobs)
+    if not n_done and not is_left.any():
         raise InputError("There are no proteins to predict for. Check that the input is complete.")
-    yield from _in_chunks(model, data, list(others), n_jobs)
+    yield from _in_chunks(model, data, None, list(compress(listed.ids, is_left)), n_jobs)
 
 
 def _in_chunks(
-    model: Annotator, data: Data, proteins: list[str], n_jobs: int | None
+    model: Annotator,
+    data: Data,
+    sequences: Mapping[str, str] | None,
+    proteins: list[str],
+    n_jobs: int | None,
 ) -> Iterator[Prediction]:
     n_chunks = round(len(proteins) / _CHUNK_PROTEINS) or 1  # a search of a few costs nearly as much
     for start in range(0, len(proteins), size := len(proteins) // n_chunks + 1):
-        yield from predictions(model, data, proteins[start : start + size], n_jobs)
+        chunk = proteins[start : start + size]
+        own = replace(data.spelt_as(chunk), sequences=sequences)
+        yield from predictions(model, own, chunk, n_jobs)
 
 
 def _listed(
-    model: Annotator, data: Data, networks: Mapping[str, Features], sequences: Any
-) -> Iterable[str]:
-    """The proteins that the sources other than the sequences ask for."""
+    model: Annotator, data: Data, networks: Mapping[str, Features], has_sequences: bool
+) -> ProteinIndex:
+    """The proteins that the sources other than the sequences ask for, as first spelt."""
     lists = [table.proteins for name, table in data.tables.items() if name not in networks]
     lists += [data.hits.proteins] if data.hits else []
     # A network holds the reference proteins for the sake of their edges to the new ones.
-    left_out = set(model.proteins if lists or sequences is not None else ())
-    nodes = (node for table in networks.values() for node in table.proteins)
-    return chain(*lists, (node for node in nodes if node not in left_out))
+    left_out = ProteinIndex(model.proteins if networks and (lists or has_sequences) else ())
+    lists += [_outside(left_out, table.proteins) for table in networks.values()]
+    listed = ProteinIndex(())
+    for proteins in lists:
+        listed = ProteinIndex([*listed.ids, *_outside(listed, proteins)])
+    return listed
+
+
+def _outside(index: ProteinIndex, proteins: Sequence[str]) -> list[str]:
+    return list(compress(proteins, index.find(proteins) < 0))
 
 
 def _matched(model: Annotator, kind: str, given: Any) -> dict[str, Features]:
@@ -160,11 +178,8 @@ def _check_sources(model: Annotator, data: Data, has_sequences: bool) -> None:
         raise InputError("The model was not trained on sequences. Leave them out, or train again.")
     if homology and has_sequences and data.hits is None and not any(homology.sequences):
         raise InputError("The model was trained on hits and holds no sequences. Give --hits.")
-    if data.hits and data.hits.subjects and set(data.hits.subjects).isdisjoint(model.proteins):
-        raise InputError(
-            f"No subject of the hits ({examples(data.hits.subjects)}) is a reference protein of "
-            f"the model ({examples(model.proteins)}). Search against those."
-        )
+    if data.hits:
+        require_subjects(data.hits, model.proteins)
     given = [*data.tables, *([Homology.name] if searches else [])]
     for source in model.sources:
         if isinstance(source, Homology | Table) and source.name not in given:

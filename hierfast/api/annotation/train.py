@@ -2,31 +2,32 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import date
-from functools import reduce
-from operator import ior
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from hierfast.api.annotation.sources import named_tables, sequence_batches
+from hierfast.api.annotation.tables import named_tables
 from hierfast.api.labelled import as_annotations
 from hierfast.api.propagate import propagate
 from hierfast.errors import InputError, examples
 from hierfast.io.annotations import joined, open_annotations
 from hierfast.io.annotations.gaf import Filter
-from hierfast.io.fasta import accession
+from hierfast.io.fasta import Sequences, read_fasta
 from hierfast.io.features import Features
 from hierfast.io.files import is_path
 from hierfast.io.hits import read_hits
+from hierfast.io.protein_ids import ProteinIndex
 from hierfast.labelled import Annotations, places_of
+from hierfast.learn.annotator.data import Data
 from hierfast.learn.annotator.model import Annotator
-from hierfast.learn.annotator.sources import Data, Homology, Kmers
+from hierfast.learn.annotator.sources import Homology, Kmers
 from hierfast.learn.annotator.training import Training
 from hierfast.learn.annotator.validation import ENSEMBLE, is_sole_root
 from hierfast.learn.diamond import find_diamond
+from hierfast.learn.homology import require_subjects
 from hierfast.methods.method import require_fraction
 from hierfast.ontology import Ontology
 from hierfast.ranking import filter_pairs
@@ -40,7 +41,7 @@ def train(
     ontology: Ontology,
     annotations: Any,
     *,
-    sequences: Any = None,
+    sequences: Sequences | None = None,
     hits: Any = None,
     embeddings: Any = None,
     features: Any = None,
@@ -91,7 +92,7 @@ def train(
             name = f"{name} {kind}" if name in (*_RESERVED, *tables) else name
             kinds[name], tables[name] = kind, table
     data = Data(
-        None if sequences is None else reduce(ior, sequence_batches(sequences), {}),
+        None if sequences is None else read_fasta(sequences),
         read_hits(hits) if is_path(hits) else hits,
         tables,
     )
@@ -106,20 +107,28 @@ def train(
     elif wanted != Filter():
         raise InputError("Only a file of annotations can be filtered. Filter as you read it.")
     reference = _reference(as_annotations(annotations, ontology), known, ontology)
-    _check_coverage(covered, reference)
-    random = np.random.default_rng(random_state)
+    _check_coverage(covered, reference.proteins)
+    if data.hits:
+        require_subjects(data.hits, reference.proteins)
     training = Training(
-        ontology, reference.proteins, reference.values, data, kinds, cluster_identity, random,
-        n_jobs, announce,
-    )  # fmt: skip
+        ontology,
+        reference.proteins,
+        reference.values,
+        data.spelt_as(reference.proteins),
+        kinds,
+        cluster_identity,
+        np.random.default_rng(random_state),
+        n_jobs,
+        announce,
+    )
     return training.run(dict(sorted(codes.items(), key=lambda item: (-item[1], item[0]))))
 
 
 def _reference(annotations: Annotations, known: set[str], ontology: Ontology) -> Annotations:
     """The closed labels of the `known` proteins, by id, in the aspects where they say anything."""
-    accessions = list(map(accession, annotations.proteins))
-    proteins = sorted(known.intersection(accessions))
-    places = places_of(accessions, proteins)
+    spelt = ProteinIndex(known).spellings(annotations.proteins)
+    proteins = sorted(known.intersection(spelt))
+    places = places_of(spelt, proteins)
     pairs = places[places >= 0], np.flatnonzero(places >= 0)
     spellings = csr_array((np.ones(len(pairs[0]), bool), pairs), (len(proteins), len(places)))
     given = spellings @ annotations.values
@@ -129,10 +138,9 @@ def _reference(annotations: Annotations, known: set[str], ontology: Ontology) ->
     return Annotations(labels, [proteins[row] for row in rows.tolist()], ontology.terms)
 
 
-def _check_coverage(covered: Mapping[str, Collection[str]], reference: Annotations) -> None:
-    annotated = set(reference.proteins)
+def _check_coverage(covered: Mapping[str, Collection[str]], annotated: Sequence[str]) -> None:
     for name, proteins in covered.items():
-        if (n_shared := len(annotated.intersection(proteins))) < 2:
+        if (n_shared := int((ProteinIndex(proteins).find(annotated) >= 0).sum())) < 2:
             raise InputError(
                 f"{'Only one' if n_shared else 'None'} of the proteins in {name} "
                 f"({examples(proteins) or 'there are none'}) is annotated. Use the same ids in "

@@ -1,8 +1,9 @@
 """The located proteins that a predictor learns from."""
 
 import logging
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -11,11 +12,14 @@ from sklearn.pipeline import make_pipeline
 
 from hierfast.errors import InputError, counted, examples
 from hierfast.io.arff import Dataset
+from hierfast.io.fasta import Sequences, read_fasta
 from hierfast.io.hits import Hits
-from hierfast.labelled import Annotations, Labelled, on_whole_ontology, take
-from hierfast.learn.diamond import Sequences, search
+from hierfast.io.protein_ids import ProteinIndex
+from hierfast.labelled import Annotations, Labelled, on_whole_ontology, one_or_more_ids, take
+from hierfast.learn.annotator.data import Data
+from hierfast.learn.diamond import search
+from hierfast.learn.homology import require_subjects
 from hierfast.localize import GOVectors, HeldOut, Locator, hold_out
-from hierfast.localize.identity import find_proteins
 from hierfast.localize.rules import Sets
 from hierfast.ontology import Ontology
 
@@ -48,7 +52,7 @@ class Examples:
     names: Sequence[str]
     features: Sequence[str] = ()
     vectors: GOVectors | None = None
-    reference: Sequences = field(default_factory=dict)
+    reference: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def from_arff(cls, data: Dataset) -> Self:
@@ -72,31 +76,38 @@ class Examples:
     ) -> Self:
         """The proteins in `locations`, or those of them in `proteins` or else in `sequences`.
 
-        Without `hits`, DIAMOND searches `sequences` against `reference`, and each of these stands
-        in for the other. The `options` are those of `GOVectors`, whose source is by default
-        "homologs" if there are sequences or hits.
+        Without `hits`, DIAMOND searches `sequences` against `reference`. Both are FASTA files or
+        mappings, and each stands in for the other. The `options` are those of `GOVectors`, whose
+        source is by default "homologs" if there are sequences or hits.
         """
-        sequences, reference = sequences or reference or {}, reference or sequences or {}
-        can_search = bool(sequences) or hits is not None
+        queries, subjects = ({} if it is None else read_fasta(it) for it in (sequences, reference))
+        queries, subjects = queries or subjects, subjects or queries
+        can_search = bool(queries) or hits is not None
         options["source"] = options.get("source") or ("homologs" if can_search else "own")
-        locations = _among(locations, (sequences or None) if proteins is None else proteins)
+        locations = _among(locations, (queries or None) if proteins is None else proteins)
         ids = locations.proteins
         vectors = GOVectors(on_whole_ontology(annotations, ontology), ontology, **options)
         if vectors.source == "own":
-            reference = {}
+            subjects = {}
         elif not can_search:
             raise InputError(
                 f"The source {vectors.source!r} needs homologs. Give sequences or hits."
             )
         else:
             # Sequences without annotations would take the places of hits that have some.
-            is_annotated = find_proteins(reference, annotations.proteins) >= 0
-            pairs = zip(reference.items(), is_annotated, strict=True)
-            reference = dict(pair for pair, is_kept in pairs if is_kept)
-            vectors.hits = hits_of(ids, hits, sequences, reference, vectors.n_homologs, n_jobs)
+            is_annotated = ProteinIndex(annotations.proteins).find(subjects) >= 0
+            if hits is None and not is_annotated.any():
+                raise InputError(
+                    f"None of the sequences to search ({examples(subjects)}) is annotated. Give "
+                    f"those of the annotated proteins ({examples(annotations.proteins)})."
+                )
+            if hits is not None:
+                require_subjects(hits, annotations.proteins)
+            subjects = dict(compress(subjects.items(), is_annotated))
+            vectors.hits = hits_of(ids, hits, queries, subjects, vectors.n_homologs, n_jobs)
         names = [ontology.name(it) if it in ontology else "" for it in locations.terms]
         Y = locations.values.toarray() > 0
-        return cls(np.array(ids, object), Y, locations.terms, names, (), vectors, reference)
+        return cls(np.array(ids, object), Y, locations.terms, names, (), vectors, subjects)
 
     def evaluate(self, predictor: Any, cv: Any = 5, verbose: int = 0) -> HeldOut:
         """Cross-validate `predictor`, making the vectors anew in each fold if that matters."""
@@ -125,25 +136,22 @@ def features_of(data: Dataset) -> Any:
 def hits_of(
     proteins: Sequence[str],
     hits: Hits | None,
-    sequences: Sequences,
-    reference: Sequences,
+    sequences: Mapping[str, str],
+    reference: Mapping[str, str],
     n_homologs: int,
     n_jobs: int | None,
 ) -> Hits:
     """A row for each of `proteins`: from `hits`, or else from a search with their `sequences`."""
-    if hits is None:
-        residues = [*sequences.values(), ""]
-        places = find_proteins(proteins, list(sequences))
-        queries = dict(zip(proteins, (residues[k] for k in places), strict=True))
-        return search(queries, reference, max(25, 3 * n_homologs), n_jobs)
-    rows = find_proteins(proteins, hits.proteins)
-    return replace(hits, proteins=tuple(proteins), **hits._changed(lambda it: take(it, rows)))
+    if hits is not None:
+        return hits.matched(proteins)
+    queries = Data(sequences).sequences_of(proteins)
+    return search(queries, reference, max(25, 3 * n_homologs), n_jobs)
 
 
 def _among(locations: Annotations, proteins: Iterable[str] | None) -> Annotations:
     """The located ones of `proteins`, under those ids, and the locations that they have."""
-    ids = list(dict.fromkeys(locations.proteins if proteins is None else proteins))
-    values = take(locations.values, find_proteins(ids, locations.proteins))
+    ids = list(dict.fromkeys(locations.proteins if proteins is None else one_or_more_ids(proteins)))
+    values = take(locations.values, ProteinIndex(locations.proteins).find(ids))
     rows, columns = (np.flatnonzero(values.sum(axis=axis)) for axis in (1, 0))
     if not len(rows):
         raise InputError(

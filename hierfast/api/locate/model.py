@@ -1,8 +1,9 @@
 """A trained predictor of locations, as plain data that can be saved."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -14,11 +15,13 @@ from hierfast.api.locate.examples import Examples, features_of, hits_of
 from hierfast.api.locate.methods import LINEAR, make_predictor
 from hierfast.errors import InputError, choices, counted, examples
 from hierfast.io.arff import Dataset
+from hierfast.io.fasta import Sequences, read_fasta
 from hierfast.io.files import FilePath
 from hierfast.io.hits import Hits
 from hierfast.io.model_file import read_model, write_model
+from hierfast.io.protein_ids import ProteinIndex
 from hierfast.labelled import Labelled, Scores, on_whole_ontology, one_or_more_ids
-from hierfast.learn.diamond import Sequences
+from hierfast.learn.homology import require_subjects
 from hierfast.localize import GOVectors, TermWeights, Tuned
 from hierfast.localize.rules import Doubles
 from hierfast.localize.tuning import confidences
@@ -38,7 +41,7 @@ class Reference:
     ontology: Ontology
     proteins: Sequence[str]
     counts: Any
-    sequences: Sequences
+    sequences: Mapping[str, str]
     options: dict[str, Any]
 
     def __post_init__(self) -> None:
@@ -49,8 +52,8 @@ class Reference:
         own = Scores(self.counts, self.proteins, self.ontology.terms)
         if more is None:
             return own
-        more, replaced = on_whole_ontology(more, self.ontology), set(more.proteins)
-        own = own.align([protein for protein in own.proteins if protein not in replaced])
+        more = on_whole_ontology(more, self.ontology)
+        own = own.align(compress(own.proteins, ProteinIndex(more.proteins).find(own.proteins) < 0))
         values = vstack([own.values, more.values], "csr")
         return Scores(values, (*own.proteins, *more.proteins), own.terms)
 
@@ -156,10 +159,10 @@ class LocationModel:
         protein's best location first. The status is "predicted", "not predicted" or, on a
         protein's only row, "no usable term".
         """
-        known = self.require_reference()
+        known, given = self.require_reference(), {} if sequences is None else read_fasta(sequences)
         if proteins is None:
             listed = hits or annotations
-            proteins = sequences or (listed.proteins if listed else ())
+            proteins = given or (listed.proteins if listed else ())
         if not (ids := tuple(dict.fromkeys(one_or_more_ids(proteins)))):
             raise InputError("There is no protein to locate. Give accessions, sequences or hits.")
         vectors = GOVectors(
@@ -169,18 +172,21 @@ class LocationModel:
             terms=self.features,
             **known.options,
         )
-        if vectors.source == "own" and (sequences or hits):
+        if vectors.source == "own" and (given or hits):
             raise InputError(
                 "This model takes a protein's own terms, and searches no homologs. Give the "
                 "proteins' accessions, or train a model with sequences."
             )
         if vectors.source != "own":
-            if hits is None and not known.sequences and (sequences or vectors.source == "homologs"):
+            if hits is None and not known.sequences and (given or vectors.source == "homologs"):
                 raise InputError(
                     "This model was trained from hits, and holds no sequences to search. Give the "
                     "new proteins' hits, or train it with the reference's sequences."
                 )
-            queries = {**known.sequences, **(sequences or {})}
+            if hits is not None:
+                require_subjects(hits, vectors.annotations.proteins)
+            stale = ProteinIndex(given).find(known.sequences) >= 0
+            queries = dict(compress(known.sequences.items(), ~stale)) | given
             vectors.hits = hits_of(ids, hits, queries, known.sequences, vectors.n_homologs, n_jobs)
         return self._table(vectors.fit([]).transform(ids), ids)
 

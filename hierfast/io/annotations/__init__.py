@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import date
-from itertools import chain
+from itertools import chain, compress
 
 import numpy as np
 import polars as pl
@@ -14,9 +14,9 @@ from scipy.sparse import vstack
 from hierfast.errors import InputError, counted, examples
 from hierfast.io.annotations.gaf import Filter, columns_of, read_gaf
 from hierfast.io.annotations.plain import read_annotation_table
-from hierfast.io.fasta import UNIPROT_ID
 from hierfast.io.files import FilePath, is_zarr, label, open_input, suffix
 from hierfast.io.pairs import Pairs
+from hierfast.io.protein_ids import ProteinIndex
 from hierfast.io.scores import Source, open_scores
 from hierfast.io.sinks import MATRIX_FORMATS, write_batches
 from hierfast.io.text.dialect import guard
@@ -91,7 +91,7 @@ def open_annotations(
     ids = None
     if proteins is not None:
         given = one_or_more_ids(proteins)
-        ids = list({*given, *map(guard, given)})
+        ids = ProteinIndex({*given, *map(guard, given)})
     if is_zarr(path) or suffix(path) in (*MATRIX_FORMATS, ".parquet"):
         if wanted != Filter():
             raise InputError(f"{path} has no evidence codes, taxa or dates to filter by.")
@@ -107,9 +107,9 @@ def open_annotations(
         frames, can_deny = annotation_frames(table, ontology, wanted)
         for frame in frames:
             if ids is not None:
-                spelled = pl.col("protein").cast(pl.String).str.strip_chars()
-                accessions = spelled.str.extract(f"^{UNIPROT_ID.pattern}$")
-                frame = frame.filter(spelled.is_in(ids) | accessions.is_in(ids))
+                spelt = frame["protein"].unique().cast(pl.String)
+                kept = spelt.filter(ids.find(spelt.str.strip_chars().to_list()) >= 0)
+                frame = frame.filter(pl.col("protein").cast(pl.String).is_in(kept.implode()))
             if codes is not None and "evidence" in frame:
                 asserted = frame.filter(~pl.col("negated"))["evidence"]
                 codes.update(dict(asserted.value_counts().rows()))
@@ -170,12 +170,11 @@ def _asserted(batch: object) -> Scores:
 
 
 def _from_labels(
-    batch: Scores, ontology: Ontology | None, proteins: list[str] | None
+    batch: Scores, ontology: Ontology | None, proteins: ProteinIndex | None
 ) -> Annotations:
     """A batch of a matrix or of a Parquet table, where a value above 0 is an annotation."""
     if proteins is not None:
-        wanted = set(proteins)
-        batch = batch.align([protein for protein in batch.proteins if protein in wanted])
+        batch = batch.align(compress(batch.proteins, proteins.find(batch.proteins) >= 0))
     batch.require_within()
     labels = _split(at_least(batch), can_deny=False)
     if ontology is None:

@@ -13,9 +13,10 @@ from scipy.sparse import csr_array
 from hierfast.io import model_file
 from hierfast.io.files import FilePath
 from hierfast.io.hits import Hits
+from hierfast.learn.annotator.data import Data
 from hierfast.learn.annotator.findings import Candidates, Finding, Floats, Reference, candidates
 from hierfast.learn.annotator.linear import Linear
-from hierfast.learn.annotator.sources import Data, Homology, Kmers, Source, Table
+from hierfast.learn.annotator.sources import Homology, Kmers, Source, Table
 from hierfast.learn.annotator.stacker import Stacker
 from hierfast.learn.annotator.validation import Validation, is_sole_root
 from hierfast.learn.homology import by_aspect

@@ -12,9 +12,10 @@ import polars as pl
 from scipy.sparse import csr_array, vstack
 
 from hierfast.labelled import Scores
+from hierfast.learn.annotator.data import Data
 from hierfast.learn.annotator.findings import N_NEIGHBOURS, Finding, Places
 from hierfast.learn.annotator.model import BATCH_PROTEINS, Annotator, consistent
-from hierfast.learn.annotator.sources import Data, Kmers
+from hierfast.learn.annotator.sources import Kmers
 from hierfast.learn.annotator.validation import is_sole_root
 from hierfast.learn.sparse_rows import (
     owners,

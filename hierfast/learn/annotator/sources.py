@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any, ClassVar
 
@@ -18,6 +18,7 @@ from hierfast.io.features import Features
 from hierfast.io.hits import Hits
 from hierfast.io.scores.npy import numbered
 from hierfast.labelled import places_of
+from hierfast.learn.annotator.data import Data
 from hierfast.learn.annotator.findings import Finding, Floats
 from hierfast.learn.annotator.linear import Linear
 from hierfast.learn.diamond import search
@@ -36,30 +37,6 @@ _BLOCK_PAIRS = 1 << 23
 
 
 @dataclass(frozen=True)
-class Data:
-    """All that is known of some proteins. `tables` are by the name of their source."""
-
-    sequences: Mapping[str, str] | None = None
-    hits: Hits | None = None
-    tables: Mapping[str, Features] = field(default_factory=dict)
-
-    def coverage(self) -> dict[str, Collection[str]]:
-        """The proteins of each input, by what messages call it."""
-        covered: dict[str, Collection[str]] = {}
-        if self.sequences is not None:
-            covered["the sequences"] = [name for name, found in self.sequences.items() if found]
-        if self.hits is not None:
-            covered["the hits' queries"] = self.hits.proteins
-        for name, table in self.tables.items():
-            covered[name] = list(compress(table.proteins, table.has(table.proteins)))
-        return covered
-
-    def sequences_of(self, proteins: Sequence[str]) -> dict[str, str]:
-        known = self.sequences or {}
-        return {protein: known.get(protein, "") for protein in proteins}
-
-
-@dataclass(frozen=True)
 class Homology:
     """The reference proteins and their sequences, which are empty if they were not given."""
 
@@ -71,7 +48,7 @@ class Homology:
     def hits(self, data: Data, queries: Sequence[str], n_jobs: int | None, **options: Any) -> Hits:
         """The user's hits if there are any, and otherwise DIAMOND's."""
         if data.hits is not None:
-            return data.hits.align(queries, self.proteins)
+            return data.hits.matched(queries, self.proteins)
         reference = dict(zip(self.proteins, self.sequences, strict=True))
         return search(data.sequences_of(queries), reference, n_jobs=n_jobs, **options)
 

@@ -11,11 +11,12 @@ from scipy.sparse import csr_array, eye_array, vstack
 from scipy.sparse.csgraph import connected_components
 
 from hierfast.errors import InputError
+from hierfast.learn.annotator.data import Data
 from hierfast.learn.annotator.findings import N_NEIGHBOURS, Finding, Places
 from hierfast.learn.annotator.held_out import HeldOut
 from hierfast.learn.annotator.linear import Linear
 from hierfast.learn.annotator.model import Annotator
-from hierfast.learn.annotator.sources import Data, Homology, Kmers, Source, Table
+from hierfast.learn.annotator.sources import Homology, Kmers, Source, Table
 from hierfast.learn.annotator.validation import ENSEMBLE, Validation
 from hierfast.learn.homology import by_aspect, clusters
 from hierfast.learn.splits import MultilabelStratifiedKFold

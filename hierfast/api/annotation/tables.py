@@ -1,15 +1,15 @@
-"""The data that `train` and `predict` are given, with each protein under its accession."""
+"""The embeddings, features and networks that `train` and `predict` are given."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from hierfast.errors import InputError
-from hierfast.io.fasta import accession, fasta_batches
 from hierfast.io.features import Features, read_features
 from hierfast.io.features.networks import Network, read_network
 from hierfast.io.files import is_path
+from hierfast.io.protein_ids import accession
 
 
 def named_tables(kind: str, given: Any) -> dict[str, Features]:
@@ -37,10 +37,3 @@ def _table(kind: str, item: Any) -> Features:
     if (proteins := tuple(map(accession, item.proteins))) != item.proteins:
         item = replace(item, proteins=proteins)  # which checks and symmetrises a network anew
     return item.as_features() if isinstance(item, Network) else item
-
-
-def sequence_batches(given: Any) -> Iterator[dict[str, str]]:
-    """The proteins of a FASTA file, of a list of them, or of a mapping from id to sequence."""
-    if isinstance(given, Mapping):
-        return iter([{accession(str(name)): str(it).upper() for name, it in given.items()}])
-    return fasta_batches(*([given] if is_path(given) else given))
