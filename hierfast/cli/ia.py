@@ -5,8 +5,8 @@ from hierfast.cli.annotation_options import annotation_options
 from hierfast.cli.options import INPUT, ontology_argument
 from hierfast.io.annotations import read_annotations
 from hierfast.io.annotations.gaf import Filter
-from hierfast.io.files import open_output
 from hierfast.io.text.dialect import guard
+from hierfast.io.workspace import open_output
 from hierfast.ontology import Ontology
 
 

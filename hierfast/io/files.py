@@ -3,7 +3,7 @@
 import gzip
 import io
 import os
-import shutil
+import select
 import sys
 import zlib
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any, TypeGuard
 
+from hierfast._kernels.threads import stop_if_abandoned
 from hierfast.errors import InputError
 
 FilePath = str | os.PathLike[str]
@@ -32,6 +33,16 @@ def label(path: FilePath) -> str:
 def suffix(path: FilePath) -> str:
     """The extension of `path` in lower case, looking past ``.gz``."""
     return Path(os.fspath(path).lower().removesuffix(".gz")).suffix
+
+
+def separator_for(path: FilePath) -> str:
+    """What divides the fields of a table that is written to `path`.
+
+    A name that promises a format that is never written is refused.
+    """
+    if (kind := suffix(path)) in (".xlsx", ".xls", ".zip", ".bz2", ".xz", ".zst"):
+        raise InputError(f"Cannot write {kind} files. Use .tsv or .csv, and add .gz to zip it.")
+    return "," if kind == ".csv" else "\t"
 
 
 def is_zipped(path: FilePath) -> bool:
@@ -66,11 +77,29 @@ def open_input(path: FilePath) -> Iterator[io.BufferedReader]:
         stream: Any = sys.stdin.buffer
         if str(path) != "-":
             stream = stack.enter_context(Path(path).open("rb"))
+        if not stream.seekable():
+            stream = _Pipe(stream)
         if not hasattr(stream, "peek"):
             stream = io.BufferedReader(stream)
         if stream.peek(1).startswith(b"\x1f"):
             stream = stack.enter_context(io.BufferedReader(_Unzipped(stream, label(path))))
         yield stream
+
+
+class _Pipe(io.RawIOBase):
+    """A pipe that any thread stops waiting for on Ctrl-C, though the writer has stalled."""
+
+    def __init__(self, stream: io.BufferedReader) -> None:
+        self._source, self._watch = stream, select.poll()
+        self._watch.register(stream, select.POLLIN)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while not self._watch.poll(100):  # milliseconds
+            stop_if_abandoned()
+        return self._source.readinto1(buffer)
 
 
 class _Unzipped(io.RawIOBase):
@@ -83,15 +112,35 @@ class _Unzipped(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        try:
+        with readable(self._name, EOFError, gzip.BadGzipFile, zlib.error):
             return self._source.readinto(memoryview(buffer)[: 1 << 22])
-        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-            raise InputError(
-                f"{self._name} is truncated or damaged ({error}). Copy or download it again."
-            ) from None
 
     def readall(self) -> bytes:
         return b"".join(iter(lambda: self.read(1 << 24), b""))
+
+
+@contextmanager
+def readable(name: FilePath, *faults: type[BaseException]) -> Iterator[None]:
+    """Blame the file `name` for the `faults` that a library raises while it reads it.
+
+    By default that is all: NumPy, zipfile and SciPy raise a dozen kinds on damaged bytes.
+    """
+    try:
+        yield
+    except InputError:
+        raise
+    except MemoryError as error:
+        raise InputError(f"{name} is damaged, or too large for the memory ({error}).") from None
+    except faults or Exception as error:  # noqa: B030
+        cause = str(error).partition("\n")[0]
+        if "Object arrays" in cause:
+            raise InputError(
+                f"{name} holds Python objects, and loading those can run code. "
+                "Save ids as text, with np.array(ids, dtype=str)."
+            ) from None
+        raise InputError(
+            f"{name} is truncated or damaged ({cause}). Copy, download or save it again."
+        ) from None
 
 
 def decode(data: bytes, name: str, first_line: int = 1) -> str:
@@ -126,40 +175,3 @@ def read_whole(path: FilePath) -> bytes:
         f"{label(path)} is over 1 GiB, the limit for an ontology or a list of ids. "
         "Is it the right file?"
     )
-
-
-def read_lines(path: FilePath) -> list[str]:
-    """The stripped lines of a small text file, without blank ones and ``#`` comments."""
-    lines = map(str.strip, decode(read_whole(path), label(path)).splitlines())
-    return [line for line in lines if line and not line.startswith("#")]
-
-
-@contextmanager
-def open_output(path: FilePath) -> Iterator[IO[bytes]]:
-    """A stream whose bytes appear at `path` whole or not at all; gzipped for ``.gz``."""
-    with ExitStack() as stack:
-        stream: Any = sys.stdout.buffer
-        if str(path) != "-":
-            draft = Path(path) if is_pipe(path) else stack.enter_context(_replacing(path))
-            stream = stack.enter_context(draft.open("ab" if is_pipe(path) else "wb"))
-        if is_zipped(path):
-            stream = stack.enter_context(gzip.GzipFile("", "wb", 2, stream, mtime=0))
-        yield stream
-        stream.flush()
-
-
-@contextmanager
-def _replacing(path: FilePath) -> Iterator[Path]:
-    """A draft beside `path` that takes its place if all goes well."""
-    target = require_folder_for(path)
-    if target.is_dir():
-        raise InputError(f"{path} is a folder. Name a file to write.")
-    draft = target.with_name(f".{target.name[:200]}.{os.urandom(4).hex()}.part")
-    try:
-        draft.touch(exist_ok=False)
-        if target.exists():
-            shutil.copymode(target, draft)
-        yield draft
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -4,13 +4,12 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from tokenize import TokenError
 from typing import IO
 
 import numpy as np
 
 from hierfast.errors import InputError
-from hierfast.io.files import FilePath, read_lines
+from hierfast.io.files import FilePath, decode, label, read_whole, readable
 from hierfast.io.text.dialect import PREFIXED_ID, PROTEIN_WORDS, Dialect, column_key
 from hierfast.ontology.plan import as_ids
 
@@ -29,8 +28,10 @@ def read_ids(path: FilePath | Iterable[str], expected: int | None = None) -> tup
     if not isinstance(path, str | os.PathLike):
         return as_ids(path)
     if str(path).endswith(".npy"):
-        return _read_array(path)
-    lines = read_lines(path)
+        with Path(path).open("rb") as stream, readable(path):
+            return as_ids(np.load(stream).ravel().tolist())
+    lines = [line.strip() for line in decode(read_whole(path), label(path)).splitlines()]
+    lines = [line for line in lines if line and not line.startswith("#")]
     dialect = Dialect.of(lines[:20], least=2)
     lines = [line for line in lines if dialect.split(line)]
     rows = [dialect.split(line) for line in lines]
@@ -62,16 +63,6 @@ def write_ids(stream: IO[bytes], ids: Sequence[str]) -> None:
             raise InputError(f"The id {name!r} is empty or has a tab or line break. Write .npz.")
         lines.append('"' + name.replace('"', '""') + '"' if _NEEDS_QUOTES.search(name) else name)
     stream.write("".join(f"{line}\n" for line in lines).encode())
-
-
-def _read_array(path: FilePath) -> tuple[str, ...]:
-    try:
-        return as_ids(np.load(path).ravel().tolist())
-    except (ValueError, EOFError, MemoryError, SyntaxError, TokenError):
-        raise InputError(
-            f"{path} is truncated, or holds Python objects, and loading those can run code. "
-            "Save ids as text, with np.array(ids, dtype=str)."
-        ) from None
 
 
 def _has_header(rows: list[list[str]], expected: int | None) -> bool:

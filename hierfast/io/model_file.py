@@ -14,7 +14,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from hierfast.errors import InputError
-from hierfast.io.files import FilePath, label, open_input, open_output
+from hierfast.io.files import FilePath, label, open_input
+from hierfast.io.workspace import open_output
 from hierfast.labelled import sound
 from hierfast.ontology import Ontology
 

@@ -7,9 +7,10 @@ from pathlib import Path
 import polars as pl
 
 from hierfast.errors import InputError
-from hierfast.io.files import FilePath, open_output, suffix
+from hierfast.io.files import FilePath, separator_for, suffix
 from hierfast.io.sinks import MATRIX_FORMATS
 from hierfast.io.text.dialect import guard
+from hierfast.io.workspace import open_output
 
 
 def write_results(tables: Mapping[str, pl.DataFrame], folder: Path) -> None:
@@ -25,7 +26,7 @@ def write_table(parts: Iterable[pl.DataFrame], path: FilePath) -> None:
     """Write frames one below the other under one header: with commas for ``.csv``, else tabs."""
     if (kind := suffix(path)) in (*MATRIX_FORMATS, ".parquet"):
         raise InputError(f"This table is written as text, not as {kind}. Use .tsv or .csv.")
-    separator = "," if kind == ".csv" else "\t"
+    separator = separator_for(path)
     with open_output(path) as stream:
         for number, part in enumerate(parts):
             text = _as_text(part).write_csv(separator=separator, include_header=not number)

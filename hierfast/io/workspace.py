@@ -1,6 +1,7 @@
 """Where output waits until it is whole, and what a killed run needs to go on."""
 
 import fcntl
+import gzip
 import json
 import logging
 import os
@@ -9,13 +10,13 @@ import sys
 import tempfile
 import time
 import weakref
-from collections.abc import Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, Self
 
 from hierfast.errors import InputError
-from hierfast.io.files import FilePath, is_pipe, require_folder_for
+from hierfast.io.files import FilePath, is_pipe, is_zipped, require_folder_for
 
 logger = logging.getLogger(__name__)
 
@@ -176,6 +177,16 @@ class Workspace:
             if target.is_dir():
                 target.replace(self.folder / "replaced")
             draft.replace(target)
+
+
+@contextmanager
+def open_output(path: FilePath) -> Iterator[IO[bytes]]:
+    """A stream whose bytes appear at `path` whole or not at all; gzipped for ``.gz``."""
+    with Workspace(path) as workspace, ExitStack() as stack:
+        stream: Any = workspace.open("output", path)
+        if is_zipped(path):
+            stream = stack.enter_context(gzip.GzipFile("", "wb", 2, stream, mtime=0))
+        yield stream
 
 
 def _remove_unless_resumable(folder: Path) -> None:

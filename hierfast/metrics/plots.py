@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hierfast.errors import InputError, MissingExtraError
-from hierfast.io.files import open_output
+from hierfast.io.workspace import open_output
 from hierfast.labelled import Scores
 from hierfast.metrics.report import TITLES, Report
 from hierfast.ontology import Ontology

@@ -10,8 +10,9 @@ from hierfast.api.files.reconcile import Progress, Transfer
 from hierfast.api.files.tally import Tally
 from hierfast.api.propagate import slim_terms
 from hierfast.errors import InputError, examples
-from hierfast.io.files import FilePath, open_output
+from hierfast.io.files import FilePath
 from hierfast.io.species import read_constraints, read_species
+from hierfast.io.workspace import open_output
 from hierfast.methods import Method
 from hierfast.ontology import Ontology
 

@@ -9,7 +9,8 @@ from scipy.sparse import load_npz
 
 from hierfast.errors import InputError, examples
 from hierfast.io.features.plain import Parts, gather
-from hierfast.io.scores.npy import as_text, readable
+from hierfast.io.files import readable
+from hierfast.io.scores.npy import as_text
 from hierfast.io.scores.parquet import ParquetReader
 from hierfast.io.text.dialect import PROTEIN_HEADING, column_key
 from hierfast.io.text.header import is_index

@@ -1,6 +1,7 @@
 """Reads an ontology, whichever format it is in."""
 
 from collections.abc import Collection, Iterable
+from io import StringIO
 from typing import Any
 
 from hierfast.errors import InputError, choices
@@ -58,8 +59,6 @@ def read_ontology(
 
 def _parse(path: FilePath, relations: Collection[str]) -> Draft:
     name, data = label(path), read_whole(path)
-    if b"\n" not in data:
-        data = data.replace(b"\r", b"\n")
     # Counted first, since parsing so much would take a minute and gigabytes.
     mark, unit = (b"[Term]", "terms") if is_obo(data) else (b"\n", "lines")
     if len(data) > MAX_TERMS * len(mark) and data.count(mark) > MAX_TERMS:
@@ -72,6 +71,6 @@ def _parse(path: FilePath, relations: Collection[str]) -> Draft:
     text = decode(data, name)
     if text.lstrip().startswith(("<", "{")):
         raise InputError(f"{name} looks like OWL, JSON or a web page. Use the .obo file.")
-    numbered = enumerate(map(str.rstrip, text.split("\n")), 1)
+    numbered = enumerate(map(str.rstrip, StringIO(text, newline=None)), 1)
     lines = [(number, line) for number, line in numbered if not is_remark(line.lstrip())]
     return parse_scheme(lines, name) or parse_edges(lines, name, relations)

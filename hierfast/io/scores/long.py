@@ -1,18 +1,16 @@
 """Long tables of scores: ``protein term score`` on each line."""
 
 import logging
-from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
 
 from hierfast.errors import InputError, counted
 from hierfast.io.pairs import Pairs
-from hierfast.io.text.dialect import guard, is_number
+from hierfast.io.text.dialect import is_number
 from hierfast.io.text.header import Header, is_term, named_columns, take_header
 from hierfast.io.text.rows import read_rows
 from hierfast.io.text.table import Table
-from hierfast.labelled import Scores
 from hierfast.ontology import Ontology
 
 logger = logging.getLogger(__name__)
@@ -115,37 +113,3 @@ def _not_a_score(protein: str, term: str, score: object) -> str:
         f"the score of protein {protein} for term {term} is {score!r}. "
         "Give a number, or remove the row."
     )
-
-
-class LongFrames:
-    """Turns sparse batches into rows, in the order in which they are stored."""
-
-    def __init__(self, ontology: Ontology | None, names: bool, for_text: bool) -> None:
-        self._names_from, self._for_text = ontology if names else None, for_text
-        self._terms: Sequence[str] | None = None
-
-    def of(self, batch: Scores) -> pl.DataFrame:
-        if batch.terms != self._terms:
-            self._terms, self._labels = batch.terms, self._label(batch.terms)
-        pairs = batch.values.tocoo(copy=False)
-        frame: pl.DataFrame = self._labels[pairs.col].insert_column(
-            1, pl.Series("score", pairs.data)
-        )
-        proteins = _texts({"protein": batch.proteins}, self._for_text).to_series()
-        return frame.insert_column(0, proteins.gather(pairs.row))
-
-    def _label(self, terms: Sequence[str]) -> pl.DataFrame:
-        texts, ontology = {"term": terms}, self._names_from
-        if ontology is not None:
-            places = ontology.locate(terms).tolist()
-            for title, column in [("name", ontology.names), ("aspect", ontology.aspects)]:
-                texts[title] = [column[place] if place >= 0 else "" for place in places]
-        return _texts(texts, self._for_text)
-
-
-def _texts(columns: Mapping[str, Sequence[str]], guarded: bool) -> pl.DataFrame:
-    frame = pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String))
-    for column in frame if guarded else ():
-        if column.str.contains("^[-+=@#!']").any():
-            frame = frame.with_columns(pl.Series(column.name, list(map(guard, column))))
-    return frame

@@ -1,7 +1,6 @@
 """NumPy's own files: ``.npy`` with lists of ids beside it, and ``.npz``."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from io import BytesIO
 from itertools import islice
 from typing import IO, Any
@@ -10,28 +9,11 @@ import numpy as np
 from numpy.lib import format as npy_format
 
 from hierfast.errors import InputError
-from hierfast.io.files import FilePath
+from hierfast.io.files import FilePath, readable
 from hierfast.io.ids import read_ids
 from hierfast.labelled import Scores
 
 BATCH_BYTES = 1 << 25
-
-
-@contextmanager
-def readable(name: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except MemoryError as error:
-        raise InputError(f"{name} is damaged, or too large for the memory ({error}).") from None
-    except Exception as error:  # NumPy, zipfile and SciPy raise a dozen kinds on damaged bytes
-        if "Object arrays" in str(error):
-            raise InputError(
-                f"{name} holds Python objects, and loading those can run code. "
-                "Save ids as text, with np.array(ids, dtype=str)."
-            ) from None
-        raise InputError(f"{name} is truncated or damaged ({error}). Save it again.") from None
 
 
 def as_text(ids: np.ndarray) -> tuple[str, ...]:

@@ -1,13 +1,13 @@
 """Parquet files, long or wide."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from hierfast.errors import InputError
+from hierfast.io.files import readable
 from hierfast.io.pairs import BATCH_ROWS, Pairs
 from hierfast.io.scores.frames import add_frame, long_columns, text_columns
 from hierfast.io.scores.npy import BATCH_BYTES
@@ -15,13 +15,15 @@ from hierfast.io.text.dialect import column_key
 from hierfast.io.text.header import STARTS_LIKE_PROTEIN
 from hierfast.labelled import Scores
 
+_FAULTS = pl.exceptions.PolarsError, pl.exceptions.PanicException
+
 
 class ParquetReader:
     """A Parquet file, or its bytes, read a slice of rows at a time."""
 
     def __init__(self, source: Path | bytes, name: str) -> None:
         self._name = name
-        with self._readable():
+        with readable(self._name, *_FAULTS):
             self._table = pl.scan_parquet(source, glob=False, hive_partitioning=False)
             self._schema = self._table.collect_schema()
             self.n_rows: int = self._table.select(pl.len()).collect().item()
@@ -54,26 +56,11 @@ class ParquetReader:
             start += len(frame)
 
     def read_frame(self) -> pl.DataFrame:
-        with self._readable():
+        with readable(self._name, *_FAULTS):
             return self._table.collect()
 
     def _slices(self, table: pl.LazyFrame, size: int) -> Iterator[pl.DataFrame]:
         for start in range(0, max(self.n_rows, 1), size):
-            with self._readable():
+            with readable(self._name, *_FAULTS):
                 frame = table.slice(start, size).collect()
             yield frame
-
-    @contextmanager
-    def _readable(self) -> Iterator[None]:
-        try:
-            yield
-        except pl.exceptions.PolarsError as error:
-            cause = str(error).partition("\n")[0]
-            raise InputError(
-                f"{self._name} is truncated or damaged ({cause}). Copy it again."
-            ) from None
-
-
-def wide_frame(scores: Scores) -> pl.DataFrame:
-    frame = pl.from_numpy(scores.values, list(scores.terms), orient="row")
-    return frame.insert_column(0, pl.Series("protein", scores.proteins, pl.String))

@@ -2,15 +2,13 @@
 
 import logging
 import re
-from collections import Counter
 from collections.abc import Iterator
-from typing import IO
 
 import numpy as np
 import polars as pl
 
 from hierfast.errors import InputError, counted, examples
-from hierfast.io.text.dialect import PROTEIN_HEADING, column_key, guard, is_number, unguard
+from hierfast.io.text.dialect import PROTEIN_HEADING, column_key, is_number, unguard
 from hierfast.io.text.rows import parse_block
 from hierfast.io.text.table import Block, Table
 from hierfast.labelled import Scores
@@ -148,14 +146,3 @@ def _parse_by_line(table: Table, block: Block, terms: tuple[str, ...], n_labels:
             ) from None
         proteins.append(protein)
     return proteins, np.reshape(rows, (len(rows), len(terms)))
-
-
-def write_wide(stream: IO[bytes], scores: Scores, separator: str, header: bool) -> None:
-    """Each score is the shortest decimal that reads back the same."""
-    repeated = [name for name, times in Counter(["protein", *scores.terms]).items() if times > 1]
-    if repeated:
-        raise InputError(f"Two columns would be called {repeated[0]!r}. Rename or remove one.")
-    values = scores.values.astype(np.promote_types(scores.values.dtype, np.float32), copy=False)
-    frame = pl.from_numpy(values, list(map(guard, scores.terms)), orient="row")
-    proteins = pl.Series("protein", list(map(guard, scores.proteins)), pl.String)
-    frame.insert_column(0, proteins).write_csv(stream, separator=separator, include_header=header)

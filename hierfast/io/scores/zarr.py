@@ -1,7 +1,6 @@
 """Zarr stores: a group of ``scores``, ``proteins`` and ``terms``, or a bare array."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hierfast.errors import InputError, MissingExtraError, counted
-from hierfast.io.files import FilePath, is_zarr
+from hierfast.io.files import FilePath, is_zarr, readable
 from hierfast.io.ids import read_ids
 from hierfast.io.scores.npy import BATCH_BYTES, numbered, require_ids
 from hierfast.io.workspace import Workspace
@@ -26,14 +25,7 @@ _MEMBERS = {"scores", "proteins", "terms"}
 _FINISHED = "hierfast_finished"
 # Zarr leaves out chunks of zeros, and then nobody can tell them from lost ones.
 _CONFIG = {"write_empty_chunks": True}
-
-
-@contextmanager
-def _readable(name: FilePath) -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, RuntimeError, TypeError) as error:
-        raise InputError(f"{name} is truncated or damaged ({error}). Copy it again.") from None
+_FAULTS = ValueError, RuntimeError, TypeError
 
 
 @dataclass(frozen=True)
@@ -47,7 +39,7 @@ class ZarrRows:
     terms: tuple[str, ...]
 
     def load(self) -> Scores:
-        with _readable(self.name):
+        with readable(self.name, *_FAULTS):
             values = self.array[self.rows]
         return Scores(values, self.proteins, self.terms)
 
@@ -61,7 +53,7 @@ class ZarrReader:
         terms: FilePath | Iterable[str] | None,
         proteins: FilePath | Iterable[str] | None,
     ) -> None:
-        with _readable(path):
+        with readable(path, *_FAULTS):
             store = _zarr.open(Path(path).resolve(), mode="r")
             members: dict[str, Any] = (
                 dict(store.arrays()) if isinstance(store, zarr.Group) else {"scores": store}
@@ -199,6 +191,6 @@ class ZarrSink:
 
 
 def _holds_only_scores(path: Path) -> bool:
-    with _readable(path):
+    with readable(path, *_FAULTS):
         store = _zarr.open(path, mode="r")
     return not isinstance(store, zarr.Group) or set(store) <= _MEMBERS

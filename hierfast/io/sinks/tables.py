@@ -2,6 +2,7 @@
 
 import gzip
 import logging
+from abc import ABC, abstractmethod
 from dataclasses import replace
 from io import BytesIO
 from typing import IO
@@ -9,11 +10,9 @@ from typing import IO
 import polars as pl
 
 from hierfast._kernels.threads import count_threads, spread
-from hierfast.io.files import is_zipped, suffix
-from hierfast.io.scores.long import LongFrames
-from hierfast.io.scores.parquet import wide_frame
-from hierfast.io.scores.wide import write_wide
+from hierfast.io.files import is_zipped, separator_for, suffix
 from hierfast.io.sinks.cafa import for_submission
+from hierfast.io.sinks.frames import LongFrames, wide_frame
 from hierfast.io.workspace import Workspace
 from hierfast.labelled import Scores
 from hierfast.ontology import Ontology
@@ -25,27 +24,33 @@ MANY_ROWS = 100_000_000
 _GZIP_BYTES = 1 << 22
 
 
-class _Table:
+class _Table(ABC):
     """Text, where each batch is zipped by itself; or Parquet, put together at the end."""
+
+    _has_header = True
+    _has_exponents: bool | None = None
+    """None lets each score be the shortest decimal that reads back the same."""
 
     def __init__(self, workspace: Workspace, n_jobs: int | None) -> None:
         self._workspace, self._n_jobs = workspace, n_jobs
         self._stream = workspace.open("output", workspace.path)
         self._is_text = suffix(workspace.path) != ".parquet"
-        self._separator = "," if suffix(workspace.path) == ".csv" else "\t"
+        self._separator = separator_for(workspace.path)
         workspace.state.setdefault("parts", 0)
 
+    @abstractmethod
+    def _frame(self, batch: Scores) -> pl.DataFrame: ...
+
     def write(self, batch: Scores) -> None:
-        workspace, state = self._workspace, self._workspace.state
+        workspace, state, frame = self._workspace, self._workspace.state, self._frame(batch)
         if not self._is_text:
-            frame = self._frame(batch)
             state["group"] = max(state.get("group", 1), len(frame))
             frame.write_ipc(workspace.folder / f"{state['parts']}.arrow", compression="lz4")
         elif is_zipped(workspace.path):
-            self._write_text(text := BytesIO(), batch, is_first=not state["parts"])
+            self._write_text(frame, text := BytesIO())
             self._stream.writelines(_zipped(text.getbuffer(), self._n_jobs))
         else:
-            self._write_text(self._stream, batch, is_first=not state["parts"])
+            self._write_text(frame, self._stream)
         state["parts"] += 1
 
     def close(self) -> None:
@@ -61,11 +66,13 @@ class _Table:
                     f"Cannot write {self._workspace.path} ({error}). The disk may be full"
                 ) from None
 
-    def _frame(self, batch: Scores) -> pl.DataFrame:
-        raise NotImplementedError
-
-    def _write_text(self, stream: IO[bytes], batch: Scores, is_first: bool) -> None:
-        raise NotImplementedError
+    def _write_text(self, frame: pl.DataFrame, stream: IO[bytes]) -> None:
+        frame.write_csv(
+            stream,
+            separator=self._separator,
+            include_header=self._has_header and not self._workspace.state["parts"],
+            float_scientific=self._has_exponents,
+        )
 
 
 def _zipped(text: memoryview, n_jobs: int | None) -> list[bytes]:
@@ -79,10 +86,7 @@ def _zipped(text: memoryview, n_jobs: int | None) -> list[bytes]:
 
 class WideSink(_Table):
     def _frame(self, batch: Scores) -> pl.DataFrame:
-        return wide_frame(batch)
-
-    def _write_text(self, stream: IO[bytes], batch: Scores, is_first: bool) -> None:
-        write_wide(stream, batch, self._separator, is_first)
+        return wide_frame(batch, self._is_text)
 
 
 class LongSink(_Table):
@@ -98,7 +102,8 @@ class LongSink(_Table):
         n_jobs: int | None,
     ) -> None:
         super().__init__(workspace, n_jobs)
-        self._ontology, self._content, self._names = ontology, content, names
+        self._ontology, self._content = ontology, content
+        self._has_header, self._has_exponents = names, False if content == "cafa" else None
         self._frames = LongFrames(ontology, names, for_text=self._is_text)
         self._expected_proteins = n_proteins
         self._n_rows = self._n_proteins = 0
@@ -113,14 +118,6 @@ class LongSink(_Table):
         if self._content == "cafa" and self._ontology is not None:
             return self._frames.of(for_submission(pairs, self._ontology, self._n_jobs))
         return self._frames.of(ranked(pairs, self._ontology, self._n_jobs))
-
-    def _write_text(self, stream: IO[bytes], batch: Scores, is_first: bool) -> None:
-        self._frame(batch).write_csv(
-            stream,
-            separator=self._separator,
-            include_header=self._names and is_first,
-            float_scientific=False if self._content == "cafa" else None,
-        )
 
     def _warn_of_size(self, pairs: Scores) -> None:
         self._n_rows += pairs.values.nnz
