@@ -1,8 +1,10 @@
 """The ``hierfast`` command. Each subcommand parses, calls the library and prints."""
 
+import atexit
 import errno
 import gc
 import logging
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -41,6 +43,11 @@ class _Commands(click.Group):
         return import_module(f"{__name__}.{cmd_name}").command if known else None
 
     def invoke(self, ctx: click.Context) -> Any:
+        # Imports and commands make many objects and hardly any cycles, so looking for those
+        # is wasted, above all when the process ends.
+        ctx.call_on_close(partial(gc.set_threshold, *gc.get_threshold()))
+        gc.set_threshold(1_000_000)
+        atexit.register(gc.freeze)
         try:
             return super().invoke(ctx)
         except (InputError, MissingExtraError) as error:
@@ -62,10 +69,6 @@ class _Notes(logging.Handler):
 @click.pass_context
 def main(context: click.Context) -> None:
     """Predict protein functions, make their scores obey the ontology, and evaluate them."""
-    # Commands make many objects and hardly any cycles, so looking for those is wasted.
-    thresholds = gc.get_threshold()
-    gc.set_threshold(200_000)
-    context.call_on_close(lambda: gc.set_threshold(*thresholds))
     logger, handler = logging.getLogger("hierfast"), _Notes()
     logger.addHandler(handler)
     context.call_on_close(lambda: logger.removeHandler(handler))

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from hierfast._kernels.curves import trim
 from hierfast.errors import InputError
 from hierfast.labelled import Annotations, Places, Scores, on_whole_ontology
 from hierfast.methods.dense import working_dtype
@@ -20,7 +21,7 @@ from hierfast.methods.sparse import SparseSweep
 from hierfast.metrics.settings import Settings
 from hierfast.ontology import Ontology
 from hierfast.ontology.plan import plan_for
-from hierfast.ranking import at_least, best
+from hierfast.ranking import at_least
 
 _BATCH_SCORES = 1 << 22
 
@@ -131,33 +132,39 @@ class Benchmark:
         Scores below `floor` are of no interest to the caller, and may be left out.
         """
         rows = np.fromiter(map(self._rows.get, scores.proteins, repeat(-1)), np.intp)
-        shared = np.flatnonzero(rows >= 0)
-        scores.require_within(0, 1)
         width = scores.values.nnz // max(len(rows), 1) if scores.is_sparse else len(scores.terms)
         step = _BATCH_SCORES // (width + 64) + 1
-        if not scores.is_sparse:
+        if scores.is_sparse:
+            scores.require_within(0, 1)
+        else:
             plan_for(self.ontology, scores.terms)  # checks and reports the columns, once
-        for start in range(0, len(shared), step):
-            part = shared[start : start + step]
-            batch = scores
-            if len(part) < len(rows):
-                batch = Scores(
-                    scores.values[part], [scores.proteins[i] for i in part], scores.terms
+            for start in range(0, len(rows), step):  # one pass over gigabytes would ignore Ctrl-C
+                part = slice(start, start + step)
+                Scores(scores.values[part], scores.proteins[part], scores.terms).require_within(
+                    0, 1
                 )
-            yield rows[part], self._propagated(batch, floor)
+        shared = np.flatnonzero(rows >= 0)
+        for start in range(0, len(shared), step):
+            chosen, batch = shared[start : start + step], scores
+            if len(chosen) < len(rows):
+                proteins = [scores.proteins[row] for row in chosen]
+                batch = Scores(scores.values[chosen], proteins, scores.terms)
+            yield rows[chosen], self._propagated(batch, floor)
 
     def _propagated(self, scores: Scores, floor: float) -> Any:
         ontology, settings = self.ontology, self.settings
-        # Under "fill", even a low score hides what is below it.
-        kept = at_least(scores, 0 if settings.propagation == "fill" or scores.is_sparse else floor)
-        kept = on_whole_ontology(kept, ontology, report=scores.is_sparse)
-        if settings.max_terms:
-            kept = best(kept, ontology, settings.max_terms, per_aspect=True, n_jobs=self.n_jobs)
-        job = Job(ontology, plan_for(ontology), working_dtype(kept.values.dtype))
-        if settings.propagation == "none":
-            return csr_array(kept.values, dtype=job.dtype)
         filling = settings.propagation == "fill"
-        sweep = SparseSweep(job, kept.values, kept.proteins, filling, self.n_jobs)
+        floor = 0 if filling else floor  # under "fill", even a low score hides what is below it
+        listed = at_least(scores, 0 if scores.is_sparse else floor)
+        pairs = on_whole_ontology(listed, ontology, report=False).values
+        job = Job(ontology, plan_for(ontology), working_dtype(pairs.dtype))
+        values = np.ascontiguousarray(pairs.data, job.dtype)
+        most = min(settings.max_terms or pairs.nnz, pairs.nnz)
+        kept, terms, indptr = trim(pairs, values, ontology.aspect_codes[1], floor, most)
+        pairs = csr_array((kept, terms, indptr.astype(pairs.indptr.dtype)), pairs.shape)
+        if settings.propagation == "none":
+            return pairs
+        sweep = SparseSweep(job, pairs, scores.proteins, filling, self.n_jobs)
         return sweep.run([] if filling else [job.kernels.BottomUp()])
 
     def with_settings(self, **changes: Any) -> Benchmark:

@@ -107,6 +107,13 @@ def test_ia_and_terms_of_interest_come_in_any_form(tmp_path):
         assert report.score == 1
 
 
+@pytest.mark.parametrize("order", [["b", "old"], ["old", "b"], ["b", "gone", "lost", "a", "old"]])
+def test_a_terms_own_ia_wins_over_an_old_ids(order):
+    toy = hf.Ontology(["a", "b"], [0], [1], aliases={"old": "b"})
+    ia = {term: {"a": 0, "b": 2}.get(term, 9) for term in order}
+    assert hf.evaluate([[1, 0]], [[1, 1]], toy, ia=ia).smin == {"all": 2}
+
+
 def test_each_aspect_has_its_own_proteins():
     # Q is not annotated in X, so its prediction there is not judged. R is missed.
     scores, truth = table("P d 1, Q c 1, Q z 1, S d 1"), {"P": ["d"], "Q": ["z"], "R": ["z"]}

@@ -72,6 +72,16 @@ def test_a_cap_keeps_the_best_terms_of_each_aspect():
     assert hf.evaluate(scores, {"P": ["d", "z"]}, TWO, max_terms=1).curves["f"].min() == 1
 
 
+@pytest.mark.parametrize("kind", [np.float32, csr_array])
+@pytest.mark.parametrize("most", [1, 2, 7, 14, 10**30])
+def test_a_cap_equals_selecting_first(kind, most):
+    truth = labels(60)
+    scores = kind(noisy(truth).round(1))
+    capped = hf.evaluate(scores, truth, WIDE, max_terms=most, step=0.2)
+    selected = hf.select(scores, WIDE, top=min(most, 99), per_aspect=True)
+    assert capped.curves.equals(hf.evaluate(selected, truth, WIDE, step=0.2).curves)
+
+
 def test_a_cap_keeps_ancestors_first_among_ties():
     assert hf.evaluate(table("P d 0.5, P b 0.5"), {"P": ["b"]}, TWO, max_terms=1).score == 1
 

@@ -63,8 +63,10 @@ def _weights(ia: Any, ontology: Ontology, beside: Predictions | None) -> NDArray
     given: Any = read_term_values(ia) if is_path(ia) else ia
     if is_frame(given) and given.shape[1] == 2:
         given = dict(zip(*(given[name] for name in given.columns), strict=True))
-    if hasattr(given, "items"):
-        ids, values = as_ids(term for term, _ in given.items()), [it for _, it in given.items()]
+    if is_path(ia):
+        ids, values = tuple(given), list(given.values())
+    elif hasattr(given, "items"):
+        ids, values = as_ids(given.keys()), [value for _, value in given.items()]
     else:
         columns = beside.columns_if(np.size(given)) if beside else None
         ids, values = tuple(columns or ontology.terms), given
@@ -75,11 +77,9 @@ def _weights(ia: Any, ontology: Ontology, beside: Predictions | None) -> NDArray
     report_matches(
         ontology, ids, places, np.ones_like(places), unit="value", fate="dropped", source="IA"
     )
-    # A term's own value comes last, so that it wins over an old id's.
-    order = np.argsort(
-        [ontology.terms[at] == term for at, term in zip(places.tolist(), ids, strict=True)],
-        kind="stable",
-    )
-    weights = np.zeros(len(ontology) + 1)
-    weights[places[order]] = amounts[order]
+    weights = np.zeros(len(ontology) + 1)  # [-1] takes the unknown ids
+    weights[places] = amounts
+    for k in np.flatnonzero(np.bincount(places + 1)[places + 1] > 1).tolist():
+        if ontology.terms[places[k]] == ids[k]:  # a term's own value wins over an old id's
+            weights[places[k]] = amounts[k]
     return weights[:-1]
