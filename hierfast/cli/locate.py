@@ -105,6 +105,8 @@ def predict(
     """Write locations and confidences for sequences, accessions or the rows of ARFF."""
     trained = LocationModel.load(model)
     if arff is not None:
+        if trained.reference is not None:
+            raise click.UsageError(f"Say what {arff} is, with --sequences, --proteins or --hits.")
         refuse_with_arff({"annotations", *paths})
         table = trained.predict_arff(read_arff(arff, labels=labels))
     else:

@@ -8,7 +8,7 @@ from click.core import ParameterSource
 
 from hierfast.api.locate.examples import Examples
 from hierfast.api.locate.methods import WEIGHTINGS
-from hierfast.api.locate.model import VECTOR_OPTIONS
+from hierfast.api.locate.reference import VECTOR_OPTIONS
 from hierfast.cli.annotation_options import annotation_options
 from hierfast.cli.options import INPUT, Command, combine, file_option, jobs_option, read_slim
 from hierfast.cli.source_options import fasta_option

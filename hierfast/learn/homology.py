@@ -14,12 +14,7 @@ from hierfast.io.protein_ids import ProteinIndex
 from hierfast.labelled import Annotations, Scores
 from hierfast.learn.labels import closed_labels
 from hierfast.learn.parameters import require_count
-from hierfast.learn.sparse_rows import (
-    owners,
-    relative,
-    shares,
-    strongest,
-)
+from hierfast.learn.sparse_rows import owners, relative, shares, strongest
 from hierfast.methods.method import require_choice, require_fraction
 from hierfast.ontology import Ontology
 from hierfast.ranking import filter_pairs

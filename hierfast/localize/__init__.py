@@ -2,6 +2,7 @@
 
 from hierfast.localize.adaptation import AdaBoostMH, EntropyTree
 from hierfast.localize.base import Locator
+from hierfast.localize.components import slim_locations
 from hierfast.localize.evaluation import HeldOut, hold_out
 from hierfast.localize.logistic import MPLRLoc
 from hierfast.localize.measures import Measures, measure
@@ -12,7 +13,6 @@ from hierfast.localize.rules import (
     best_location,
     positive_locations,
 )
-from hierfast.localize.slim import slim_locations
 from hierfast.localize.svm import ADSVM, GOASVM, MGOASVM
 from hierfast.localize.transformation import (
     BinaryRelevance,

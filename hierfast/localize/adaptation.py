@@ -7,10 +7,8 @@ from scipy.sparse import csr_array
 
 from hierfast.learn.parameters import require_count
 from hierfast.learn.trees.forest import HierarchicalForest
-from hierfast.localize.base import Locator
-from hierfast.localize.logistic import LogOddsLocator
+from hierfast.localize.base import Locator, LogOddsLocator, log_odds
 from hierfast.localize.rules import Doubles, Sets
-from hierfast.localize.transformation import log_odds
 
 
 class AdaBoostMH(Locator):

@@ -64,9 +64,8 @@ def hold_out(model: Any, X: Any, Y: Any, cv: Any = 5, *, verbose: int = 0) -> He
     if len(true) < 2:
         raise InputError("Cross-validation needs more than 1 sample. Give more proteins.")
     cv = _splitter(cv)
-    *steps, locator = _steps(model)
-    is_fast = isinstance(cv, LeaveOneOut) and hasattr(locator, "_leave_one_out")
-    if is_fast and not any(get_tags(step).requires_fit for step in steps):
+    if isinstance(cv, LeaveOneOut) and can_leave_one_out(model):
+        *steps, locator = _steps(model)
         for step in steps:
             X = clone(step).fit_transform(X)
         held: HeldOut = clone(locator)._leave_one_out(X, true, verbose)
@@ -81,6 +80,12 @@ def hold_out(model: Any, X: Any, Y: Any, cv: Any = 5, *, verbose: int = 0) -> He
     if (times_held != 1).any():
         raise InputError("These folds do not hold out each protein once. Give a partition.")
     return held
+
+
+def can_leave_one_out(model: Any) -> bool:
+    """Whether `model` can do without each protein in turn, and not be trained anew."""
+    *steps, locator = _steps(model)
+    return hasattr(locator, "_leave_one_out") and not any(get_tags(it).requires_fit for it in steps)
 
 
 def located(model: Any, X: Any) -> tuple[Doubles, Sets, Sets]:

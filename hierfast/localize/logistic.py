@@ -10,19 +10,12 @@ from hierfast.errors import InputError
 from hierfast.learn.parameters import require_positive
 from hierfast.learn.progress import shown
 from hierfast.learn.tasks import one_blas_thread
-from hierfast.localize.base import AdaptiveLocator, Locator
+from hierfast.localize.base import LogOddsLocator
 from hierfast.localize.distinct import Distinct
+from hierfast.localize.linear import AdaptiveLocator
 from hierfast.localize.newton import fit_by_newton
 from hierfast.localize.newton_without import MAX_VECTORS, SharedHessian
 from hierfast.localize.rules import Doubles, Sets, adaptive_probability
-
-
-class LogOddsLocator(Locator):
-    """A predictor whose scores are log-odds."""
-
-    def predict_proba(self, X: Any) -> Doubles:
-        """The probability of each location, of shape (n_proteins, n_locations)."""
-        return np.asarray(expit(self.decision_function(X)))
 
 
 class MPLRLoc(AdaptiveLocator, LogOddsLocator):

@@ -11,8 +11,8 @@ from hierfast._kernels.threads import count_threads, spread
 from hierfast.errors import counted
 from hierfast.learn.parameters import require_positive
 from hierfast.learn.progress import shown
-from hierfast.localize.base import AdaptiveLocator, LinearLocator
 from hierfast.localize.distinct import Distinct
+from hierfast.localize.linear import AdaptiveLocator, LinearLocator
 from hierfast.localize.rules import Doubles, Sets, adaptive_margin, best_location
 
 logger = logging.getLogger(__name__)

@@ -8,7 +8,6 @@ import warnings
 from typing import Any
 
 import numpy as np
-from scipy.special import logit
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression, Ridge, orthogonal_mp
 from sklearn.multioutput import ClassifierChain, MultiOutputClassifier
@@ -16,11 +15,8 @@ from sklearn.utils import check_random_state
 
 from hierfast.errors import InputError
 from hierfast.learn.parameters import require_count, require_positive
-from hierfast.localize.base import Locator
-from hierfast.localize.logistic import LogOddsLocator
+from hierfast.localize.base import LEAST, Locator, LogOddsLocator, log_odds
 from hierfast.localize.rules import Doubles, Sets
-
-_LEAST = 1e-15
 
 
 class BinaryRelevance(LogOddsLocator):
@@ -50,7 +46,7 @@ class LabelPowerset(Locator):
         self.model_ = _classifier(self.estimator).fit(X, classes.ravel())
 
     def _scores(self, X: Any) -> Doubles:
-        logs = np.log(self.model_.predict_proba(X).clip(_LEAST))
+        logs = np.log(self.model_.predict_proba(X).clip(LEAST))
         logs[np.arange(len(logs)), logs.argmax(axis=1)] += 1e-9  # a tie must not mix two sets
         return np.column_stack(
             [logs[:, has].max(axis=1) - logs[:, ~has].max(axis=1) for has in self.sets_.T]
@@ -115,10 +111,6 @@ class CompressiveSensing(Locator):
             warnings.filterwarnings("ignore", "Orthogonal matching pursuit ended prematurely")
             labels = orthogonal_mp(self.code_, coded.T, n_nonzero_coefs=self.sparsity_)
         return np.asarray(labels.reshape(-1, X.shape[0]).T - 0.5)
-
-
-def log_odds(probabilities: Any) -> Doubles:
-    return np.asarray(logit(np.asarray(probabilities, np.float64).clip(_LEAST, 1 - _LEAST)))
 
 
 def _classifier(estimator: Any) -> Any:

@@ -10,8 +10,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import ParameterGrid
 
 from hierfast.learn.progress import shown
-from hierfast.localize.base import CERTAIN, AdaptiveLocator, Locator
+from hierfast.localize.base import CERTAIN, Locator
 from hierfast.localize.evaluation import HeldOut, hold_out, inner_folds, last_step, located
+from hierfast.localize.linear import AdaptiveLocator
 from hierfast.localize.rules import Doubles, Sets
 
 
@@ -78,9 +79,9 @@ class Tuned(Locator):
         return located(self.best_, X)[0]
 
     def decide(self, scores: ArrayLike) -> Sets:
-        return (
-            super().decide(scores) if self.best_ is None else last_step(self.best_).decide(scores)
-        )
+        if self.best_ is None:
+            return super().decide(scores)
+        return np.asarray(last_step(self.best_).decide(scores))
 
     def predict_proba(self, X: Any) -> Doubles:
         """The model's own probabilities, or else the `confidences` of its scores."""

@@ -9,18 +9,18 @@ from scipy.sparse import csr_array, diags_array, eye_array
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from hierfast.errors import InputError, choices
+from hierfast.errors import InputError
 from hierfast.io.hits import Hits
 from hierfast.io.protein_ids import ProteinIndex, protein_key
-from hierfast.labelled import Labelled, on_whole_ontology, one_or_more_ids, take
+from hierfast.labelled import Labelled, Places, on_whole_ontology, one_or_more_ids, take
 from hierfast.learn.parameters import require_count
+from hierfast.localize.components import ancestor_matrix, components
 from hierfast.localize.rules import Doubles, Sets
+from hierfast.methods.method import require_choice
 from hierfast.metrics.curves import ratio
 from hierfast.ontology import Ontology
 
 SOURCES = ("own", "homologs", "both", "either")
-
-_COMPONENT, _COMPONENT_ROOT = "cellular_component", "GO:0005575"
 
 
 class GOVectors(TransformerMixin, BaseEstimator):
@@ -157,8 +157,7 @@ class GOVectors(TransformerMixin, BaseEstimator):
 
     def _weights(self) -> Doubles:
         """The weights of the protein itself and of each homolog."""
-        if self.source not in SOURCES:
-            raise InputError(f"There is no source {self.source!r}. {choices(self.source, SOURCES)}")
+        require_choice("source", self.source, *SOURCES)
         require_count("n_homologs", self.n_homologs)
         size = self.n_homologs + (self.source == "both")
         weights = np.ones(size) if self.fusion is None else np.asarray(self.fusion, np.float64)
@@ -176,15 +175,7 @@ class GOVectors(TransformerMixin, BaseEstimator):
         rows = ProteinIndex(self.annotations.proteins).find(hits.subjects)
         is_kept = np.append(is_annotated, False)[rows[pairs.col]]
         if not self.chapter_protocol:
-            query_ids, subject_ids = _numbered(hits.proteins, hits.subjects)
-            is_self = query_ids[pairs.row] == subject_ids[pairs.col]
-            if hits.identity is not None and not self.identical_hits:
-                is_self |= hits.identity.data >= 1
-            if is_training:
-                is_other = ~np.isin(np.arange(len(query_ids)), queries)
-                aliases = subject_ids[pairs.col[is_self & is_other[pairs.row]]]
-                is_kept &= ~np.isin(subject_ids, np.append(query_ids[is_other], aliases))[pairs.col]
-            is_kept &= ~is_self
+            is_kept &= ~self._would_leak(hits, queries if is_training else None)
         query, subject, bits = pairs.row[is_kept], pairs.col[is_kept], pairs.data[is_kept]
         alphabetical = np.argsort(np.argsort(hits.subjects))
         order = np.lexsort((alphabetical[subject], -bits, query))
@@ -195,25 +186,18 @@ class GOVectors(TransformerMixin, BaseEstimator):
         shares = csr_array((weights[rank[best]], (query[best], rows[subject[best]])), shape)
         return take(shares, queries)
 
-
-def components(ontology: Ontology) -> Sets:
-    """Which terms are cellular components."""
-    is_component = np.array(ontology.aspects) == _COMPONENT
-    if _COMPONENT_ROOT in ontology:
-        below = ontology.locate([_COMPONENT_ROOT, *ontology.descendants(_COMPONENT_ROOT)])
-        is_component[below] = True
-    elif not {_COMPONENT, "biological_process", "molecular_function"} & set(ontology.aspects):
-        raise InputError(
-            "This ontology does not say which terms are cellular components, and those give a "
-            "protein's location away. Give GO as an OBO file."
-        )
-    return np.asarray(is_component)
-
-
-def ancestor_matrix(ontology: Ontology) -> Any:
-    """A row for each term, with a 1 at each of its ancestors."""
-    above = ontology.parent_csr.transitive()
-    return csr_array((np.ones(len(above.indices)), above.indices, above.indptr), (len(above),) * 2)
+    def _would_leak(self, hits: Hits, training: Places | None) -> Sets:
+        """Whether each hit is on its own query, or on any query outside the `training` rows."""
+        pairs, (queries, subjects) = hits.values.tocoo(), _numbered(hits.proteins, hits.subjects)
+        is_self: Sets = queries[pairs.row] == subjects[pairs.col]
+        if hits.identity is not None and not self.identical_hits:
+            is_self |= hits.identity.data >= 1
+        if training is None:
+            return is_self
+        is_other = ~np.isin(np.arange(len(queries)), training)
+        aliases = subjects[pairs.col[is_self & is_other[pairs.row]]]
+        is_held_out: Sets = np.isin(subjects, np.append(queries[is_other], aliases))[pairs.col]
+        return is_self | is_held_out
 
 
 def _numbered(*sides: Sequence[str]) -> list[NDArray[np.intp]]:

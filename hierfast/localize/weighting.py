@@ -3,19 +3,17 @@
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import csr_array
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
-from hierfast.errors import InputError, choices
-from hierfast.learn.sparse_rows import owners
+from hierfast.errors import InputError
+from hierfast.learn.sparse_rows import owners, with_values
 from hierfast.localize.base import checked_vectors, proteins_with
 from hierfast.localize.measures import location_sets
 from hierfast.localize.rules import Doubles
+from hierfast.methods.method import require_choice
 from hierfast.metrics.curves import ratio
-
-WEIGHTINGS = ("none", "idf", "phi")
 
 _LEAST_PHI = 1e-6  # so that a term that was seen stays seen
 
@@ -42,9 +40,7 @@ class TermWeights(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.normalise = normalise
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        if self.weighting not in WEIGHTINGS:
-            known = choices(self.weighting, WEIGHTINGS)
-            raise InputError(f"There is no weighting {self.weighting!r}. {known}")
+        require_choice("weighting", self.weighting, "none", "idf", "phi")
         X = checked_vectors(self, X, reset=True)
         counts = proteins_with(X)
         self.weights_ = (counts > 0).astype(np.float64)
@@ -71,7 +67,7 @@ def weighted(X: Any, weights: Doubles, normalise: bool) -> Any:
     if normalise:
         rows = owners(X)
         values = ratio(values, np.sqrt(np.bincount(rows, values**2))[rows])
-    return csr_array((values, X.indices, X.indptr), X.shape)
+    return with_values(X, values)
 
 
 def _largest_phi(X: Any, Y: Any) -> Doubles:

@@ -49,7 +49,7 @@ FILES = {
     "known.fa": "".join(f">{p}\n{sequence(name, int(p[1]))}\n" for p, name in PROTEINS.items()),
     "new.fa": f">sp|Q1|X\n{sequence('nucleus', 9)}\n>=orphan\n{sequence('other', 9)}\n",
     "new.hits": "Q1\tn0\t90\nQ2\ti3\t70\nQ3\tunknown\t50\n",
-    "ids": "c1\nQ1\n",
+    "ids": "sp|c1|NAME\nQ1\n",
     "set.arff": arff(*counts()),
     "gaps.arff": arff(*counts()).replace("\n0,", "\n?,", 1),
     "other.arff": arff(counts()[0][:, :5], counts()[1]),
@@ -98,6 +98,7 @@ def test_from_accessions(run):
         ("c1", "cytoplasm", "predicted"),
         ("Q1", "", "no usable term"),
     ]
+    assert "with --sequences, --proteins" in run("predict model ids", 2)
     Path("own").write_text("Q1\tGO:14\nQ1\tGO:2\n")
     found = table(run("predict model --annotations own --all"))
     assert found[0] == ("Q1", "inner matrix", "predicted")
@@ -160,6 +161,7 @@ def test_a_saved_model_predicts_as_its_estimator_does(run, method, weighting):
         ("train set.arff -o missing/out", "no folder"),
         ("train go.obo terms --slim places --source both -o out", "Give sequences or hits"),
         ("train go.obo terms --slim places --sequences new.fa -o out", "None of the proteins"),
+        ("train go.obo terms --slim places --homologs 4 -o out", "no homologs to count"),
         ("train set.arff -o .", "is a folder"),
         ("train go.obo terms --slim places --sequences known.fa --reference new.fa -o out", "Q1"),
         ("evaluate gaps.arff", "a0 has missing"),

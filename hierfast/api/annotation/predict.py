@@ -22,7 +22,8 @@ from hierfast.io.sinks import write_scores
 from hierfast.learn.annotator.data import Data
 from hierfast.learn.annotator.model import Annotator, read_model
 from hierfast.learn.annotator.prediction import Prediction, predictions
-from hierfast.learn.annotator.sources import Homology, Table
+from hierfast.learn.annotator.sources import Homology
+from hierfast.learn.annotator.table import Table
 from hierfast.learn.homology import require_subjects
 
 logger = logging.getLogger(__name__)

@@ -19,7 +19,8 @@ from hierfast.labelled import Annotations, Labelled, on_whole_ontology, one_or_m
 from hierfast.learn.annotator.data import Data
 from hierfast.learn.diamond import search
 from hierfast.learn.homology import require_subjects
-from hierfast.localize import GOVectors, HeldOut, Locator, hold_out
+from hierfast.localize import GOVectors, HeldOut, hold_out
+from hierfast.localize.evaluation import can_leave_one_out
 from hierfast.localize.rules import Sets
 from hierfast.ontology import Ontology
 
@@ -89,6 +90,11 @@ class Examples:
         vectors = GOVectors(on_whole_ontology(annotations, ontology), ontology, **options)
         if vectors.source == "own":
             subjects = {}
+            if vectors.n_homologs != 1 or vectors.fusion is not None:
+                raise InputError(
+                    "A protein's own terms leave no homologs to count or weigh. Leave those "
+                    "options out, or give sequences or hits and another source."
+                )
         elif not can_search:
             raise InputError(
                 f"The source {vectors.source!r} needs homologs. Give sequences or hits."
@@ -116,8 +122,7 @@ class Examples:
             X = self.vectors.fit_transform(X)  # unseen terms get no weight in any case
         elif self.vectors is not None:
             model = make_pipeline(self.vectors, predictor)
-        is_fast = isinstance(model, Locator) and hasattr(model, "_leave_one_out")
-        if cv == "loo" and not is_fast and len(self.Y) > MAX_REFITS:
+        if cv == "loo" and len(self.Y) > MAX_REFITS and not can_leave_one_out(model):
             raise InputError(
                 f"Leave-one-out would train {len(self.Y):,} times, and the limit is "
                 f"{MAX_REFITS:,}. Ask for a number of folds."

@@ -8,9 +8,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
 
 from hierfast import localize
-from hierfast.errors import InputError, ParameterError, choices
+from hierfast.errors import ParameterError
 from hierfast.learn.parameters import require_positive
 from hierfast.localize import Locator, TermWeights, Tuned
+from hierfast.methods.method import require_choice
 
 LINEAR: dict[str, Callable[..., Locator]] = {
     "goasvm": localize.GOASVM,
@@ -52,9 +53,8 @@ def make_predictor(
     For the `LINEAR` methods, `cv` folds of the training set choose the weighting and those of the
     `parameters` ``C``, ``rho`` and ``theta`` that are None. The others keep their defaults.
     """
-    for kind, name, known in ("method", method, METHODS), ("weighting", weighting, WEIGHTINGS):
-        if name is not None and name not in known:
-            raise InputError(f"There is no {kind} {name!r}. {choices(name, known)}")
+    require_choice("method", method, *METHODS)
+    require_choice("weighting", weighting or "none", *WEIGHTINGS)
     locator = METHODS[method]()
     given = {name: value for name, value in parameters.items() if value is not None}
     takes = locator.get_params()

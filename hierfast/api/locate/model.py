@@ -1,61 +1,33 @@
 """A trained predictor of locations, as plain data that can be saved."""
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import compress
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
-from scipy.sparse import vstack
 from sklearn.pipeline import Pipeline
 
-from hierfast.api.locate.examples import Examples, features_of, hits_of
+from hierfast.api.locate.examples import Examples, features_of
 from hierfast.api.locate.methods import LINEAR, make_predictor
+from hierfast.api.locate.reference import Reference
 from hierfast.errors import InputError, choices, counted, examples
 from hierfast.io.arff import Dataset
 from hierfast.io.fasta import Sequences, read_fasta
 from hierfast.io.files import FilePath
 from hierfast.io.hits import Hits
 from hierfast.io.model_file import read_model, write_model
-from hierfast.io.protein_ids import ProteinIndex
-from hierfast.labelled import Labelled, Scores, on_whole_ontology, one_or_more_ids
-from hierfast.learn.homology import require_subjects
-from hierfast.localize import GOVectors, TermWeights, Tuned
+from hierfast.io.protein_ids import accession
+from hierfast.labelled import Labelled, one_or_more_ids
+from hierfast.localize import TermWeights, Tuned
 from hierfast.localize.rules import Doubles
 from hierfast.localize.tuning import confidences
 from hierfast.localize.weighting import weighted
-from hierfast.ontology import Ontology
 
 logger = logging.getLogger(__name__)
 
 _KIND = "locations"
-VECTOR_OPTIONS = "source", "n_homologs", "fusion", "frequency", "ancestors", "chapter_protocol"
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Reference:
-    """What turns a new protein into a vector: annotated proteins, and `GOVectors`' options."""
-
-    ontology: Ontology
-    proteins: Sequence[str]
-    counts: Any
-    sequences: Mapping[str, str]
-    options: dict[str, Any]
-
-    def __post_init__(self) -> None:
-        self.annotations()  # refuses a matrix of another shape
-
-    def annotations(self, more: Labelled | None = None) -> Scores:
-        """The annotations, where a protein in `more` has those in place of its own."""
-        own = Scores(self.counts, self.proteins, self.ontology.terms)
-        if more is None:
-            return own
-        more = on_whole_ontology(more, self.ontology)
-        own = own.align(compress(own.proteins, ProteinIndex(more.proteins).find(own.proteins) < 0))
-        values = vstack([own.values, more.values], "csr")
-        return Scores(values, (*own.proteins, *more.proteins), own.terms)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -107,11 +79,8 @@ class LocationModel:
             raise InputError("All the proteins have the same locations. Give some that differ.")
         X, features, reference = data.X, data.features, None
         if (vectors := data.vectors) is not None:
-            X, features, known = vectors.fit_transform(X), vectors.terms_, vectors.annotations
-            settings = {name: getattr(vectors, name) for name in VECTOR_OPTIONS}
-            reference = Reference(
-                vectors.ontology, known.proteins, known.values, dict(data.reference), settings
-            )
+            X, features = vectors.fit_transform(X), vectors.terms_
+            reference = Reference.of(vectors, data.reference)
         tuned = make_predictor(method, **options)
         tuned = tuned if isinstance(tuned, Tuned) else Tuned(tuned, cv=options.get("cv", 5))
         best = tuned.set_params(verbose=verbose).fit(X, data.Y).best_
@@ -163,32 +132,9 @@ class LocationModel:
         if proteins is None:
             listed = hits or annotations
             proteins = given or (listed.proteins if listed else ())
-        if not (ids := tuple(dict.fromkeys(one_or_more_ids(proteins)))):
+        if not (ids := tuple(dict.fromkeys(map(accession, one_or_more_ids(proteins))))):
             raise InputError("There is no protein to locate. Give accessions, sequences or hits.")
-        vectors = GOVectors(
-            known.annotations(annotations),
-            known.ontology,
-            identical_hits=True,  # no label is at stake, and no homolog is better
-            terms=self.features,
-            **known.options,
-        )
-        if vectors.source == "own" and (given or hits):
-            raise InputError(
-                "This model takes a protein's own terms, and searches no homologs. Give the "
-                "proteins' accessions, or train a model with sequences."
-            )
-        if vectors.source != "own":
-            if hits is None and not known.sequences and (given or vectors.source == "homologs"):
-                raise InputError(
-                    "This model was trained from hits, and holds no sequences to search. Give the "
-                    "new proteins' hits, or train it with the reference's sequences."
-                )
-            if hits is not None:
-                require_subjects(hits, vectors.annotations.proteins)
-            stale = ProteinIndex(given).find(known.sequences) >= 0
-            queries = dict(compress(known.sequences.items(), ~stale)) | given
-            vectors.hits = hits_of(ids, hits, queries, known.sequences, vectors.n_homologs, n_jobs)
-        return self._table(vectors.fit([]).transform(ids), ids)
+        return self._table(known.vectors(ids, self.features, given, hits, annotations, n_jobs), ids)
 
     def predict_arff(self, data: Dataset) -> pl.DataFrame:
         """Like `predict`, for rows that have the training features. They are numbered from 1."""

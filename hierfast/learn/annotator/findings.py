@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 from scipy.special import logit
 
 from hierfast.learn.sparse_rows import (
@@ -51,6 +51,12 @@ class Finding:
     similarity: Any = None
     identity: Any = None
     probabilities: Any = None
+
+    @classmethod
+    def stacked(cls, findings: Sequence[Finding]) -> Finding:
+        """One source's `findings`, each below the one before."""
+        parts = zip(*(vars(finding).values() for finding in findings), strict=True)
+        return cls(*(None if rows[0] is None else vstack(rows, "csr") for rows in parts))
 
     def __getitem__(self, rows: slice | Places) -> Finding:
         return Finding(*(part if part is None else part[rows] for part in vars(self).values()))

@@ -23,13 +23,10 @@ from hierfast.learn.annotator.findings import (
     candidates,
     identities,
 )
-from hierfast.learn.annotator.model import BATCH_PROTEINS, as_matrix, consistent, tempered
+from hierfast.learn.annotator.scoring import BATCH_PROTEINS, as_matrix, consistent, tempered
 from hierfast.learn.annotator.stacker import Stacker, fit_stacker
 from hierfast.learn.annotator.validation import NO_HIT, Curves, identity_bands
-from hierfast.learn.sparse_rows import (
-    firsts,
-    values_at,
-)
+from hierfast.learn.sparse_rows import firsts, values_at
 from hierfast.learn.tasks import run_tasks
 from hierfast.ontology import Ontology
 
@@ -82,17 +79,12 @@ class HeldOut:
         n_sources, n_rows = len(self.findings), len(self.rows)
         yield self.findings, np.arange(n_rows), 1
         if n_sources > 1:
-            alone = np.broadcast_to(
-                np.eye(n_sources, dtype=bool)[..., None], (n_sources,) * 2 + (n_rows,)
-            )
+            alone = np.eye(n_sources, dtype=bool)[..., None].repeat(n_rows, axis=2)
             some = self.random.random((n_sources - 2, n_sources, n_rows)) < 0.5
             for shown in (masks := [*alone, *some]):
                 cases = np.sort(self.random.permutation(n_rows)[:BATCH_PROTEINS])
-                yield (
-                    list(map(Finding.only, self.findings, shown)),
-                    cases,
-                    _PARTIAL_SHARE / len(masks),
-                )
+                seen = list(map(Finding.only, self.findings, shown))
+                yield seen, cases, _PARTIAL_SHARE / len(masks)
 
     def _samples(
         self, findings: Sequence[Finding], reference: Reference, cases: Places, share: float

@@ -7,29 +7,21 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 from scipy.sparse import csr_array
 
 from hierfast.io import model_file
 from hierfast.io.files import FilePath
 from hierfast.io.hits import Hits
 from hierfast.learn.annotator.data import Data
-from hierfast.learn.annotator.findings import Candidates, Finding, Floats, Reference, candidates
+from hierfast.learn.annotator.findings import Finding, Reference, candidates
 from hierfast.learn.annotator.linear import Linear
-from hierfast.learn.annotator.sources import Homology, Kmers, Source, Table
+from hierfast.learn.annotator.scoring import as_matrix, tempered
+from hierfast.learn.annotator.sources import Homology, Kmers, Source
 from hierfast.learn.annotator.stacker import Stacker
-from hierfast.learn.annotator.validation import Validation, is_sole_root
+from hierfast.learn.annotator.table import Table
+from hierfast.learn.annotator.validation import Validation
 from hierfast.learn.homology import by_aspect
-from hierfast.methods import Isotonic
-from hierfast.methods.method import Job
-from hierfast.methods.sparse import SparseSweep
-from hierfast.metrics.curves import ratio
 from hierfast.ontology import Ontology
-from hierfast.ontology.plan import plan_for
-from hierfast.ranking import filter_pairs
-
-BATCH_PROTEINS = 1024
-LEAST_WRITTEN = 0.01
 
 _KIND = "annotation"
 _SOURCES = {kind.__name__: kind for kind in (Homology, Kmers, Table)}
@@ -124,26 +116,3 @@ def _source(type: str, **fields: Any) -> Any:
     if "linear" in fields:
         fields["linear"] = Linear(**fields["linear"])
     return _SOURCES[type](**fields)
-
-
-def tempered(pairs: Candidates, probabilities: Floats, ontology: Ontology) -> Floats:
-    """Each protein's probabilities times the root of their self-weighted mean.
-
-    Where all is vague, even the likeliest terms are better left unsaid.
-    """
-    telling = probabilities * ~is_sole_root(ontology)[pairs.terms]
-    sureness = ratio(np.bincount(pairs.rows, telling**2), np.bincount(pairs.rows, telling))
-    return np.asarray(probabilities * np.sqrt(sureness)[pairs.rows], np.float32)
-
-
-def as_matrix(pairs: Candidates, values: Floats, shape: tuple[int, int]) -> Any:
-    indptr = np.searchsorted(pairs.rows, np.arange(shape[0] + 1))
-    return csr_array((values, pairs.terms, indptr), shape)
-
-
-def consistent(scores: Any, ontology: Ontology, n_jobs: int | None) -> Any:
-    """The stackers' CSR `scores`, projected, to three decimals and from `LEAST_WRITTEN` up."""
-    job = Job(ontology, plan_for(ontology), np.dtype(np.float32))
-    result = SparseSweep(job, scores, n_jobs=n_jobs).run(job.steps_of(Isotonic()))
-    result.data = result.data.round(3)
-    return filter_pairs(result, result.data >= np.float32(LEAST_WRITTEN))

@@ -14,14 +14,11 @@ from scipy.sparse import csr_array, vstack
 from hierfast.labelled import Scores
 from hierfast.learn.annotator.data import Data
 from hierfast.learn.annotator.findings import N_NEIGHBOURS, Finding, Places
-from hierfast.learn.annotator.model import BATCH_PROTEINS, Annotator, consistent
+from hierfast.learn.annotator.model import Annotator
+from hierfast.learn.annotator.scoring import BATCH_PROTEINS, consistent
 from hierfast.learn.annotator.sources import Kmers
 from hierfast.learn.annotator.validation import is_sole_root
-from hierfast.learn.sparse_rows import (
-    owners,
-    strongest,
-    values_at,
-)
+from hierfast.learn.sparse_rows import owners, strongest, values_at
 from hierfast.learn.tasks import run_tasks
 from hierfast.methods.method import Job
 from hierfast.methods.sparse import SparseSweep

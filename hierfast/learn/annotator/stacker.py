@@ -35,10 +35,11 @@ class Stacker:
 
     def averaged_with(self, other: Stacker) -> Stacker:
         """The stacker whose log-odds are the mean of both."""
-        inner, bias, outer = map(
-            np.hstack, zip(*(vars(s).values() for s in (self, other)), strict=True)
+        return Stacker(
+            np.hstack([self.inner, other.inner]),
+            np.hstack([self.bias, other.bias]),
+            np.hstack([self.outer, other.outer]) / np.float32(2),
         )
-        return Stacker(inner, bias, outer / 2)
 
 
 def fit_stacker(inputs: Floats, truth: NDArray[np.bool_], seed: np.random.Generator) -> Stacker:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array, eye_array, vstack
+from scipy.sparse import csr_array, eye_array
 from scipy.sparse.csgraph import connected_components
 
 from hierfast.errors import InputError
@@ -16,7 +16,8 @@ from hierfast.learn.annotator.findings import N_NEIGHBOURS, Finding, Places
 from hierfast.learn.annotator.held_out import HeldOut
 from hierfast.learn.annotator.linear import Linear
 from hierfast.learn.annotator.model import Annotator
-from hierfast.learn.annotator.sources import Homology, Kmers, Source, Table
+from hierfast.learn.annotator.sources import Homology, Kmers, Source
+from hierfast.learn.annotator.table import Table
 from hierfast.learn.annotator.validation import ENSEMBLE, Validation
 from hierfast.learn.homology import by_aspect, clusters
 from hierfast.learn.splits import MultilabelStratifiedKFold
@@ -146,8 +147,7 @@ class Training:
             return replace(source, linear=linear)
 
         found = [self._find(without(k), rows[folds[rows] == k]) for k in np.unique(folds[rows])]
-        parts = zip(*(vars(finding).values() for finding in found), strict=True)
-        return without(-1), Finding(*(p[0] if p[0] is None else vstack(p, "csr") for p in parts))
+        return without(-1), Finding.stacked(found)
 
     def _find(self, source: Source, rows: Places) -> Finding:
         queries = [self.proteins[row] for row in rows]

@@ -1,14 +1,17 @@
-"""Locations from cellular-component terms."""
+"""Cellular-component terms, and the locations that follow from them."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
-from scipy.sparse import eye_array
+from scipy.sparse import csr_array, eye_array
 
 from hierfast.errors import InputError
 from hierfast.labelled import Annotations, Labelled, on_whole_ontology
-from hierfast.localize.vectors import ancestor_matrix, components
+from hierfast.localize.rules import Sets
 from hierfast.ontology import Ontology
+
+_COMPONENT, _COMPONENT_ROOT = "cellular_component", "GO:0005575"
 
 
 def slim_locations(annotations: Labelled, ontology: Ontology, slim: Iterable[str]) -> Annotations:
@@ -28,3 +31,23 @@ def slim_locations(annotations: Labelled, ontology: Ontology, slim: Iterable[str
     rows = np.flatnonzero(located.sum(axis=1))
     proteins = [annotations.proteins[row] for row in rows.tolist()]
     return Annotations(located[rows], proteins, [ontology.terms[term] for term in terms])
+
+
+def components(ontology: Ontology) -> Sets:
+    """Which terms are cellular components."""
+    is_component = np.array(ontology.aspects) == _COMPONENT
+    if _COMPONENT_ROOT in ontology:
+        below = ontology.locate([_COMPONENT_ROOT, *ontology.descendants(_COMPONENT_ROOT)])
+        is_component[below] = True
+    elif not {_COMPONENT, "biological_process", "molecular_function"} & set(ontology.aspects):
+        raise InputError(
+            "This ontology does not say which terms are cellular components, and those give a "
+            "protein's location away. Give GO as an OBO file."
+        )
+    return np.asarray(is_component)
+
+
+def ancestor_matrix(ontology: Ontology) -> Any:
+    """A row for each term, with a 1 at each of its ancestors."""
+    above = ontology.parent_csr.transitive()
+    return csr_array((np.ones(len(above.indices)), above.indices, above.indptr), (len(above),) * 2)
