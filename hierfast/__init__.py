@@ -25,8 +25,9 @@ if TYPE_CHECKING:
     from hierfast.api.files.reconcile import reconcile_file
     from hierfast.api.files.species import reconcile_species
     from hierfast.api.fit_method import fit_method
+    from hierfast.api.forbid import forbid
     from hierfast.api.propagate import propagate, to_slim
-    from hierfast.api.select import forbid, select
+    from hierfast.api.select import select
     from hierfast.api.submission import write_cafa
     from hierfast.io.annotations import read_annotations, write_annotations
     from hierfast.io.arff import read_arff
@@ -109,7 +110,7 @@ _DEFERRED = {
     "naive_scores": "api.evaluation.frequencies",
     "average": "api.combine",
     "normalise": "api.combine",
-    "forbid": "api.select",
+    "forbid": "api.forbid",
     "select": "api.select",
     "propagate": "api.propagate",
     "to_slim": "api.propagate",

@@ -17,6 +17,7 @@ from hierfast.labelled import Scores, places_of
 from hierfast.methods.dense import result_dtype
 from hierfast.methods.method import require_choice
 from hierfast.ontology import Ontology
+from hierfast.scale.batches import batches, map_batches, row_slices, stacked
 
 _GRID = 1024
 
@@ -51,47 +52,57 @@ def normalise(
     """
     require_choice("method", method, "max", "quantile")
     given = as_scores(scores, ontology, terms)
-    raw, matrix = given.scores, given.scores.values
-    raw.require_within()
-    values = (matrix.data if raw.is_sparse else matrix.ravel()).astype(np.float64)
-    columns = matrix.indices if raw.is_sparse else np.tile(np.arange(len(raw.terms)), len(matrix))
+    raw, dtype = given.scores, result_dtype(given.scores.values.dtype)
+    for batch in batches(raw):
+        batch.require_within()
     if method == "quantile":
-        _give_same_distribution(values, _members(matrix))
-    groups = columns if method == "max" and per_term else np.zeros_like(columns)
-    low, high = np.zeros((2, len(raw.terms)))
-    np.minimum.at(low, groups, values)
-    values -= low[groups]
-    np.maximum.at(high, groups, values)
-    scaled = (values / np.where(high > 0, high, 1)[groups]).astype(result_dtype(matrix.dtype))
-    if raw.is_sparse:
-        return given.like(
-            replace(raw, values=csr_array((scaled, columns, matrix.indptr), matrix.shape))
-        )
-    return given.like(replace(raw, values=scaled.reshape(matrix.shape)))
+        raw = replace(raw, values=_with_same_distribution(raw))
+    low, high = _ranges(raw)
+    if method == "quantile" or not per_term:
+        low[:], high[:] = low.min(), high.max()
+    span = np.where(high > low, high - low, 1)
+
+    def scaled(batch: Scores) -> Any:
+        matrix = batch.values
+        if not batch.is_sparse:
+            return ((matrix - low) / span).astype(dtype)
+        values = (matrix.data - low[matrix.indices]) / span[matrix.indices]
+        return csr_array((values.astype(dtype), matrix.indices, matrix.indptr), matrix.shape)
+
+    return given.like(replace(raw, values=map_batches(scaled, raw)))
 
 
-def _members(matrix: Any) -> list[Any]:
-    """Where each term's scores are among those that `matrix` stores, if it has any."""
-    if isinstance(matrix, np.ndarray):
-        n_terms = matrix.shape[1] if len(matrix) else 0
-        return [np.arange(term, matrix.size, n_terms) for term in range(n_terms)]
-    places = np.arange(len(matrix.data))
-    by_term = csr_array((places, matrix.indices, matrix.indptr), matrix.shape).tocsc()
-    return [member for member in np.split(by_term.data, by_term.indptr[1:-1]) if len(member)]
+def _ranges(scores: Scores) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Each term's lowest score, or 0 if that is lower, and its highest."""
+    low, high = np.zeros(len(scores.terms)), np.full(len(scores.terms), -np.inf)
+    for batch in batches(scores):
+        matrix = batch.values
+        for extreme, found in (np.minimum, low), (np.maximum, high):
+            if batch.is_sparse:
+                extreme.at(found, matrix.indices, matrix.data.astype(np.float64))
+            elif len(matrix):
+                extreme(found, extreme.reduce(matrix), out=found)
+    return low, high
 
 
-def _give_same_distribution(values: NDArray[np.float64], members: list[Any]) -> None:
-    """Quantile normalisation in place. Tied scores share the quantile of their mean rank."""
-    most = max(map(len, members), default=0)
-    grid = np.linspace(0, 1, most if most * len(members) <= 4 * len(values) else _GRID)
+def _with_same_distribution(scores: Scores) -> Any:
+    """Quantile normalisation. Tied scores share the quantile of their mean rank."""
+    matrix = map_batches(lambda batch: batch.values.astype(np.float64), scores)
+    if scores.is_sparse:
+        matrix = matrix.tocsc()
+    views = np.split(matrix.data, matrix.indptr[1:-1]) if scores.is_sparse else matrix.T
+    columns = [column for column in views if len(column)]
+    most = max(map(len, columns), default=0)
+    grid = np.linspace(0, 1, most if most * len(columns) <= 4 * matrix.size else _GRID)
     reference = np.zeros_like(grid)
-    for member in members:
-        _, which, counts = np.unique(values[member], return_inverse=True, return_counts=True)
-        reference += np.interp(grid, np.linspace(0, 1, len(member)), np.sort(values[member]))
+    for column in columns:
+        levels, which, counts = np.unique(column, return_inverse=True, return_counts=True)
+        reference += np.interp(grid, np.linspace(0, 1, len(column)), levels.repeat(counts))
         ranks = counts.cumsum() - (counts + 1) / 2
-        values[member] = ranks[which] / (len(member) - 1) if len(member) > 1 else 0.5
-    for member in members:
-        values[member] = np.interp(values[member], grid, reference / len(members))
+        column[:] = ranks[which] / (len(column) - 1) if len(column) > 1 else 0.5
+    for column in columns:
+        column[:] = np.interp(column, grid, reference / len(columns))
+    return matrix
 
 
 def average(
@@ -125,22 +136,29 @@ def average(
             "Label it with hierfast.Scores(values, proteins, terms)."
         )
     proteins = tuple(dict.fromkeys(chain.from_iterable(scores.proteins for scores in given)))
-    total = csr_array((len(proteins), len(ontology)))
-    for scores, share in zip(given, shares, strict=True):
-        total += share * closed_upwards(scores, ontology, n_jobs).align(proteins).values
-    pairs, say = total.tocoo(), np.zeros(total.nnz)
+    places = [places_of(proteins, scores.proteins) for scores in given]
     covered = [_terms_covered(scores, ontology) for scores in given]
-    for scores, share, has_term in zip(given, shares, covered, strict=True):
-        say += share * (
-            (places_of(proteins, scores.proteins) >= 0)[pairs.row] & has_term[pairs.col]
-        )
     dtype = np.result_type(*(result_dtype(scores.values.dtype) for scores in given), np.float32)
-    total.data = np.minimum(total.data / say, 1).astype(dtype)
-    mean = Scores(total, proteins, ontology.terms)
-    if any(scores.is_sparse for scores in given):
-        return mean
-    mean = mean.align(terms=[ontology.terms[i] for i in np.flatnonzero(np.any(covered, axis=0))])
-    return replace(mean, values=mean.values.toarray())
+    is_sparse = any(scores.is_sparse for scores in given)
+    used = np.flatnonzero(np.any(covered, axis=0))
+
+    def mean_of(part: slice) -> Any:
+        total = csr_array((len(proteins[part]), len(ontology)))
+        for scores, rows, share in zip(given, places, shares, strict=True):
+            own = rows[part][rows[part] >= 0]
+            batch = Scores(scores.values[own], [scores.proteins[row] for row in own], scores.terms)
+            total += share * closed_upwards(batch, ontology, n_jobs).align(proteins[part]).values
+        pairs = total.tocoo()
+        say = sum(
+            share * ((rows[part] >= 0)[pairs.row] & has_term[pairs.col])
+            for rows, share, has_term in zip(places, shares, covered, strict=True)
+        )
+        total.data = np.minimum(total.data / say, 1).astype(dtype)
+        return total if is_sparse else total[:, used].toarray()
+
+    parts = row_slices(len(proteins), sum(scores.values.size for scores in given))
+    terms = ontology.terms if is_sparse else [ontology.terms[at] for at in used]
+    return Scores(stacked(map(mean_of, parts), len(proteins)), proteins, terms)
 
 
 def _terms_covered(scores: Scores, ontology: Ontology) -> NDArray[np.bool_]:

@@ -16,6 +16,7 @@ from hierfast.ontology import Ontology
 from hierfast.ontology.matching import report_matches
 from hierfast.ontology.plan import as_ids
 from hierfast.ranking import as_labels, at_least, filter_pairs
+from hierfast.scale.batches import map_batches
 
 
 def propagate(
@@ -57,11 +58,13 @@ def propagate(
 
 
 def closed_upwards(data: Kind, ontology: Ontology, n_jobs: int | None = None) -> Kind:
-    """Dense or sparse `data` as a long table with every ancestor."""
+    """Dense or sparse `data`, whose columns were reported, as a long table with every ancestor."""
     if not data.is_sparse:
         values = at_least(Scores(data.values, data.proteins, data.terms)).values
         data = replace(data, values=as_labels(values) if data.values.dtype == bool else values)
-    closed: Kind = propagate(on_whole_ontology(data, ontology), ontology, n_jobs=n_jobs)
+    closed: Kind = propagate(
+        on_whole_ontology(data, ontology, report=False), ontology, n_jobs=n_jobs
+    )
     return closed
 
 
@@ -78,13 +81,16 @@ def to_slim(
     `slim` is a list of ids, an `Ontology`, or the name of a subset in the OBO file.
     The result is `Annotations` for annotations and otherwise `Scores`, dense if `data` was.
     """
-    labelled: Labelled
+    kept = slim_terms(ontology, slim)
     if isinstance(data, Annotations) or is_dict_of_terms(data) or is_pair_frame(data):
-        labelled = as_annotations(data, ontology)
-    else:
-        labelled = as_scores(data, ontology, terms).scores
-    result = closed_upwards(labelled, ontology, n_jobs).align(terms=slim_terms(ontology, slim))
-    return result if labelled.is_sparse else replace(result, values=result.values.toarray())
+        return closed_upwards(as_annotations(data, ontology), ontology, n_jobs).align(terms=kept)
+
+    def slimmed(batch: Scores) -> Any:
+        values = closed_upwards(batch, ontology, n_jobs).align(terms=kept).values
+        return values if batch.is_sparse else values.toarray()
+
+    scores = as_scores(data, ontology, terms).scores
+    return Scores(map_batches(slimmed, scores), scores.proteins, kept)
 
 
 def slim_terms(ontology: Ontology, slim: str | Ontology | Iterable[str]) -> tuple[str, ...]:

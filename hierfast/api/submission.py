@@ -20,6 +20,7 @@ from hierfast.io.sinks import write_batches
 from hierfast.io.sinks.cafa import count_breaches
 from hierfast.labelled import Scores
 from hierfast.ontology import Ontology
+from hierfast.scale.batches import batches
 
 
 def write_cafa(
@@ -35,8 +36,8 @@ def write_cafa(
         raise InputError(
             "A submission needs protein ids. Use hierfast.Scores(values, proteins, terms)."
         )
-    closed = closed_upwards(given.scores, ontology, n_jobs)
-    write_batches(Source.of(closed), path, ontology, content="cafa", n_jobs=n_jobs)
+    closed = (closed_upwards(batch, ontology, n_jobs) for batch in batches(given.scores))
+    write_batches(Source(closed, "long"), path, ontology, content="cafa", n_jobs=n_jobs)
 
 
 @dataclass

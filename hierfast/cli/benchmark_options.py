@@ -1,20 +1,12 @@
 """The flags that say how to evaluate. Those with one dash are cafaeval's."""
 
-from dataclasses import dataclass, replace
 from functools import wraps
-from pathlib import Path
 from typing import Any
 
 import click
 
 from hierfast.cli.annotation_options import annotation_options
 from hierfast.cli.options import INPUT, Command, combine, file_option, read_slim
-from hierfast.errors import InputError
-from hierfast.io.annotations import read_annotations
-from hierfast.io.annotations.gaf import Filter
-from hierfast.io.files import is_zarr
-from hierfast.io.species import Species, files_in
-from hierfast.labelled import Annotations
 from hierfast.metrics.settings import METRICS, PRESETS
 from hierfast.ontology import Ontology
 
@@ -68,46 +60,18 @@ _flags = combine(
 )
 
 
-@dataclass(frozen=True)
-class Truth:
-    """The annotations that TRUTH names, not yet read."""
-
-    path: str
-    ontology: Ontology
-    wanted: Filter
-
-    def read(self, species: Species | None = None) -> Annotations:
-        """All of them, or one species': its file in a folder, or its taxon's rows of a GAF."""
-        path, wanted = Path(self.path), self.wanted
-        if species and path.is_dir() and not is_zarr(path):
-            files = [file for file in files_in(path) if Species(file).name == species.name]
-            if len(files) != 1:
-                raise InputError(f"{path} needs one file called {species.name}, not {len(files)}.")
-            path = files[0]
-        elif species and species.taxon:
-            wanted = replace(wanted, taxa=[species.taxon])
-        elif species:
-            raise InputError(
-                f"Which annotations are those of {species.name}? Make TRUTH a folder with a file "
-                "of each species' name, or give a manifest of taxa and a GAF."
-            )
-        return read_annotations(path, self.ontology, **vars(wanted))
-
-
 def benchmark_options(command: Command) -> Command:
     """Add TRUTH and the flags.
 
-    `command` gets `truth` as a `Truth`, the `settings` that were given, and `scope`,
-    the other arguments that `hierfast.evaluate` takes.
+    `command` gets the `settings` that were given, the filter `wanted` for the truth, and
+    `scope`, the other arguments that `hierfast.evaluate` takes.
     """
 
     @click.argument("truth", type=INPUT)
     @_flags
     @annotation_options
     @wraps(command)
-    def build(
-        ontology: Ontology, *, truth: str, wanted: Filter, no_roots: bool, **rest: Any
-    ) -> Any:
+    def build(ontology: Ontology, *, no_roots: bool, **rest: Any) -> Any:
         rest["roots"] = False if no_roots else None
         settings = {name: value for name in _SETTINGS if (value := rest.pop(name)) is not None}
         scope = {
@@ -116,8 +80,6 @@ def benchmark_options(command: Command) -> Command:
             "terms_of_interest": read_slim(ontology, rest.pop("toi")),
             "n_jobs": rest.pop("n_jobs") or None,
         }
-        return command(
-            ontology, truth=Truth(truth, ontology, wanted), settings=settings, scope=scope, **rest
-        )
+        return command(ontology, settings=settings, scope=scope, **rest)
 
     return build

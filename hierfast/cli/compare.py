@@ -6,8 +6,10 @@ import click
 from tqdm import tqdm
 
 from hierfast.api.evaluation.compare import compare
-from hierfast.cli.benchmark_options import Truth, benchmark_options
+from hierfast.cli.benchmark_options import benchmark_options
 from hierfast.cli.options import INPUT, id_options, ontology_argument
+from hierfast.io.annotations import read_annotations
+from hierfast.io.annotations.gaf import Filter
 from hierfast.io.scores import read_scores
 from hierfast.ontology import Ontology
 
@@ -29,7 +31,8 @@ from hierfast.ontology import Ontology
 def command(
     ontology: Ontology,
     scores: str,
-    truth: Truth,
+    truth: str,
+    wanted: Filter,
     settings: dict[str, Any],
     scope: dict[str, Any],
     preset: str | None,
@@ -42,7 +45,7 @@ def command(
     """Show what each reconciler gains on SCORES, judged on held-out proteins of TRUTH."""
     found = compare(
         read_scores(scores, ontology, **ids),
-        truth.read(),
+        read_annotations(truth, ontology, **vars(wanted)),
         ontology,
         methods.replace(",", " ").split() if methods else None,
         folds=folds,

@@ -1,7 +1,7 @@
 import json
 import logging
 from collections.abc import Callable
-from functools import lru_cache
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +10,17 @@ import polars as pl
 
 from hierfast.api.evaluation.benchmark import make_benchmark
 from hierfast.api.evaluation.evaluate import score_against
-from hierfast.cli.benchmark_options import Truth, benchmark_options
+from hierfast.api.evaluation.species import truths_of
+from hierfast.cli.benchmark_options import benchmark_options
 from hierfast.cli.options import INPUT, cluster_options, id_options, ontology_argument
 from hierfast.cli.progress import with_progress
 from hierfast.errors import InputError
+from hierfast.io.annotations import read_annotations
+from hierfast.io.annotations.gaf import Filter
 from hierfast.io.files import is_zarr
 from hierfast.io.results import write_results
 from hierfast.io.scores import open_scores, stack
-from hierfast.io.species import Species, files_in, read_species
-from hierfast.metrics.benchmark import Benchmark
+from hierfast.io.species import files_in, read_species
 from hierfast.metrics.report import Report
 from hierfast.metrics.settings import Settings
 from hierfast.ontology import Ontology
@@ -87,7 +89,8 @@ def _set_log_level(context: click.Context, _: click.Parameter, level: str) -> No
 def command(
     ontology: Ontology,
     predictions: str,
-    truth: Truth,
+    truth: str,
+    wanted: Filter,
     settings: dict[str, Any],
     scope: dict[str, Any],
     preset: str | None,
@@ -109,19 +112,19 @@ def command(
     if plots:
         from hierfast.metrics.plots import save_plots
     chosen = Settings.of(preset, **settings)
-    runs: list[tuple[str, Path, Species | None]]
     if by_species:
-        runs = [(species.name, species.path, species) for species in read_species(predictions)]
+        everyone = read_species(predictions)
+        files = {species.name: species.path for species in everyone}
+        truths = truths_of(everyone, truth, ontology, wanted)
     else:
-        runs = [(name, path, None) for name, path in _files(Path(predictions), out_dir).items()]
-
-    @lru_cache(maxsize=1)
-    def benchmark(species: Species | None) -> Benchmark:
-        return make_benchmark(truth.read(species), ontology, chosen, **scope)
+        files = _files(Path(predictions), out_dir)
+        truths = iter([read_annotations(truth, ontology, **vars(wanted))])
+    benchmarks = (make_benchmark(labels, ontology, chosen, **scope) for labels in truths)
 
     reports = {}
-    for name, path, species in runs:
-        against = benchmark(species)
+    for (name, path), against in zip(
+        files.items(), benchmarks if by_species else repeat(next(benchmarks)), strict=by_species
+    ):
         with open_scores(path, ontology, **ids) as source:
             batches = with_progress(source.batches, source.n_proteins)
             try:

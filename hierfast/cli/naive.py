@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import click
 
 from hierfast.api.evaluation.frequencies import naive_scores
@@ -11,8 +9,7 @@ from hierfast.io.ids import read_ids
 from hierfast.io.scores import Source
 from hierfast.io.sinks import write_scores
 from hierfast.ontology import Ontology
-
-_BATCH_PROTEINS = 1024
+from hierfast.scale.batches import batches
 
 
 @click.command("naive")
@@ -38,10 +35,4 @@ def command(
     """
     known = read_annotations(annotations, ontology, **vars(wanted))
     scores = naive_scores(known, ontology, dict.fromkeys(read_ids(proteins)), min_score=min_score)
-    rows = (
-        slice(k, k + _BATCH_PROTEINS) for k in range(0, len(scores.proteins) or 1, _BATCH_PROTEINS)
-    )
-    batches = (
-        replace(scores, values=scores.values[part], proteins=scores.proteins[part]) for part in rows
-    )
-    write_scores(Source(batches, "long", len(scores.proteins)), output, ontology)
+    write_scores(Source(batches(scores), "long", len(scores.proteins)), output, ontology)

@@ -1,1 +1,1 @@
-"""Spreads batches of proteins over threads or a Dask cluster. Dask only schedules."""
+"""Batches of proteins: in memory, on threads or on a Dask cluster. Dask only schedules."""

@@ -54,6 +54,22 @@ def test_metrics_by_species(inputs):
     assert scores == pytest.approx({"team_9606": 1, "team_10090": 2 / 3})
 
 
+def test_a_gaf_of_many_species_is_not_read_for_each(tmp_path):
+    gaf = (tmp_path / "truth.gaf").read_text()
+    nothing_known = gaf.replace("IDA", "ND").replace("\tH\t", "\tH2\t")
+    (tmp_path / "truth.gaf").write_text("!gaf-version: 2.2\n" + gaf + nothing_known)
+    done = CliRunner().invoke(main, "evaluate toy.tsv manifest.csv truth.gaf --by-species")
+    assert done.output.count("evidence ND") == 1
+    assert "Mean Fmax: 1.0000" in done.output
+
+
+def test_a_protein_of_two_species_is_refused(tmp_path):
+    gaf = tmp_path / "truth.gaf"
+    gaf.write_text(gaf.read_text().replace("\tM\t", "\tH\t"))
+    done = CliRunner().invoke(main, "evaluate toy.tsv manifest.csv truth.gaf --by-species")
+    assert "more than one taxon (H)" in done.output
+
+
 def test_finished_species_are_not_done_again(tmp_path):
     calls = []
 

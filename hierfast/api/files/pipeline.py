@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import hierfast as hf
 from hierfast.api.files.tally import Tally, reconcile_counting
 from hierfast.labelled import Annotations, Scores
 from hierfast.methods import Method
 from hierfast.ontology import Ontology
+
+if TYPE_CHECKING:  # it loads SciPy, which a dense run does not need
+    from hierfast.api.forbid import Bans
 
 
 @dataclass(frozen=True)
@@ -35,26 +38,22 @@ class Pipeline:
         return bool(self.min_score or self.most_specific or self.top)
 
     @cached_property
-    def restricted(self) -> frozenset[str]:
-        """The proteins that have forbidden terms of their own."""
-        return frozenset(self.forbidden.proteins if self.forbidden else ())
+    def bans(self) -> "Bans | None":
+        if self.forbidden is None and not self.forbidden_terms:
+            return None
+        from hierfast.api.forbid import Bans
+
+        return Bans(self.ontology, self.forbidden_terms, self.forbidden)
 
     def apply(self, batch: Scores) -> tuple[Scores, Tally]:
         ontology, n_jobs = self.ontology, self.n_jobs
-        n_restricted = len(self.restricted.intersection(batch.proteins))
-
-        def allowed(scores: Scores) -> Scores:
-            if n_restricted:
-                scores = hf.forbid(scores, ontology, self.forbidden)
-            if self.forbidden_terms:
-                scores = hf.forbid(scores, ontology, self.forbidden_terms)
-            return scores
-
         batch, tally = reconcile_counting(
-            allowed(batch), ontology, self.method, absent=self.absent, n_jobs=n_jobs
+            self._allowed(batch), ontology, self.method, absent=self.absent, n_jobs=n_jobs
         )
+        if self.bans:
+            tally = replace(tally, n_restricted=self.bans.count_met(batch.proteins))
         if self.method.learns:  # to it, a score of 0 is only evidence
-            batch = allowed(batch)
+            batch = self._allowed(batch)
         if self.slim is not None:
             batch = hf.to_slim(batch, ontology, self.slim, n_jobs=n_jobs)
         if self.selects:
@@ -71,4 +70,7 @@ class Pipeline:
             from hierfast.api.propagate import closed_upwards
 
             batch = closed_upwards(batch, ontology, n_jobs)
-        return batch, replace(tally, n_restricted=n_restricted)
+        return batch, tally
+
+    def _allowed(self, batch: Scores) -> Scores:
+        return replace(batch, values=self.bans.apply(batch)) if self.bans else batch

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, fields
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
@@ -12,7 +13,7 @@ import hierfast as hf
 from hierfast.api.files.fingerprint import fingerprint
 from hierfast.api.files.pipeline import Pipeline
 from hierfast.api.files.tally import Tally
-from hierfast.errors import InputError, examples
+from hierfast.errors import InputError
 from hierfast.io.files import FilePath, is_path, is_pipe, suffix
 from hierfast.io.ids import id_file
 from hierfast.io.scores import Layout, Source, open_scores
@@ -93,13 +94,14 @@ class Transfer:
             paths, output, Pipeline(ontology, get_method(method, **options), **stages), **own
         )
 
+    @cached_property
     def fingerprints(self) -> dict[str, str] | None:
         """What must be the same for one run to finish another; None if there is a pipe."""
         ids = [it for it in (self.terms, self.proteins) if is_path(it)]
         if any(map(is_pipe, [*self.paths, *ids, self.output])):
             return None
         beside = [id_file(path, axis) for path in self.paths for axis in ("terms", "proteins")]
-        stages = vars(self.pipeline) | dict.fromkeys(["ontology", "method", "n_jobs", "restricted"])
+        stages = vars(self.pipeline) | dict.fromkeys(["ontology", "method", "n_jobs", "bans"])
         return {
             "input": fingerprint(
                 *map(Path, [*self.paths, *ids, *beside]), self.terms, self.proteins
@@ -113,7 +115,7 @@ class Transfer:
     def run(
         self, resume: bool = False, client: Any = None, progress: Progress | None = None
     ) -> Tally:
-        pipeline, fingerprints = self.pipeline, self.fingerprints()
+        pipeline, fingerprints = self.pipeline, self.fingerprints
         if resume and fingerprints is None:
             raise InputError("A run on a pipe cannot be resumed. Use files, or leave out --resume.")
         with (
@@ -140,11 +142,8 @@ class Transfer:
                 state.update(batches=state["batches"] + 1, tally=asdict(tally))
                 if progress:
                     progress(tally.n_proteins, source.n_proteins)
-            if pipeline.restricted and not tally.n_restricted:
-                raise InputError(
-                    "The scores have none of the proteins that terms are forbidden to "
-                    f"({examples(sorted(pipeline.restricted))}). Use the same ids in both."
-                )
+            if pipeline.bans:
+                pipeline.bans.require_met(tally.n_restricted)
             sink.close()
         return tally
 

@@ -77,7 +77,7 @@ def reconcile_species(
         transfer = Transfer.of(
             species.path, output, ontology, method, forbidden_terms=for_all + own, **options
         )
-        run = transfer.fingerprints()
+        run = transfer.fingerprints
         if not (output.exists() and run and finished.get(species.name, {}).get("run") == run):
             if resume and species.name in finished:
                 raise InputError(

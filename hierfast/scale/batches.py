@@ -1,0 +1,45 @@
+"""Scores in memory, some proteins at a time: copies stay small, and Ctrl-C gets through."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from hierfast.labelled import Scores
+
+_BATCH_SCORES = 1 << 22
+
+
+def row_slices(n_rows: int, n_scores: int) -> list[slice]:
+    """One slice or more of `n_rows` that hold `n_scores` between them."""
+    step = _BATCH_SCORES * n_rows // (n_scores + 1) + 1
+    return [slice(start, start + step) for start in range(0, n_rows or 1, step)]
+
+
+def batches(scores: Scores) -> Iterator[Scores]:
+    """At least one batch. A dense one is a view."""
+    for rows in row_slices(len(scores.proteins), scores.values.size):
+        yield Scores(scores.values[rows], scores.proteins[rows], scores.terms)
+
+
+def map_batches(function: Callable[[Scores], Any], scores: Scores) -> Any:
+    """The matrices that `function` makes of each batch, as one."""
+    return stacked(map(function, batches(scores)), len(scores.proteins))
+
+
+def stacked(parts: Iterable[Any], n_rows: int) -> Any:
+    """Dense or CSR `parts`, one below the other. Dense ones are let go as they come."""
+    others = iter(parts)
+    first = next(others)
+    if first.shape[0] == n_rows:
+        return first
+    if not isinstance(first, np.ndarray):
+        from scipy.sparse import vstack
+
+        return vstack([first, *others], format="csr")
+    whole, done = np.empty((n_rows, first.shape[1]), first.dtype), 0
+    for part in chain([first], others):
+        whole[done : done + len(part)] = part
+        done += len(part)
+    return whole
