@@ -11,19 +11,37 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hierfast.errors import InputError
 from hierfast.labelled import sound
-from hierfast.learn.labels import closed_labels, flat_ontology, label_matrix
+from hierfast.learn.labels import closed_labels, column_names, flat_ontology, label_matrix
+from hierfast.learn.rows import matched
 from hierfast.methods import HTD, Method
 from hierfast.methods.dense import reconciled
 from hierfast.metrics.ranks import rank_terms
 from hierfast.ontology import Ontology
 
 Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
 
 _LEAST, _MOST = np.float32(1e-30), np.nextafter(np.float32(1), np.float32(0))
 
 
 class MultilabelClassifier(ClassifierMixin, BaseEstimator):
-    """Tells scikit-learn that `Y` has a 0/1 column a label, and that `X` may be sparse."""
+    """A classifier whose `Y` has a 0/1 column a label, and whose `X` may be sparse."""
+
+    def _begin_fit(self, X: Any, Y: Any) -> Any:
+        """Forget an earlier fit, and return `Y` with the rows of `X`."""
+        if Y is None:
+            raise InputError("This estimator requires y to be passed, but the target y is None.")
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+        self._label_dtype = getattr(Y, "dtype", np.dtype(np.int8))
+        self._label_names = column_names(Y)
+        return matched(Y, X, self)
+
+    def _as_in_training(self, Y: Any) -> Any:
+        """`label_matrix` of labels that no ontology puts in order."""
+        if self._label_names and column_names(Y) not in ((), self._label_names):
+            raise InputError("The labels' columns differ from those in training. Give the same.")
+        return label_matrix(Y)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -74,18 +92,19 @@ class HierarchicalEstimator(MultilabelClassifier, ABC):
         """Learn from features of shape (n_proteins, n_features) and 0/1 labels.
 
         `Y` is dense or sparse with a column for each of ``ontology.terms``, or a data frame
-        or `Annotations` that names its columns. It need not be closed upwards.
+        or `Annotations` that names its columns. It need not be closed upwards. Rows are
+        matched by id if both `X` and `Y` name them, and otherwise by position.
         """
         return self._check_and_fit(X, Y)
 
     def _check_and_fit(self, X: Any, Y: Any, **parameters: Any) -> Self:
-        if Y is None:
-            raise InputError("This estimator requires y to be passed, but the target y is None.")
         if not isinstance(self.ontology, Ontology | None):
             raise InputError(
                 f"The first parameter must be the ontology, not {type(self.ontology).__name__}. "
                 "Get one from read_ontology, or give None for unrelated labels."
             )
+        Y = self._begin_fit(X, Y)
+        parameters = {name: matched(value, X, self) for name, value in parameters.items()}
         X = self._features(X, reset=True)
         if self.ontology is None:
             labels = label_matrix(Y)
@@ -97,7 +116,6 @@ class HierarchicalEstimator(MultilabelClassifier, ABC):
         self.classes_ = np.array(ids, int if self.ontology is None else object)
         self.frequencies_ = labels.sum(axis=0) / labels.shape[0]
         self.threshold_ = 0.5
-        self._label_dtype = getattr(Y, "dtype", np.dtype(np.int8))
         varying = np.flatnonzero((self.frequencies_ > 0) & (self.frequencies_ < 1))
         self.learned_, self.learned_ontology_ = varying, None
         if len(varying):
@@ -106,6 +124,8 @@ class HierarchicalEstimator(MultilabelClassifier, ABC):
             labels = labels[:, self.learned_]
             labels.sort_indices()
             self._fit(X, labels, **parameters)
+        elif getattr(self, "oob_score", False):
+            self.oob_decision_function_ = self._with_constants(no_scores(X))
         return self
 
     def predict_proba(self, X: Any) -> Floats:
@@ -125,21 +145,14 @@ class HierarchicalEstimator(MultilabelClassifier, ABC):
         """Micro average precision over the terms that were learned."""
         if sample_weight is not None:
             raise InputError("Micro average precision takes no sample_weight. Leave it out.")
-        scores = self.predict_proba(X)[:, self.learned_]
-        labels = label_matrix(y) if self.ontology is None else closed_labels(y, self.ontology)
+        scores, y = self.predict_proba(X)[:, self.learned_], matched(y, X, self)
+        labels = (
+            self._as_in_training(y) if self.ontology is None else closed_labels(y, self.ontology)
+        )
         return float(rank_terms(labels[:, self.learned_], scores, "micro").average_precision)
 
     def _features(self, X: Any, *, reset: bool) -> Any:
-        """`X` as float32 or float64, dense or CSR, with NaN only if the tags allow it."""
-        takes = get_tags(self).input_tags
-        return validate_data(
-            self,
-            sound(X),
-            reset=reset,
-            accept_sparse="csr" if takes.sparse else False,
-            dtype=[np.float64, np.float32],
-            ensure_all_finite="allow-nan" if takes.allow_nan else True,
-        )
+        return checked_features(self, X, reset=reset)
 
     def _on_all_terms(self, scores: Floats) -> Floats:
         """Reconcile the learned terms' `scores`, and set the constant terms beside them."""
@@ -158,6 +171,24 @@ class HierarchicalEstimator(MultilabelClassifier, ABC):
         for target, row in zip(result, scores, strict=True):
             target[self.learned_] = row  # twice as quick as assigning whole columns
         return result
+
+
+def checked_features(estimator: Any, X: Any, *, reset: bool) -> Any:
+    """`X` as float32 or float64. It may be CSR or hold NaN only if the estimator's tags say so."""
+    if hasattr(X, "align") and hasattr(X, "proteins"):
+        raise InputError(f"X is {X!r}. Give its matrix, as in X.align(proteins).values.")
+    takes = get_tags(estimator).input_tags
+    X = validate_data(
+        estimator,
+        sound(X),
+        reset=reset,
+        accept_sparse="csr" if takes.sparse else False,
+        dtype=[np.float64, np.float32],
+        ensure_all_finite="allow-nan" if takes.allow_nan else True,
+    )
+    if reset and takes.pairwise and X.shape[0] != X.shape[1]:
+        raise InputError(f"A precomputed kernel is square, but X has shape {X.shape}.")
+    return X
 
 
 def no_scores(X: Any) -> Floats:

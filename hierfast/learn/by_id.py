@@ -1,7 +1,8 @@
 """Estimators that hold their data as a parameter, and whose `X` lists proteins by id."""
 
-from collections.abc import Mapping
-from typing import Any, Self
+import logging
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,23 +11,13 @@ from sklearn.utils import Tags
 from hierfast.errors import InputError, examples
 from hierfast.io.features import Features
 from hierfast.io.features.networks import Network
-from hierfast.labelled import Annotations, places_of
+from hierfast.labelled import places_of
 from hierfast.learn.base import HierarchicalEstimator
-from hierfast.ontology.plan import as_ids
+from hierfast.learn.rows import Ids, protein_ids
+
+logger = logging.getLogger(__name__)
 
 Source = Features | Network
-Ids = NDArray[np.object_]
-
-
-def protein_ids(X: Any) -> Ids:
-    """A list or a single column of ids, as a vector of text."""
-    ids = np.asarray(X)
-    if not ids.size or ids.shape[1:] not in ((), (1,)) or not ids.ndim or ids.dtype.kind in "bfc":
-        raise InputError(
-            f"X holds {ids.dtype} of shape {ids.shape}. Give a list of protein ids: this "
-            "estimator looks their data up itself."
-        )
-    return np.array(as_ids(ids.ravel().tolist()), object)
 
 
 def checked_sources(sources: Any) -> Mapping[str, Source]:
@@ -52,6 +43,12 @@ def present(source: Source, name: str, proteins: Ids) -> NDArray[np.bool_]:
     return found
 
 
+def report_unknown(sources: Iterable[Source], proteins: Ids) -> None:
+    """Some proteins may lack data. If all do, their ids are probably of another kind."""
+    if not any(source.has(proteins).any() for source in sources):
+        logger.warning("There is no data on any of %s. Check the ids.", examples(proteins))
+
+
 def by_source(setting: Any, sources: Mapping[str, Source], name: str, default: Any) -> list[Any]:
     """A parameter's value for each source, given one value for all or some by name."""
     if not isinstance(setting, Mapping):
@@ -64,14 +61,7 @@ def by_source(setting: Any, sources: Mapping[str, Source], name: str, default: A
 
 
 class EstimatorById(HierarchicalEstimator):
-    """`X` is a list or a column of protein ids, and `Annotations` are matched to them by id."""
-
-    def _check_and_fit(self, X: Any, Y: Any, **parameters: Any) -> Self:
-        return super()._check_and_fit(X, labels_of(X, Y), **parameters)
-
-    def score(self, X: Any, y: Any, sample_weight: None = None) -> float:
-        """Micro average precision over the terms that were learned."""
-        return super().score(X, labels_of(X, y), sample_weight)
+    """`X` is a list or a column of protein ids, and labels that name theirs are matched by id."""
 
     def _features(self, X: Any, *, reset: bool) -> Any:
         ids = protein_ids(X)
@@ -81,16 +71,6 @@ class EstimatorById(HierarchicalEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         return taking_ids(super().__sklearn_tags__())
-
-
-def labels_of(X: Any, Y: Any) -> Any:
-    """The rows of `Annotations` for the proteins in `X`. Other labels are already in order."""
-    if not isinstance(Y, Annotations):
-        return Y
-    ids = protein_ids(X)
-    if len(lacking := ids[places_of(ids, Y.proteins) < 0]):
-        raise InputError(f"The annotations lack {examples(lacking)}. Leave those out of X.")
-    return Y.align(ids)
 
 
 def taking_ids(tags: Tags) -> Tags:

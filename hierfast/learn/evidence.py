@@ -1,28 +1,27 @@
 """Weights for training from the evidence codes of annotations."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csr_array
 
-from hierfast.io.annotations import open_annotations
+from hierfast.errors import InputError, examples
+from hierfast.io.annotations import annotation_frames
 from hierfast.io.annotations.gaf import Filter
-from hierfast.io.files import FilePath
+from hierfast.io.files import FilePath, label, open_input
+from hierfast.io.pairs import Pairs
+from hierfast.io.text.dialect import guard
+from hierfast.io.text.table import Table
 from hierfast.labelled import one_or_more_ids
-from hierfast.learn.labels import closed_labels
 from hierfast.learn.parameters import require_positive
+from hierfast.methods import Max
+from hierfast.methods.method import Job
+from hierfast.methods.sparse import SparseSweep
 from hierfast.ontology import Ontology
+from hierfast.ontology.plan import plan_for
 
-
-@dataclass(frozen=True)
-class _Others(Filter):
-    """Keeps the rows whose evidence is not among the codes."""
-
-    def condition(self) -> pl.Expr:
-        return Filter().condition() & ~super().condition()
+_UNIT = np.float32(2**50)  # above any weight, as a sweep takes 0 to 1; dividing by it is exact
 
 
 def evidence_weights(
@@ -40,25 +39,35 @@ def evidence_weights(
     Parameters
     ----------
     path : path
-        A GAF or GPAD file, which is read once for each distinct weight.
+        A GAF or GPAD file, or a table of annotations with a column of evidence codes.
     ontology : Ontology
     proteins : iterable of str
         The rows, in order.
     weights : mapping from evidence code to a positive weight
-        Such as ``{"IEA": 0.3}``. The key ``"experimental"`` stands for CAFA's codes.
+        Such as ``{"IEA": 0.3}``. The key ``"experimental"`` stands for those of CAFA's codes
+        that have no weight of their own.
     others : float
         The weight of the other codes.
     """
+    proteins, weight = one_or_more_ids(proteins), _weight_of_row(weights, others)
+    spellings = [*proteins, *map(guard, proteins)]
+    is_wanted = pl.col("protein").cast(pl.String).str.strip_chars().is_in(spellings)
+    with open_input(path) as stream, Pairs(label(path), ontology) as pairs:
+        for frame in annotation_frames(Table(stream, label(path), least=2), ontology, Filter())[0]:
+            if "evidence" not in frame:
+                raise InputError(f"{label(path)} has no evidence codes. Give a GAF or GPAD file.")
+            rows = frame.filter(is_wanted & ~pl.col("negated")).with_columns(weight=weight)
+            pairs.add(rows["protein"], rows["term"], rows["weight"].to_numpy() / _UNIT)
+        if not pairs.n_rows:
+            raise InputError(f"{label(path)} annotates none of {examples(proteins)}. Use its ids.")
+        direct = sum(batch.align(proteins).values for batch in pairs.batches())
+    job = Job(ontology, plan_for(ontology), np.dtype(np.float32))
+    return SparseSweep(job, direct, unscored=False).run(job.steps_of(Max())) * _UNIT
+
+
+def _weight_of_row(weights: Mapping[str, float], others: float) -> pl.Expr:
     for code, weight in [*weights.items(), ("others", others)]:
         require_positive(f"The weight of {code}", weight)
-    proteins = one_or_more_ids(proteins)
-    levels: list[tuple[float, Filter]] = [(others, _Others(list(weights)))]
-    for level in set(weights.values()):
-        levels.append((level, Filter([code for code in weights if weights[code] == level])))
-    result: Any = csr_array((len(proteins), len(ontology)), dtype=np.float32)
-    for weight, wanted in levels:
-        with open_annotations(path, ontology, proteins, wanted) as batches:
-            for batch in batches:
-                labels = closed_labels(batch.align(proteins), ontology)
-                result = result.maximum(labels * np.float32(weight))
-    return result
+    codes = sorted(weights, key=lambda code: code.lower() == "experimental")
+    own = (pl.when(Filter(code).condition()).then(float(weights[code])) for code in codes)
+    return pl.coalesce(*own, float(others)).cast(pl.Float32)

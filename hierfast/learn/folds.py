@@ -5,22 +5,23 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, TransformerMixin, clone
-from sklearn.utils import Tags, _safe_indexing, get_tags, indexable
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from hierfast.errors import InputError
-from hierfast.labelled import Annotations, Places
+from hierfast.labelled import Places
+from hierfast.learn.base import Floats
+from hierfast.learn.groups import group_numbers
 from hierfast.learn.labels import label_matrix
+from hierfast.learn.rows import matched, rows_of
 from hierfast.learn.splits import MultilabelStratifiedKFold
 
 Folds = list[tuple[Places, Places]]
-Floats = NDArray[np.float32]
 
 
 def make_folds(cv: Any, X: Any, Y: Any, groups: Any = None, random_state: Any = 0) -> Folds:
-    """Training and held-out rows, such that each protein is held out once.
+    """Training and held-out rows, such that each protein is held out once, with its group.
 
     `cv` is a number of stratified folds, a splitter, or a list of pairs of rows.
     """
@@ -36,6 +37,9 @@ def make_folds(cv: Any, X: Any, Y: Any, groups: Any = None, random_state: Any = 
     held_out = np.sort(np.concatenate([rows[:0], *(test for _, test in folds)]))
     if not np.array_equal(held_out, rows) or any(np.isin(*fold).any() for fold in folds):
         raise InputError("cv must hold each protein out exactly once. Use K folds.")
+    numbers = group_numbers(groups, len(rows))
+    if any(np.isin(numbers[test], numbers[train]).any() for train, test in folds):
+        raise InputError("cv splits a group. Give a number of folds, or GroupKFold.")
     return folds
 
 
@@ -48,14 +52,6 @@ def gather(scores_of: Callable[[Places, Places], Any], folds: Folds) -> Floats:
             result = np.empty((sum(len(rows) for _, rows in folds), *scores.shape[1:]), np.float32)
         result[test] = scores
     return result
-
-
-def rows_of(data: Any, rows: Places, columns: Places | None = None) -> Any:
-    """Some `rows` of features or labels. Of a kernel, also some `columns`."""
-    if isinstance(data, Annotations):
-        return data.align([data.proteins[row] for row in rows])
-    part = _safe_indexing(indexable(data)[0], rows)
-    return part if columns is None else _safe_indexing(part, columns, axis=1)
 
 
 def out_of_fold(
@@ -73,6 +69,7 @@ def out_of_fold(
     random_state : int, RandomState or None
     """
     is_kernel = get_tags(estimator).input_tags.pairwise
+    Y, groups = matched(Y, X, estimator), matched(groups, X, estimator)
 
     def scores_of(train: Places, test: Places) -> Any:
         columns = train if is_kernel else None

@@ -7,12 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import check_consistent_length
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from hierfast.errors import InputError
 from hierfast.io.scores.npy import numbered
 from hierfast.labelled import Annotations, take
+from hierfast.learn.base import checked_features
 from hierfast.learn.labels import closed_labels, column_names, flat_ontology, label_matrix
+from hierfast.learn.rows import matched
 from hierfast.learn.tuning import Tuning
 from hierfast.methods import HTD, Method
 from hierfast.metrics.ranks import rank_terms
@@ -75,7 +77,8 @@ class Reconciler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
         `y` has the columns of `X`, or is a data frame or `Annotations` that names its own.
         """
-        X = validate_data(self, X, dtype=[np.float64, np.float32])
+        y = matched(y, X, self)
+        X = checked_features(self, X, reset=True)
         ontology = flat_ontology(X.shape[1]) if self.ontology is None else self.ontology
         named = self.ontology is not None and hasattr(self, "feature_names_in_")
         terms = self.feature_names_in_ if named else ontology.terms
@@ -110,7 +113,7 @@ class Reconciler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> NDArray[Any]:
         """As `transform`, but always an array."""
         check_is_fitted(self, "method_")
-        X = validate_data(self, X, reset=False, dtype=[np.float64, np.float32])
+        X = checked_features(self, X, reset=False)
         return self._tuning.apply(self.method_, self._tuning.prepared(X))
 
     def predict(self, X: Any) -> NDArray[np.int8]:
@@ -121,8 +124,8 @@ class Reconciler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any) -> float:
         """Micro average precision."""
-        scores = self.predict_proba(X)
-        return float(rank_terms(self._labels(X, y), scores, "micro").average_precision)
+        scores, labels = self.predict_proba(X), self._labels(X, matched(y, X, self))
+        return float(rank_terms(labels, scores, "micro").average_precision)
 
     def _labels(self, X: Any, Y: Any) -> Any:
         """`Y` closed upwards, with the columns of the scores."""

@@ -1,17 +1,18 @@
 """Raw features, of any scale and with gaps, made fit for networks and kernels."""
 
 from abc import abstractmethod
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import Tags
 
+from hierfast.labelled import Places
 from hierfast.learn.base import Floats, HierarchicalEstimator
-from hierfast.learn.blocks import blocks, stacked
+from hierfast.learn.blocks import as_dense, blocks, stacked
+from hierfast.learn.groups import group_numbers
 from hierfast.learn.tasks import one_blas_thread
-from hierfast.learn.whitening import as_dense
 from hierfast.methods.method import require_fraction
 
 _WIDEST_DENSE = 1024  # sparse features up to this many are treated as dense ones
@@ -116,31 +117,29 @@ class ScaledEstimator(HierarchicalEstimator):
     scaling_ : Scaling
     oob_decision_function_ : ndarray of shape (n_proteins, n_terms)
         With ``oob_score=True``: consistent scores of the training proteins, each from a
-        model that was fitted without its labels.
+        model that was fitted without the labels of its group.
     """
 
     n_jobs: int | None
     relevance: float
 
     @abstractmethod
-    def _learn(self, X: Any, Y: Any) -> Floats | None:
+    def _learn(self, X: Any, Y: Any, groups: Places) -> Floats | None:
         """Learn from scaled features. Return held-out scores if the user wants them."""
 
     @abstractmethod
     def _block_scores(self, X: Any) -> Floats:
         """The scores of a few proteins, from their scaled features."""
 
-    def _check_and_fit(self, X: Any, Y: Any, **parameters: Any) -> Any:
-        self.__dict__.pop("oob_decision_function_", None)
-        super()._check_and_fit(X, Y, **parameters)
-        if getattr(self, "oob_score", False) and not len(self.learned_):
-            self.oob_decision_function_ = self.predict_proba(X)
-        return self
+    def fit(self, X: Any, Y: Any, groups: Any = None) -> Self:
+        """Learn as `HierarchicalEstimator.fit` does. Each of the `groups` is held out whole."""
+        return self._check_and_fit(X, Y, groups=groups)
 
-    def _fit(self, X: Any, Y: Any, **_: Any) -> None:
+    def _fit(self, X: Any, Y: Any, groups: Any = None, **_: Any) -> None:
+        groups = group_numbers(groups, X.shape[0])
         require_fraction("relevance", self.relevance)
         self.scaling_ = Scaling(X, Y, self.relevance)
-        if (held_out := self._learn(self.scaling_(X), Y)) is not None:
+        if (held_out := self._learn(self.scaling_(X), Y, groups)) is not None:
             self.oob_decision_function_ = self._on_all_terms(held_out)
 
     def _scores(self, X: Any) -> Floats:

@@ -5,11 +5,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_random_state
 
 from hierfast.errors import InputError
+from hierfast.learn.groups import group_numbers, totals
 from hierfast.learn.labels import label_matrix
 from hierfast.learn.parameters import require_count
 
@@ -52,10 +52,7 @@ class MultilabelStratifiedKFold(BaseCrossValidator):
         if y is None:
             raise InputError("Stratified folds need the labels. Call split(X, Y).")
         labels = label_matrix(y)
-        rows = np.arange(labels.shape[0])
-        if groups is not None and np.ndim(groups) != 1:
-            raise InputError(f"groups has shape {np.shape(groups)}. Give one id a protein.")
-        group = rows if groups is None else np.unique(groups, return_inverse=True)[1]
+        group = group_numbers(groups, labels.shape[0])
         if (n_groups := group.max() + 1) < self.n_splits:
             unit = "proteins" if groups is None else "groups"
             raise InputError(f"{n_groups} {unit} cannot fill {self.n_splits} folds. Ask for fewer.")
@@ -63,8 +60,7 @@ class MultilabelStratifiedKFold(BaseCrossValidator):
             group = check_random_state(self.random_state).permutation(n_groups)[group]
         # Large groups go first, so that small ones can even out what they leave.
         group = np.argsort(np.argsort(-np.bincount(group), kind="stable"))[group]
-        members = csr_array((np.ones(len(rows), np.int32), (group, rows)))
-        folds = _deal(members @ labels, np.bincount(group), self.n_splits)[group]
+        folds = _deal(totals(labels, group), np.bincount(group), self.n_splits)[group]
         return (folds == fold for fold in range(self.n_splits))
 
 

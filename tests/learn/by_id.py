@@ -68,6 +68,12 @@ class ContractById:
         one, many = self.fitted(n_jobs=1), pickle.loads(pickle.dumps(self.fitted(n_jobs=3)))
         np.testing.assert_array_equal(one.predict_proba(IDS), many.predict_proba(IDS))
 
+    def test_shows_progress_only_on_request(self, capsys):
+        self.fitted().predict_proba(IDS[TEST])
+        assert capsys.readouterr().err == ""
+        self.fitted(verbose=1).predict_proba(IDS[TEST])
+        assert "100%" in capsys.readouterr().err
+
     def test_works_under_a_search_and_in_cross_validation(self):
         search = GridSearchCV(self.make(TOY), self.grid, cv=2, error_score="raise")
         assert search.fit(IDS[TRAIN], Y[TRAIN]).score(IDS[TEST], Y[TEST]) > self.least_precision

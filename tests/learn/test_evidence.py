@@ -34,3 +34,26 @@ def test_a_pair_has_its_best_evidence(gaf):
 def test_refuses_bad_codes_and_weights(gaf, codes):
     with pytest.raises(hf.InputError):
         evidence_weights(gaf, GO, ["P1"], codes)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_code_of_its_own_overrules_experimental(gaf, order):
+    codes = dict([("experimental", 2), ("IDA", 0.5)][::order])
+    np.testing.assert_array_equal(evidence_weights(gaf, GO, "P4", codes).toarray(), [[0.5] * 3])
+
+
+def test_without_codes_every_annotation_weighs_the_same(gaf):
+    np.testing.assert_array_equal(evidence_weights(gaf, GO, "P1", {}, others=3).data, [3] * 3)
+
+
+def test_a_table_needs_a_column_of_codes(tmp_path):
+    (path := tmp_path / "a.csv").write_text("protein,term,evidence\nP1,GO:2,IEA\n")
+    assert evidence_weights(path, GO, "P1", {"IEA": 0.5}).toarray().tolist() == [[0.5, 0.5, 0]]
+    path.write_text("protein,term\nP1,GO:2\n")
+    with pytest.raises(hf.InputError, match="no evidence codes"):
+        evidence_weights(path, GO, "P1", {"IEA": 0.5})
+
+
+def test_refuses_ids_that_the_file_lacks(gaf):
+    with pytest.raises(hf.InputError, match="annotates none of TP53"):
+        evidence_weights(gaf, GO, ["TP53"], {"IEA": 0.5})

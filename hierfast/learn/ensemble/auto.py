@@ -1,16 +1,17 @@
 """A strong default: several kinds of learner, stacked on their held-out scores."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import Tags, check_random_state
 
+from hierfast.labelled import Places
 from hierfast.learn.base import Floats, HierarchicalEstimator
 from hierfast.learn.blocks import blocks
-from hierfast.learn.distinct import distinct_rows
 from hierfast.learn.ensemble.nearest import NearestProfiles
 from hierfast.learn.ensemble.ridge import HierarchicalKernelRidge
 from hierfast.learn.ensemble.stacker import Pairs, fit_stacker, priors, stack
+from hierfast.learn.groups import distinct_rows, group_numbers, some_groups
 from hierfast.learn.neural.estimators import MultitaskNetwork
 from hierfast.learn.progress import shown
 from hierfast.learn.trees.forest import HierarchicalForest
@@ -19,6 +20,7 @@ from hierfast.ontology import Ontology
 
 _MOST_REUSED = 8000  # proteins that serve both the members and the stacker
 _MOST_SET_ASIDE = 2000
+_MOST_COPIES = 10  # more equal rows are a common value, such as no domain at all
 _WIDEST_NETWORK = 50_000  # features and terms
 _PREDICTED_SCORES = 1 << 22
 
@@ -32,7 +34,7 @@ class AutoEnsemble(HierarchicalEstimator):
     consistent. Features may be sparse, of any scale, and NaN where a value is missing.
 
     With more than 8,000 proteins the members are lighter, and a tenth of the proteins, or
-    at most 2,000, are set aside for the stacker. There is no network where features and
+    about 2,000, are set aside for the stacker. There is no network where features and
     distinct terms number over 50,000.
 
     Parameters
@@ -61,6 +63,15 @@ class AutoEnsemble(HierarchicalEstimator):
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
+
+    def fit(self, X: Any, Y: Any, groups: Any = None) -> Self:
+        """Learn as `HierarchicalEstimator.fit` does.
+
+        Each of the `groups`, such as sequence clusters, is held out whole, so the stacker learns
+        how the members do on unrelated proteins. By default, up to ten proteins with the same
+        features and labels are a group.
+        """
+        return self._check_and_fit(X, Y, groups=groups)
 
     def _members(self, n_proteins: int, n_features: int, n_terms: int) -> dict[str, Any]:
         is_large = n_proteins > _MOST_REUSED
@@ -91,22 +102,24 @@ class AutoEnsemble(HierarchicalEstimator):
             del members["network"]
         return members
 
-    def _fit(self, X: Any, Y: Any, **_: Any) -> None:
+    def _fit(self, X: Any, Y: Any, groups: Any = None, **_: Any) -> None:
         random = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
+        n_proteins = X.shape[0]
+        groups = _copies(X, Y) if groups is None else group_numbers(groups, n_proteins)
         distinct, self._columns = distinct_rows(Y.T)
-        Y = aside_Y = Y[:, distinct]
-        self.members_ = self._members(X.shape[0], X.shape[1], len(distinct))
-        if reused := X.shape[0] <= _MOST_REUSED:
-            aside_X = None
-        else:
-            aside = random.permutation(X.shape[0]) < min(X.shape[0] // 10, _MOST_SET_ASIDE)
-            aside_X, aside_Y, X, Y = X[aside], Y[aside], X[~aside], Y[~aside]
-        pairs, scores = Pairs(aside_Y, Y.sum(axis=0), X.shape[0], reused, random), []
+        Y = Y[:, distinct]
+        self.members_ = self._members(n_proteins, X.shape[1], len(distinct))
+        aside_X, aside_Y, aside_groups = X, Y, groups
+        if not (reused := n_proteins <= _MOST_REUSED):
+            aside = some_groups(groups, min(n_proteins // 10, _MOST_SET_ASIDE), random)
+            aside_X, aside_Y, aside_groups = X[aside], Y[aside], groups[aside]
+            X, Y, groups = X[~aside], Y[~aside], groups[~aside]
+        pairs, scores = Pairs(aside_Y, aside_groups, Y.sum(axis=0), X.shape[0], reused, random), []
         for member in shown(self.members_.values(), self.verbose, "members"):
             member.set_params(oob_score=reused, n_jobs=self.n_jobs)
             if hasattr(member, "random_state"):
                 member.random_state = int(random.integers(2**31))
-            member.fit(X, Y)
+            member.fit(X, Y, groups=groups if np.ptp(groups) else None)
             held_out = (
                 vars(member).pop("oob_decision_function_")
                 if reused
@@ -130,3 +143,11 @@ class AutoEnsemble(HierarchicalEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+
+def _copies(X: Any, Y: Any) -> Places:
+    """Groups of the proteins that stand more than once in the data."""
+    both = np.c_[distinct_rows(X)[1], distinct_rows(Y)[1]]
+    firsts, same = distinct_rows(both)
+    is_copy = np.bincount(same)[same] <= _MOST_COPIES
+    return np.unique(np.where(is_copy, firsts[same], np.arange(len(same))), return_inverse=True)[1]

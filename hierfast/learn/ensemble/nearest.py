@@ -7,6 +7,7 @@ from scipy.sparse import csr_array
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import safe_sparse_dot
 
+from hierfast.labelled import Places
 from hierfast.learn.base import Floats
 from hierfast.learn.blocks import stacked
 from hierfast.learn.parameters import require_count
@@ -48,21 +49,24 @@ class NearestProfiles(ScaledEstimator):
         self.oob_score = oob_score
         self.n_jobs = n_jobs
 
-    def _learn(self, X: Any, Y: Any) -> Floats | None:
+    def _learn(self, X: Any, Y: Any, groups: Places) -> Floats | None:
         require_count("n_neighbors", self.n_neighbors)
         profiles = normalize(X, copy=False).T
         self.profiles_ = profiles.tocsr() if self.scaling_.is_sparse else profiles
         self.labels_ = Y.astype(np.float32)
-        if not self.oob_score:
-            return None
-        return stacked(lambda rows: self._block_scores(X[rows], rows.start), Y.shape, self.n_jobs)
 
-    def _block_scores(self, X: Any, own: int | None = None) -> Floats:
-        """If `X` holds the training proteins from row `own` on, none votes for itself."""
+        def left_out(rows: slice) -> Floats:
+            return self._block_scores(X[rows], groups[rows, None] == groups)
+
+        return stacked(left_out, Y.shape, self.n_jobs) if self.oob_score else None
+
+    def _block_scores(self, X: Any, barred: Any = None) -> Floats:
+        """`barred` marks, for each protein, the training proteins that may not vote for it."""
         weights = safe_sparse_dot(normalize(X), self.profiles_, dense_output=True)
-        if own is not None:
-            np.fill_diagonal(weights[:, own:], -np.inf)
-        last = max(weights.shape[1] - self.n_neighbors, 1)
-        weights -= np.partition(weights, last, axis=1)[:, [last]] - _TIE
+        farthest = weights.min(axis=1, keepdims=True)
+        if barred is not None:
+            weights[barred] = -np.inf
+        last = max(weights.shape[1] - self.n_neighbors, 0)
+        weights -= np.maximum(np.partition(weights, last, axis=1)[:, [last]], farthest) - _TIE
         votes = normalize(csr_array(np.maximum(weights, 0, out=weights)).power(2), "l1")
         return np.asarray((votes @ self.labels_).toarray())

@@ -3,15 +3,16 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg import LinAlgError, cho_solve, cholesky, solve_triangular
 from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.preprocessing import normalize
 from sklearn.utils import check_random_state
 
 from hierfast.errors import InputError
-from hierfast.learn.base import Floats
+from hierfast.labelled import Places
+from hierfast.learn.base import Doubles, Floats
 from hierfast.learn.blocks import by_blocks, stacked
+from hierfast.learn.groups import some_groups, whole_groups
 from hierfast.learn.parameters import require_count, require_positive
 from hierfast.learn.progress import shown
 from hierfast.learn.scaling import ScaledEstimator, commonest
@@ -19,10 +20,10 @@ from hierfast.learn.tasks import one_blas_thread, run_tasks
 from hierfast.methods.method import require_choice
 from hierfast.ontology import Ontology
 
-Doubles = NDArray[np.float64]
+MAX_LANDMARKS = 1 << 14
 
 _JITTER = 1e-4  # keeps the equations solvable where landmarks coincide
-_SUMMED_ROWS = 1024
+_SUMMED_ROWS, _LEFT_OUT_ROWS = 1024, 256
 _TRIED_PROTEINS = 768  # on which the penalty is chosen
 
 
@@ -33,7 +34,8 @@ class HierarchicalKernelRidge(ScaledEstimator):
     ``K`` is the kernel between proteins and landmarks, and ``L`` that among the landmarks.
     Up to `n_components` proteins, all are landmarks and this is exact; beyond, it is
     Nystroem's approximation, and time grows linearly. A protein's leave-one-out residual is
-    its residual over one minus its leverage. Scores are clipped to [0, 1].
+    its residual over one minus its leverage, and likewise a group's by its block of the hat
+    matrix. Scores are clipped to [0, 1].
 
     Features may be sparse, of any scale, and NaN where a value is missing.
 
@@ -49,7 +51,7 @@ class HierarchicalKernelRidge(ScaledEstimator):
     alphas : sequence of float
         The penalties to choose from, by leave-one-out squared error.
     n_components : int
-        The most landmarks. Memory grows with its square.
+        The most landmarks, up to 16,384. Memory grows with its square.
     relevance : float from 0 to 1
         How strongly features are weighted by what they explain of the labels.
     oob_score : bool
@@ -91,11 +93,11 @@ class HierarchicalKernelRidge(ScaledEstimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _learn(self, X: Any, Y: Any) -> Floats | None:
-        self._check_parameters()
+    def _learn(self, X: Any, Y: Any, groups: Places) -> Floats | None:
+        self._check_parameters(X.shape[0])
         random = check_random_state(self.random_state)
         landmarks = np.sort(random.permutation(X.shape[0])[: self.n_components])
-        tried, terms = random.permutation(X.shape[0])[:_TRIED_PROTEINS], commonest(Y)
+        tried, terms = some_groups(groups, _TRIED_PROTEINS, random), commonest(Y)
         with one_blas_thread():
             self.kernel_ = Kernel(X[landmarks], self.kernel == "rbf", self.gamma, self.cosine)
             equations = Equations(self.kernel_, X, Y, self.n_jobs)
@@ -105,7 +107,7 @@ class HierarchicalKernelRidge(ScaledEstimator):
             factor = equations.factor(alpha)
             coef = equations.solve(factor, terms)
             residuals = labels - sample @ coef - equations.intercept(coef, terms)
-            return float(((residuals / equations.slack(factor, sample)) ** 2).sum())
+            return float((equations.left_out(factor, sample, residuals, groups[tried]) ** 2).sum())
 
         errors = run_tasks(error_of, zip(self.alphas), self.n_jobs)
         best = np.argmin(list(shown(errors, self.verbose, "penalties", len(self.alphas))))
@@ -115,16 +117,27 @@ class HierarchicalKernelRidge(ScaledEstimator):
             self.coef_ = stacked(lambda some: equations.solve(factor, some).T, shape, self.n_jobs).T
             self.intercept_ = equations.intercept(self.coef_, slice(None)).astype(np.float32)
 
-        def left_out(rows: slice) -> Any:
+        def left_out(rows: Places) -> Any:
             kernel, labels = self.kernel_(X[rows]), Y[rows].toarray()
-            return labels - (labels - self._fitted(kernel)) / equations.slack(factor, kernel)
+            residuals = labels - self._fitted(kernel)
+            return labels - equations.left_out(factor, kernel, residuals, groups[rows])
 
-        return stacked(left_out, Y.shape, self.n_jobs) if self.oob_score else None
+        if not self.oob_score:
+            return None
+        scores, parts = np.empty(Y.shape, np.float32), whole_groups(groups, _LEFT_OUT_ROWS)
+        for part, rows in zip(run_tasks(left_out, zip(parts), self.n_jobs), parts, strict=True):
+            scores[rows] = part
+        return scores
 
-    def _check_parameters(self) -> None:
+    def _check_parameters(self, n_proteins: int) -> None:
         require_choice("kernel", self.kernel, "rbf", "exponential")
         require_positive("gamma", self.gamma)
         require_count("n_components", self.n_components)
+        if min(self.n_components, n_proteins) > MAX_LANDMARKS:
+            raise InputError(
+                f"n_components is {self.n_components:,}, and the limit is {MAX_LANDMARKS:,}. "
+                "Give fewer: all proteins are still learned from."
+            )
         if np.ndim(self.alphas) != 1 or not len(self.alphas):
             raise InputError(f"alphas is {self.alphas!r}. Give one or more, such as (1, 10).")
         for alpha in self.alphas:
@@ -189,7 +202,20 @@ class Equations:
     def intercept(self, coef: Any, terms: Any) -> Any:
         return self.shares[terms] - self.means @ coef
 
-    def slack(self, factor: Doubles, kernel: Doubles) -> Any:
-        """One minus the leverage of each row of `kernel`, as a column."""
+    def left_out(self, factor: Doubles, kernel: Doubles, residuals: Any, groups: Places) -> Any:
+        """What the `residuals` of the rows of `kernel` become if each of `groups` is left out."""
         whitened = solve_triangular(factor, (kernel - self.means).T, lower=True, check_finite=False)
-        return 1 - 1 / self.n_proteins - (whitened**2).sum(axis=0)[:, None]
+        roots = np.c_[whitened.T, np.full(len(kernel), self.n_proteins**-0.5)]  # of the hat matrix
+        result = residuals / (1 - (roots**2).sum(axis=1, keepdims=True))
+        for group in np.flatnonzero(np.bincount(groups) > 1):
+            rows = groups == group
+            result[rows] = _undo_hat(roots[rows], residuals[rows])
+        return result
+
+
+def _undo_hat(roots: Doubles, residuals: Any) -> Any:
+    """Solve ``(I - roots @ roots.T) @ x = residuals``, by Woodbury's identity if that is less."""
+    n_rows, width = roots.shape
+    if n_rows <= width:
+        return np.linalg.solve(np.eye(n_rows) - roots @ roots.T, residuals)
+    return residuals + roots @ np.linalg.solve(np.eye(width) - roots.T @ roots, roots.T @ residuals)

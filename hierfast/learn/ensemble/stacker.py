@@ -4,11 +4,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.optimize import minimize
 from scipy.special import expit
 
+from hierfast.labelled import Places
 from hierfast.learn.base import Floats
+from hierfast.learn.groups import totals
+from hierfast.learn.newton import fit_shrunk
+from hierfast.learn.sparse_rows import values_at
 from hierfast.learn.tasks import one_blas_thread
 
 _MOST_PAIRS = 1 << 19
@@ -21,26 +23,32 @@ class Pairs:
     """A weighted sample of the (protein, term) pairs of `Y`, for the stacker to learn from.
 
     `counts` is how many of the `n_trained` proteins that the members learned from have each
-    term. With `inside`, those of `Y` are among them, and each is taken out of its own priors.
+    term. With `inside`, those of `Y` are among them, and each of their `groups` is taken out
+    of its own priors.
     """
 
-    def __init__(self, Y: Any, counts: Any, n_trained: int, inside: bool, random: Any) -> None:
+    def __init__(
+        self, Y: Any, groups: Places, counts: Any, n_trained: int, inside: bool, random: Any
+    ) -> None:
         # Common terms decide the ranking, so their negatives are drawn more often.
         chances = np.sqrt(counts + 1.0)
         chances = np.minimum(chances * _MOST_PAIRS / (chances.sum() * Y.shape[0]), 1)
         if np.prod(Y.shape) <= _MOST_PAIRS:
             chances[:] = 1
         labels = Y.toarray()
-        drawn = labels | (random.random(Y.shape, np.float32) < chances)
-        if inside:  # a term's only protein has no counterpart among the negatives
-            drawn &= ~(labels & (counts == 1))
-        self.places = np.nonzero(drawn)
-        self.labels, terms = labels[self.places], self.places[1]
+        rows, terms = np.nonzero(labels | (random.random(Y.shape, np.float32) < chances))
+        by_group = totals(Y, groups)
+        others = counts[terms] - inside * values_at(by_group, groups[rows], terms)
+        if inside:  # a term's only group has no counterpart among the negatives
+            rows, terms, others = (values[others > 0] for values in (rows, terms, others))
+        self.places, self.labels = (rows, terms), labels[rows, terms]
         self.weights = np.where(self.labels, 1, 1 / chances[terms])
-        self.priors = priors(counts[terms] - inside * self.labels, n_trained - inside)
+        self.priors = priors(others, n_trained - inside * np.bincount(groups)[groups[rows]])
+        # A group counts once for a term, however many of its proteins have it.
+        self.n_positives = len(np.unique((groups[rows] * Y.shape[1] + terms)[self.labels]))
 
 
-def priors(counts: Any, n_proteins: int) -> Floats:
+def priors(counts: Any, n_proteins: Any) -> Floats:
     """The share of proteins with each term, kept away from 0 and 1."""
     return np.asarray((counts + _PSEUDOCOUNT) / (n_proteins + 2 * _PSEUDOCOUNT), np.float32)
 
@@ -51,24 +59,12 @@ def fit_stacker(pairs: Pairs, scores: Sequence[Floats]) -> Floats:
     They are shrunk towards the mean of the members' log-odds.
     """
     start = np.r_[0, 1, np.tile([1 / len(scores), 0], len(scores))]
-    if pairs.labels.sum() < _FEWEST_POSITIVES:
+    if pairs.n_positives < _FEWEST_POSITIVES:
         return np.asarray(start, np.float32)
-    design = np.stack(list(_features(scores, pairs.priors)), axis=1, dtype=float)
-
-    def loss(coef: NDArray[np.float64]) -> tuple[float, Any]:
-        odds, shift = design @ coef, coef - start
-        value = pairs.weights @ (np.logaddexp(0, odds) - pairs.labels * odds)
-        slope = (pairs.weights * (expit(odds) - pairs.labels)) @ design
-        return value + _PENALTY * shift @ shift / 2, slope + _PENALTY * shift
-
-    def curvature(coef: NDArray[np.float64]) -> Any:
-        chances = expit(design @ coef)
-        rooted = design * np.sqrt(pairs.weights * chances * (1 - chances))[:, None]
-        return rooted.T @ rooted + _PENALTY * np.eye(len(coef))
-
+    design = np.stack(list(_features(scores, pairs.priors)), dtype=float)
     with one_blas_thread():
-        found = minimize(loss, start, jac=True, hess=curvature, method="trust-exact", tol=1e-2)
-    return np.asarray(found.x, np.float32)
+        (coef,) = fit_shrunk(design[None], pairs.labels, start, _PENALTY, pairs.weights)
+    return np.asarray(coef, np.float32)
 
 
 def stack(coef: Floats, scores: Sequence[Floats], priors: Floats) -> Floats:

@@ -4,22 +4,20 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.optimize import nnls
 from sklearn.metrics.pairwise import linear_kernel, rbf_kernel
 from sklearn.utils import gen_batches
-from sklearn.utils.validation import check_is_fitted
 
 from hierfast.errors import InputError
 from hierfast.io.features import Features
 from hierfast.labelled import places_of
-from hierfast.learn.by_id import Ids, Source, by_source, protein_ids
-from hierfast.learn.fusion.early import Scaling, SourceTransformer, source_weights
+from hierfast.learn.base import Doubles
+from hierfast.learn.by_id import Source, by_source
+from hierfast.learn.fusion.sources import SourceTransformer, UnitRows, source_weights
 from hierfast.learn.labels import label_matrix
+from hierfast.learn.rows import Ids
 from hierfast.learn.tasks import one_blas_thread
 from hierfast.methods.method import require_choice
-
-Doubles = NDArray[np.float64]
 
 MAX_CELLS = 1_000_000_000
 _BLOCK_CELLS = 1 << 22
@@ -41,7 +39,7 @@ class _Kernel:
             require_choice("kernel", kernel, *_KERNELS)
         self.source, self.function = source, kernel if callable(kernel) else _KERNELS[kernel]
         if self.function is not None:
-            self.scaling = Scaling(source, proteins)
+            self.scaling = UnitRows(source, proteins)
         elif (
             not isinstance(source, Features) or source.is_sparse or source.names != source.proteins
         ):
@@ -77,7 +75,7 @@ class KernelSum(SourceTransformer):
     ----------
     sources : dict from name to Features or Network
     kernel : {"linear", "rbf", "precomputed"}, callable, or dict from name to one of these
-        It is applied to two matrices of rows after `Scaling`; "rbf" is ``exp(-|x - y|^2)``.
+        It is applied to two matrices of rows after `UnitRows`; "rbf" is ``exp(-|x - y|^2)``.
         A precomputed kernel is `Features` whose names are its proteins.
     weights : dict from name to float, or "alignment"
         Equal by default. "alignment" learns the weights, none negative, whose sum of centred
@@ -110,8 +108,7 @@ class KernelSum(SourceTransformer):
 
     def transform(self, X: Any) -> Doubles:
         """The kernel, of shape (n_proteins, n_training_proteins)."""
-        check_is_fitted(self)
-        ids = protein_ids(X)
+        ids = self._new_ids(X)
         self._require_room(ids)
         total = np.zeros((len(ids), len(self.proteins_)))
         with one_blas_thread():

@@ -8,13 +8,14 @@ from sklearn.pipeline import make_pipeline
 
 from hierfast.errors import InputError
 from hierfast.learn.base import Floats
-from hierfast.learn.by_id import EstimatorById, Ids, by_source, checked_sources, present
+from hierfast.learn.by_id import EstimatorById, by_source, checked_sources, present, report_unknown
 from hierfast.learn.folds import make_folds
 from hierfast.learn.fusion.early import Concatenation
 from hierfast.learn.fusion.rules import RULES, Opinions
 from hierfast.learn.networks.estimators import NetworkEstimator
 from hierfast.learn.per_term.logistic import AllTermsLogistic
 from hierfast.learn.progress import shown
+from hierfast.learn.rows import Ids
 from hierfast.methods.method import require_choice
 from hierfast.ontology import Ontology
 
@@ -74,7 +75,7 @@ class LateFusion(EstimatorById):
         """Learn from protein ids and their labels. Proteins of one of `groups` share a fold."""
         return self._check_and_fit(X, Y, groups=groups)
 
-    def _fit(self, X: Any, Y: Any, groups: Any = None, **parameters: Any) -> None:
+    def _fit(self, X: Any, Y: Any, groups: Any = None, **_: Any) -> None:
         require_choice("rule", self.rule, *RULES)
         ids, sources = X[:, 0], checked_sources(self.sources)
         given = by_source(self.estimators, sources, "estimators", None)
@@ -94,6 +95,7 @@ class LateFusion(EstimatorById):
 
     def _scores(self, X: Any) -> Floats:
         ids, opinions = X[:, 0], self._no_opinions(len(X))
+        report_unknown(self.sources.values(), ids)
         for k, (name, model) in enumerate(self.estimators_.items()):
             opinions.present[k] = self.sources[name].has(ids)
             if len(rows := np.flatnonzero(opinions.present[k])):

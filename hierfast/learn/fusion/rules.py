@@ -12,17 +12,15 @@ from numpy.typing import NDArray
 from scipy.special import expit, logit
 from sklearn.utils import gen_batches
 
-from hierfast.learn.base import Floats
+from hierfast.learn.base import Doubles, Floats
+from hierfast.learn.newton import fit_shrunk
 from hierfast.learn.tasks import one_blas_thread, run_tasks
 from hierfast.metrics.ranks import rank_terms
-
-Doubles = NDArray[np.float64]
 
 _POOLED_PROTEINS = 10  # what all terms have in common weighs as much as so many positives
 _TERM_PENALTY = 10.0
 _BLOCK_PAIRS = 1 << 16
 _SHARED_PAIRS = 1 << 20
-_MAX_STEPS = 50
 
 
 @dataclass(frozen=True)
@@ -109,14 +107,14 @@ class Stacking:
         stride = -(-labels.shape[0] * labels.shape[1] // _SHARED_PAIRS)
         sample = np.argsort(-self.prior, kind="stable")[::stride]
         design = self._design(opinions, sample).transpose(1, 0, 2)
-        start = np.eye(1, len(design))  # the prior alone
+        start = np.eye(len(design))[0]  # the prior alone
         truth = labels[:, sample].T.toarray().reshape(1, -1)
         with one_blas_thread():
-            shared = _newton(design.reshape(1, len(design), -1), truth, start, 1.0)
+            (shared,) = fit_shrunk(design.reshape(1, len(design), -1), truth, start, 1.0)
 
         def refine(terms: slice) -> Doubles:
             truth = labels[:, terms].T.toarray()
-            return _newton(self._design(opinions, terms), truth, shared, _TERM_PENALTY)
+            return fit_shrunk(self._design(opinions, terms), truth, shared, _TERM_PENALTY)
 
         tasks = ((terms,) for terms in self._blocks(opinions))
         self.weights = np.concatenate(list(run_tasks(refine, tasks, n_jobs)))
@@ -162,36 +160,6 @@ class NaiveBayes:
             for model, opinion in zip(self.models, opinions, strict=True)
         )
         return np.asarray(expit(self.prior + sum(ratios)))
-
-
-def _newton(design: Doubles, truth: Any, centre: Doubles, penalty: float) -> Doubles:
-    """For each of a stack of problems, minimise ``log_loss + penalty * |w - centre|^2 / 2``."""
-
-    def evaluate(weights: Doubles) -> tuple[Doubles, Doubles]:
-        odds = (weights[:, None] @ design)[:, 0]
-        losses = (np.logaddexp(0, odds) - truth * odds).sum(axis=1)
-        return odds, losses + penalty * ((weights - centre) ** 2).sum(axis=1) / 2
-
-    weights = np.tile(centre, (len(design), 1))
-    odds, losses = evaluate(weights)
-    lengths = np.ones(len(design))
-    for _ in range(_MAX_STEPS):
-        p = expit(odds)
-        gradient = design @ (p - truth)[..., None] + penalty * (weights - centre)[..., None]
-        hessian = (design * (p * (1 - p))[:, None]) @ design.mT + penalty * np.eye(centre.size)
-        step = np.linalg.solve(hessian, gradient)
-        if ((step * gradient).sum(axis=(1, 2)) < 1e-6 * (1 + losses)).all():
-            break
-        tried = weights - lengths[:, None] * step[..., 0]
-        new_odds, new_losses = evaluate(tried)
-        better = new_losses <= losses
-        weights[better], odds[better], losses[better] = (
-            tried[better],
-            new_odds[better],
-            new_losses[better],
-        )
-        lengths = np.where(better, np.minimum(2 * lengths, 1), lengths / 4)
-    return weights
 
 
 RULES: dict[str, Callable[[Opinions, Any, int | None], Callable[[Opinions], Floats]]] = {

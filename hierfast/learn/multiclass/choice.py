@@ -14,9 +14,9 @@ from sklearn.utils import get_tags
 from hierfast.errors import InputError
 from hierfast.labelled import Places
 from hierfast.learn.base import Floats
-from hierfast.learn.distinct import distinct_rows
-from hierfast.learn.folds import rows_of
+from hierfast.learn.groups import distinct_rows
 from hierfast.learn.per_term.models import seeded
+from hierfast.learn.rows import rows_of
 from hierfast.learn.tasks import one_blas_thread
 
 MAX_CELLS = 1 << 28

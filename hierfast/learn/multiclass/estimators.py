@@ -74,8 +74,6 @@ class MulticlassEnsemble(HierarchicalEstimator):
     def _fit(self, X: Any, Y: Any, **_: Any) -> None:
         assert self.learned_ontology_ is not None
         estimator = self._estimator()
-        if get_tags(estimator).input_tags.pairwise and X.shape[0] != X.shape[1]:
-            raise InputError(f"A precomputed kernel is square, but X has shape {X.shape}.")
         problems = list(self._problems(Y, self.learned_ontology_))
         seeds = check_random_state(self.random_state).randint(2**31 - 1, size=len(problems))
         self.scaling_ = Scaling(X, Y) if self.estimator is None else None

@@ -8,7 +8,7 @@ from hierfast.io.features.networks import Network
 from hierfast.io.scores.npy import numbered
 from hierfast.labelled import places_of
 from hierfast.learn.base import Floats
-from hierfast.learn.by_id import EstimatorById, present
+from hierfast.learn.by_id import EstimatorById, present, report_unknown
 from hierfast.learn.networks.scores import gaussian_field, htd_net, neighbour_vote
 from hierfast.learn.parameters import require_positive
 from hierfast.ontology import Ontology
@@ -27,7 +27,7 @@ class NetworkEstimator(EstimatorById):
         The weight of a term's frequency, in edges of mean weight.
     normalise : bool
         Whether to divide each weight by the root of its ends' degrees, so hubs count less.
-    n_jobs : int, optional
+    n_jobs, verbose
     """
 
     def __init__(
@@ -38,18 +38,20 @@ class NetworkEstimator(EstimatorById):
         smoothing: float = 3.0,
         normalise: bool = False,
         n_jobs: int | None = None,
+        verbose: int = 0,
     ) -> None:
         self.ontology = ontology
         self.network = network
         self.smoothing = smoothing
         self.normalise = normalise
         self.n_jobs = n_jobs
+        self.verbose = verbose
 
     @abstractmethod
     def _infer(self, *problem: Any, **options: Any) -> Floats:
-        """The method's function in `network_scores`."""
+        """The method's function in `networks.scores`."""
 
-    def _fit(self, X: Any, Y: Any, **parameters: Any) -> None:
+    def _fit(self, X: Any, Y: Any, **_: Any) -> None:
         require_positive("smoothing", self.smoothing)
         network = self.network
         if hasattr(network, "shape"):
@@ -61,6 +63,7 @@ class NetworkEstimator(EstimatorById):
         self.labelled_ = places_of(X[:, 0], network.proteins)
 
     def _scores(self, X: Any) -> Floats:
+        report_unknown([self.network_], X[:, 0])
         return self._infer(
             self.network_.values,
             self.labelled_,
@@ -69,6 +72,7 @@ class NetworkEstimator(EstimatorById):
             smoothing=self.smoothing,
             normalise=self.normalise,
             n_jobs=self.n_jobs,
+            verbose=self.verbose,
         )
 
 

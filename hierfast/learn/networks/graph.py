@@ -3,20 +3,17 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
 from hierfast._kernels.neighbours import add_votes
-from hierfast._kernels.threads import spread
 from hierfast.errors import InputError
 from hierfast.io.features.networks import symmetric
 from hierfast.labelled import Places, take
+from hierfast.learn.base import Floats
 from hierfast.learn.labels import label_matrix
-from hierfast.learn.sparse_rows import (
-    owners,
-)
-
-Floats = NDArray[np.float32]
+from hierfast.learn.progress import spread_shown
+from hierfast.learn.sparse_rows import owners
 
 _CHUNK_WORK = 1 << 24  # additions between two looks at Ctrl-C
 
@@ -38,7 +35,7 @@ def for_kernels(matrix: Any) -> Any:
     return matrix
 
 
-def count_votes(edges: Any, labels: Any, n_threads: int = 1) -> Floats:
+def count_votes(edges: Any, labels: Any, n_threads: int = 1, verbose: int = 0) -> Floats:
     """``edges @ labels`` as a dense array, from `for_kernels` edges and 0/1 labels."""
     labels = for_kernels(labels)
     votes = np.zeros((edges.shape[0], labels.shape[1]), np.float32)
@@ -47,7 +44,8 @@ def count_votes(edges: Any, labels: Any, n_threads: int = 1) -> Floats:
     def add(start: int, stop: int) -> None:
         add_votes(edges, labels, votes[start:stop], start)
 
-    spread(lambda: add, len(votes), int(_CHUNK_WORK / work) + 1, n_threads)
+    chunk = int(_CHUNK_WORK / work) + 1
+    spread_shown(lambda: add, len(votes), chunk, n_threads, verbose, "proteins")
     return votes
 
 

@@ -10,10 +10,12 @@ from scipy.sparse import csr_array
 from scipy.special import expit, logit
 
 from hierfast._kernels.neighbours import WIDTH, descend, multiply
-from hierfast._kernels.threads import count_threads, spread
+from hierfast._kernels.threads import count_threads
+from hierfast.learn.base import Floats
 from hierfast.learn.labels import closed_labels
-from hierfast.learn.networks.graph import Floats, LabelledGraph, count_votes
+from hierfast.learn.networks.graph import LabelledGraph, count_votes
 from hierfast.learn.parameters import require_positive
+from hierfast.learn.progress import spread_shown
 from hierfast.methods import And
 from hierfast.methods.dense import reconciled
 from hierfast.ontology import Ontology
@@ -35,6 +37,7 @@ def neighbour_vote(
     smoothing: float = 3.0,
     normalise: bool = False,
     n_jobs: int | None = None,
+    verbose: int = 0,
 ) -> Floats:
     """The share of each query's labelled neighbours that have each term.
 
@@ -54,7 +57,7 @@ def neighbour_vote(
         The weight of the prior, in edges of mean weight.
     normalise : bool
         Whether to divide each weight by the root of its ends' degrees, so hubs count less.
-    n_jobs : int, optional
+    n_jobs, verbose
 
     Returns
     -------
@@ -63,7 +66,7 @@ def neighbour_vote(
     require_positive("smoothing", smoothing)
     graph = LabelledGraph(adjacency, labelled, labels, queries, normalise)
     (edges,) = graph.between(graph.queries, graph.labelled)
-    votes = count_votes(edges, graph.labels, count_threads(n_jobs))
+    votes = count_votes(edges, graph.labels, count_threads(n_jobs), verbose)
     votes += np.float32(smoothing) * graph.prior
     votes /= edges.sum(axis=1)[:, None] + np.float32(smoothing)
     return np.minimum(votes, 1, out=votes)
@@ -78,6 +81,7 @@ def gaussian_field(
     smoothing: float = 3.0,
     normalise: bool = False,
     n_jobs: int | None = None,
+    verbose: int = 0,
 ) -> Floats:
     """Label propagation: the mean of a Gaussian field that is fixed at the labelled nodes.
 
@@ -115,7 +119,8 @@ def gaussian_field(
         return is_solved
 
     step = WIDTH * max(_BLOCK_WORK // (to_free.nnz + len(nodes) + 1), 1)
-    if not all(spread(lambda: score, len(graph.prior), step, count_threads(n_jobs))):
+    n_terms, n_threads = len(graph.prior), count_threads(n_jobs)
+    if not all(spread_shown(lambda: score, n_terms, step, n_threads, verbose, "terms")):
         logger.warning("The field did not converge in %d steps. Raise smoothing.", _MAX_STEPS)
     return scores
 
@@ -152,6 +157,7 @@ def htd_net(
     smoothing: float = 3.0,
     normalise: bool = False,
     n_jobs: int | None = None,
+    verbose: int = 0,
 ) -> Floats:
     """HTD-NET: the product of each term's probability given its parents, and its ancestors'.
 
@@ -186,7 +192,9 @@ def htd_net(
             + count_votes(edges, lack) * np.log((1 - p1) / (1 - p0))
         )
 
-    spread(lambda: score, len(ontology), _BLOCK_TERMS, count_threads(n_jobs))
+    spread_shown(
+        lambda: score, len(ontology), _BLOCK_TERMS, count_threads(n_jobs), verbose, "terms"
+    )
     return reconciled(scores, ontology, And(), n_jobs=n_jobs)
 
 

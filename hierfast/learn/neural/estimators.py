@@ -1,5 +1,6 @@
 """Neural networks: one for all terms, or one for each level."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -7,10 +8,11 @@ from scipy import sparse
 from sklearn.utils import check_random_state
 
 from hierfast.errors import InputError
+from hierfast.labelled import Places
 from hierfast.learn.base import Floats
 from hierfast.learn.blocks import stacked
 from hierfast.learn.folds import Folds, gather, make_folds
-from hierfast.learn.neural.perceptron import Perceptron, Recipe, train
+from hierfast.learn.neural.perceptron import Perceptron, Recipe, layer_ends, train
 from hierfast.learn.progress import shown
 from hierfast.learn.scaling import ScaledEstimator
 from hierfast.ontology import Ontology
@@ -84,12 +86,14 @@ class MultitaskNetwork(ScaledEstimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _learn(self, X: Any, Y: Any) -> Floats | None:
+    def _learn(self, X: Any, Y: Any, groups: Places) -> Floats | None:
         recipe, seed = Recipe.of(self), check_random_state(self.random_state).randint(2**31 - 1)
         if self.cv is None and self.oob_score:
             raise InputError("oob_score needs held-out proteins. Give cv a number of folds.")
-        cv = min(self.cv, X.shape[0]) if isinstance(self.cv, int) else self.cv
-        folds = _all_rows(X) if cv is None else make_folds(cv, X, Y, random_state=seed)
+        n_groups = int(groups.max()) + 1
+        cv = min(self.cv, n_groups) if isinstance(self.cv, int) else self.cv
+        shared = groups if n_groups < len(groups) else None  # KFold warns of any groups
+        folds = _all_rows(X) if cv is None else make_folds(cv, X, Y, shared, seed)
         self.networks_ = train(X, Y, folds, recipe, seed, self.n_jobs, self.verbose)
         self.n_iter_ = max(network.n_epochs for network in self.networks_)
         if not self.oob_score:
@@ -153,10 +157,13 @@ class HMCLMLP(ScaledEstimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _learn(self, X: Any, Y: Any) -> None:
+    def _learn(self, X: Any, Y: Any, groups: Places) -> None:
         assert self.learned_ontology_ is not None
         recipe, random = Recipe.of(self), check_random_state(self.random_state)
         depths, inputs = self.learned_ontology_.depths, X
+        for above, width in pairwise([0, *np.bincount(depths)]):  # before any level is trained
+            n_inputs = above + X.shape[1] * (self.with_features or not above)
+            layer_ends((n_inputs, *recipe.hidden_layer_sizes, width))
         self.networks_: list[Perceptron] = []
         self.n_iter_ = self.max_iter
         for level in shown(range(depths.max() + 1), self.verbose, "levels"):

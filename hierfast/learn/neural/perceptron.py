@@ -60,17 +60,22 @@ class Recipe:
         require_count("max_iter", self.max_iter)
 
 
+def layer_ends(sizes: Sequence[int]) -> list[int]:
+    """Where each layer's weights and biases end in one array, which may not pass the limit."""
+    ends = [0, *accumulate((int(n) + 1) * int(width) for n, width in pairwise(sizes))]
+    if ends[-1] > MAX_WEIGHTS:
+        raise InputError(
+            f"The network would have {ends[-1]:,} weights, and the limit is {MAX_WEIGHTS:,}. "
+            "Use fewer features or smaller hidden layers."
+        )
+    return ends
+
+
 class Perceptron:
     """Layers of rectified linear units, whose weights and biases lie in one array."""
 
     def __init__(self, sizes: Sequence[int]) -> None:
-        self.sizes, self.n_epochs = sizes, 0
-        self.ends = [0, *accumulate((int(n) + 1) * int(width) for n, width in pairwise(sizes))]
-        if self.ends[-1] > MAX_WEIGHTS:
-            raise InputError(
-                f"The network would have {self.ends[-1]:,} weights, and the limit is "
-                f"{MAX_WEIGHTS:,}. Use fewer features or smaller hidden layers."
-            )
+        self.sizes, self.ends, self.n_epochs = sizes, layer_ends(sizes), 0
         self.values = np.zeros(self.ends[-1], np.float32)
 
     def layers(self) -> list[tuple[Floats, Floats]]:

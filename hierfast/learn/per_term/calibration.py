@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import expit, logit
 
-from hierfast.learn.per_term.examples import Doubles, Examples
+from hierfast.learn.base import Doubles
+from hierfast.learn.per_term.examples import Examples
 from hierfast.learn.tasks import one_blas_thread
 
 

@@ -12,12 +12,13 @@ from sklearn.utils.validation import check_is_fitted
 from hierfast.errors import InputError
 from hierfast.labelled import Annotations, Places
 from hierfast.learn.base import Floats, HierarchicalEstimator, no_scores
-from hierfast.learn.folds import gather, make_folds, rows_of
+from hierfast.learn.folds import gather, make_folds
 from hierfast.learn.labels import closed_labels, column_names, label_matrix
 from hierfast.learn.per_term.calibration import fit_sigmoids
 from hierfast.learn.per_term.examples import Examples, Sampling, checked_weights, denials, lineages
 from hierfast.learn.per_term.logistic import AllTermsLogistic
 from hierfast.learn.per_term.models import fit_models
+from hierfast.learn.rows import matched, rows_of
 from hierfast.learn.tuning import Tuning
 from hierfast.methods import Method
 from hierfast.ontology import Ontology
@@ -104,6 +105,7 @@ class HierarchicalClassifier(HierarchicalEstimator):
         groups : array of shape (n_proteins,), optional
             Proteins of one group, such as a sequence cluster, stay in one fold.
         """
+        Y = matched(Y, X, self)
         if (denied := denials(Y, self.ontology)) is not None:
             if self.ontology is None:
                 Y = label_matrix(Y) > denied
@@ -125,8 +127,6 @@ class HierarchicalClassifier(HierarchicalEstimator):
         ontology, estimator = self.learned_ontology_, self._estimator()
         examples = self._examples(ontology, Y, given["denied"], given["weights"])
         is_kernel = get_tags(estimator).input_tags.pairwise
-        if is_kernel and X.shape[0] != X.shape[1]:
-            raise InputError(f"A precomputed kernel is square, but X has shape {X.shape}.")
         if is_kernel and self.resample == "smote":
             raise InputError('SMOTE needs features. With a kernel, use resample="over".')
         method, conditional = self._learned_method(), examples.sampling.conditional
@@ -190,11 +190,10 @@ class HierarchicalClassifier(HierarchicalEstimator):
         """`method`, with any array over ``ontology.terms`` cut to the learned terms."""
         if not isinstance(self.method, Method):
             return self.method
+        values = {it.name: getattr(self.method, it.name) for it in self.method.parameters()}
         arrays = {
             name: np.asarray(value)[self.learned_]
-            for name, value in (
-                (it.name, getattr(self.method, it.name)) for it in self.method.parameters()
-            )
+            for name, value in values.items()
             if isinstance(value, np.ndarray | list | tuple) and len(value) == len(self.ontology_)
         }
         return replace(self.method, **arrays) if arrays else self.method

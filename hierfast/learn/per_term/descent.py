@@ -8,10 +8,8 @@ from scipy.special import expit
 from sklearn.utils import gen_batches
 
 from hierfast._kernels.logistic import Searches, log_loss
-from hierfast.learn.whitening import Whitened
-
-Floats = NDArray[np.float32]
-Doubles = NDArray[np.float64]
+from hierfast.learn.base import Doubles, Floats
+from hierfast.learn.per_term.whitening import Whitened
 
 _PATIENCE = 60
 _CELLS = 1 << 22

@@ -9,12 +9,11 @@ from scipy.sparse import csr_array, eye_array
 
 from hierfast.errors import InputError
 from hierfast.labelled import Annotations, Places, on_whole_ontology, sound
+from hierfast.learn.base import Doubles
 from hierfast.learn.labels import label_matrix
 from hierfast.learn.parameters import require_positive, require_weights
 from hierfast.methods.method import require_choice
 from hierfast.ontology import Ontology, Relation
-
-Doubles = NDArray[np.float64]
 
 
 @dataclass(frozen=True)

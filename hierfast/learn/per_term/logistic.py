@@ -8,23 +8,24 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import expit
-from sklearn.utils import check_array, check_consistent_length
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils import check_array, check_consistent_length, gen_batches
+from sklearn.utils.validation import check_is_fitted
 
 from hierfast.errors import InputError, counted
 from hierfast.labelled import sound
-from hierfast.learn.base import MultilabelClassifier
+from hierfast.learn.base import Doubles, MultilabelClassifier, checked_features
+from hierfast.learn.blocks import as_dense
 from hierfast.learn.labels import label_matrix
 from hierfast.learn.parameters import require_count, require_positive, require_weights
 from hierfast.learn.per_term.descent import descend
+from hierfast.learn.per_term.whitening import Whitened
 from hierfast.learn.progress import shown
+from hierfast.learn.rows import matched
 from hierfast.learn.tasks import one_blas_thread, run_tasks
-from hierfast.learn.whitening import Whitened, as_dense
 from hierfast.metrics.ranks import rank_terms
 
-log = logging.getLogger("hierfast")
+logger = logging.getLogger(__name__)
 
-Doubles = NDArray[np.float64]
 Terms = NDArray[np.intp]
 
 _CERTAIN = 16.0  # the log-odds of a term whose examples are all of one class
@@ -114,7 +115,7 @@ def _fit(
     for result, terms in zip(results, blocks, strict=True):
         coef[terms], intercept[terms], n_steps[terms] = result
     if n_unfinished := int((n_steps > max_iter).sum()):
-        log.warning(
+        logger.warning(
             "%s did not converge. Raise max_iter or lower C.", counted(n_unfinished, "term")
         )
     return coef, intercept, n_steps.clip(max=max_iter)
@@ -187,23 +188,20 @@ class AllTermsLogistic(MultilabelClassifier):
 
     def fit(self, X: Any, Y: Any, sample_weight: Any = None) -> Self:
         """Learn 0/1 labels. `sample_weight` is any of the `weights` of `fit_logistic`."""
-        if Y is None:
-            raise InputError("This estimator requires y to be passed, but the target y is None.")
-        X = validate_data(self, sound(X), accept_sparse="csr", dtype=[np.float64, np.float32])
-        fit = _fit(X, Y, sample_weight, None, **self.get_params())
+        Y, weights = self._begin_fit(X, Y), matched(sample_weight, X, self)
+        fit = _fit(checked_features(self, X, reset=True), Y, weights, None, **self.get_params())
         self.coef_, self.intercept_, self.n_iter_ = fit
-        self._label_dtype = getattr(Y, "dtype", np.dtype(np.int8))
         self.classes_ = np.arange(len(self.coef_))
         return self
 
     def decision_function(self, X: Any) -> NDArray[np.float32]:
         """Log-odds of shape (n_proteins, n_terms)."""
         check_is_fitted(self)
-        X = validate_data(self, sound(X), reset=False, accept_sparse="csr")
+        X = checked_features(self, X, reset=False)
         result = np.empty((X.shape[0], len(self.coef_)), np.float32)
-        coef, step = np.ascontiguousarray(self.coef_.T), max(1, (1 << 22) // len(self.coef_))
-        for first in range(0, len(result), step):  # float64, as raw features may cancel
-            result[first : first + step] = X[first : first + step] @ coef + self.intercept_
+        coef = np.ascontiguousarray(self.coef_.T)  # float64, as raw features may cancel
+        for rows in gen_batches(len(result), max(1, (1 << 22) // len(self.coef_))):
+            result[rows] = X[rows] @ coef + self.intercept_
         return result
 
     def predict_proba(self, X: Any) -> NDArray[np.float32]:
@@ -217,4 +215,5 @@ class AllTermsLogistic(MultilabelClassifier):
 
     def score(self, X: Any, y: Any) -> float:
         """Micro average precision."""
-        return float(rank_terms(label_matrix(y), self.predict_proba(X), "micro").average_precision)
+        scores, labels = self.predict_proba(X), self._as_in_training(matched(y, X, self))
+        return float(rank_terms(labels, scores, "micro").average_precision)

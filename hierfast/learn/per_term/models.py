@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from sklearn.base import clone
 from sklearn.neighbors import NearestNeighbors
@@ -15,14 +14,14 @@ from sklearn.utils.validation import has_fit_parameter
 
 from hierfast.errors import InputError, counted
 from hierfast.labelled import Places
+from hierfast.learn.base import Floats
 from hierfast.learn.per_term.examples import Examples
 from hierfast.learn.per_term.logistic import AllTermsLogistic
 from hierfast.learn.progress import shown
 from hierfast.learn.tasks import run_tasks
 
-log = logging.getLogger("hierfast")
+logger = logging.getLogger(__name__)
 
-Floats = NDArray[np.float32]
 
 _FEW = 10  # with fewer examples of a class, an estimator may refuse a term
 _NEIGHBOURS = 5
@@ -43,7 +42,9 @@ def fit_models(
         if not any(isinstance(fit, tuple) for fit in fits):
             raise refusals[0]
         terms = counted(len(refusals), "rare term")
-        log.warning("The estimator refused %s, which score their frequency: %s", terms, refusals[0])
+        logger.warning(
+            "The estimator refused %s, which score their frequency: %s", terms, refusals[0]
+        )
     models, columns = zip(*(f if isinstance(f, tuple) else (None, None) for f in fits), strict=True)
     return SeparateModels(models, columns, response)
 

@@ -13,9 +13,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from hierfast._kernels.threads import count_threads
 from hierfast.errors import InputError
-from hierfast.learn.base import Floats, HierarchicalEstimator
+from hierfast.labelled import Places
+from hierfast.learn.base import Doubles, Floats, HierarchicalEstimator
 from hierfast.learn.parameters import require_count
-from hierfast.learn.trees.growth import Limits, Sample, Weights, grow, least_gains, term_weights
+from hierfast.learn.trees.growth import Limits, Sample, grow, least_gains, term_weights
 from hierfast.learn.trees.rules import rules
 from hierfast.methods.method import require_choice, require_fraction
 
@@ -37,8 +38,8 @@ class TreeEstimator(HierarchicalEstimator):
     verbose: int
 
     @abstractmethod
-    def _samples(self, random: np.random.RandomState, n_proteins: int) -> list[Sample]:
-        """One for each tree of a branch, given the number of proteins that have weight."""
+    def _samples(self, random: np.random.RandomState, n_groups: int) -> list[Sample]:
+        """One for each tree of a branch, given the number of groups that have weight."""
 
     def fit(self, X: Any, Y: Any, sample_weight: Any = None) -> Self:
         """Learn as `HierarchicalEstimator.fit` does, with a weight for each protein if given."""
@@ -83,20 +84,20 @@ class TreeEstimator(HierarchicalEstimator):
         return rules(self.trees_, tree, list(feature_names), self.learned_ontology_, threshold)
 
     def _fit(self, X: Any, Y: Any, sample_weight: Any = None, **_: Any) -> None:
-        self._grow(X, Y, sample_weight)
+        self._grow(X, Y, protein_weights(sample_weight, X.shape[0]), np.arange(X.shape[0]))
 
-    def _grow(self, X: Any, Y: Any, sample_weight: Any) -> tuple[Weights, list[Sample]]:
+    def _grow(self, X: Any, Y: Any, weights: Doubles, groups: Places) -> list[Sample]:
         """Set `trees_`, and return what tells which proteins each tree has seen."""
-        weights = _protein_weights(sample_weight, X.shape[0])
-        n_weighted = int(np.count_nonzero(weights))
-        samples = self._samples(check_random_state(self.random_state), n_weighted)
-        limits, branches = self._limits(n_weighted, X.shape[1]), self._branches()
+        n_weighted, n_groups = np.count_nonzero(weights), len(np.unique(groups[weights > 0]))
+        samples = self._samples(check_random_state(self.random_state), n_groups)
+        limits, branches = self._limits(int(n_weighted), X.shape[1]), self._branches()
         self._coverage = np.bincount(np.concatenate(branches)).astype(np.float32)
         self._n_samples = len(samples)
         self.trees_ = grow(
             X,
             Y,
             protein_weights=weights,
+            groups=groups,
             term_weights=term_weights(self.ontology_, self.w0)[self.learned_],
             branches=branches,
             samples=samples,
@@ -104,7 +105,7 @@ class TreeEstimator(HierarchicalEstimator):
             n_threads=count_threads(self.n_jobs),
             verbose=self.verbose,
         )
-        return weights, samples
+        return samples
 
     def _scores(self, X: Any) -> Floats:
         sums = self.trees_.sums(X, len(self.learned_), self.n_jobs)
@@ -164,7 +165,7 @@ def _require_share(name: str, value: object, other: str = "") -> None:
         raise InputError(f"{name} is {value!r}. Give a number above 0 and up to 1{other}.")
 
 
-def _protein_weights(given: Any, n_proteins: int) -> Weights:
+def protein_weights(given: Any, n_proteins: int) -> Doubles:
     """Checked weights whose largest is 1, so that no sum of them overflows."""
     if given is None:
         return np.ones(n_proteins)

@@ -6,13 +6,14 @@ from typing import Any, Self
 import numpy as np
 
 from hierfast.errors import InputError, counted
+from hierfast.learn.groups import group_numbers
 from hierfast.learn.parameters import require_count
-from hierfast.learn.trees.estimator import TreeEstimator, count
+from hierfast.learn.trees.estimator import TreeEstimator, count, protein_weights
 from hierfast.learn.trees.growth import Sample
 from hierfast.metrics.ranks import rank_terms
 from hierfast.ontology import Ontology
 
-log = logging.getLogger("hierfast")
+logger = logging.getLogger(__name__)
 
 
 class HierarchicalForest(TreeEstimator):
@@ -41,7 +42,7 @@ class HierarchicalForest(TreeEstimator):
     significance : float, optional
         Split only where an F-test of the fall in impurity passes at this level.
     bootstrap : bool
-        Grow each tree on `max_samples` proteins drawn with replacement.
+        Grow each tree on `max_samples` proteins, or groups, drawn with replacement.
     max_samples : int or float, optional
     oob_score : bool
         Score each training protein with the trees that did not draw it.
@@ -100,33 +101,38 @@ class HierarchicalForest(TreeEstimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(self, X: Any, Y: Any, sample_weight: Any = None) -> Self:
-        """Learn as `HierarchicalEstimator.fit` does, with a weight for each protein if given."""
-        for stale in ("oob_decision_function_", "oob_score_"):
-            self.__dict__.pop(stale, None)
-        super().fit(X, Y, sample_weight)
+    def fit(self, X: Any, Y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Learn as `HierarchicalEstimator.fit` does, with a weight for each protein if given.
+
+        The bootstrap draws each of the `groups` whole, so it is out of bag as a whole.
+        """
+        self._check_and_fit(X, Y, sample_weight=sample_weight, groups=groups)
         if self.oob_score and not len(self.learned_):
-            self.oob_decision_function_, self.oob_score_ = self.predict_proba(X), np.nan
+            self.oob_score_ = np.nan
         return self
 
-    def _samples(self, random: np.random.RandomState, n_proteins: int) -> list[Sample]:
+    def _samples(self, random: np.random.RandomState, n_groups: int) -> list[Sample]:
         n_draws = None
         if self.bootstrap:
-            wanted = n_proteins if self.max_samples is None else self.max_samples
-            n_draws = count("max_samples", wanted, n_proteins)
-            if n_draws > n_proteins:
-                raise InputError(f"max_samples is {n_draws:,}. Give at most {n_proteins:,}.")
+            wanted = n_groups if self.max_samples is None else self.max_samples
+            n_draws = count("max_samples", wanted, n_groups)
+            if n_draws > n_groups:
+                raise InputError(f"max_samples is {n_draws:,}. Give at most {n_groups:,}.")
         elif self.oob_score or self.max_samples is not None:
             raise InputError("oob_score and max_samples need bootstrap=True.")
         require_count("n_estimators", self.n_estimators)
         seeds = random.randint(2**63, size=self.n_estimators, dtype="u8")
         return [Sample(seed, n_draws) for seed in seeds.tolist()]
 
-    def _fit(self, X: Any, Y: Any, sample_weight: Any = None, **_: Any) -> None:
-        weights, samples = self._grow(X, Y, sample_weight)
+    def _fit(self, X: Any, Y: Any, sample_weight: Any = None, groups: Any = None, **_: Any) -> None:
+        weights, groups = (
+            protein_weights(sample_weight, X.shape[0]),
+            group_numbers(groups, X.shape[0]),
+        )
+        samples = self._grow(X, Y, weights, groups)
         if not self.oob_score:
             return
-        unseen = np.column_stack([sample.weights(weights) == 0 for sample in samples])
+        unseen = np.column_stack([sample.counts(weights, groups) == 0 for sample in samples])
         voting = np.tile(unseen, len(self.trees_.roots) // len(samples))
         n_votes = unseen.sum(axis=1, dtype=np.float32)
         scores = self.trees_.sums(X, Y.shape[1], self.n_jobs, voting)
@@ -136,7 +142,7 @@ class HierarchicalForest(TreeEstimator):
         self.oob_decision_function_ = self._on_all_terms(scores)
         scored = np.flatnonzero(n_votes)
         if n_drawn := len(scores) - len(scored):
-            log.warning(
+            logger.warning(
                 "Every tree drew %s, whose out-of-bag scores are the terms' frequencies. "
                 "Raise n_estimators.",
                 counted(n_drawn, "protein"),
@@ -186,5 +192,5 @@ class HierarchicalTree(TreeEstimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _samples(self, random: np.random.RandomState, n_proteins: int) -> list[Sample]:
+    def _samples(self, random: np.random.RandomState, n_groups: int) -> list[Sample]:
         return [Sample(int(random.randint(2**63, dtype="u8")), None)]

@@ -1,11 +1,9 @@
 """Ranks the features once, and grows trees on threads."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import pairwise
-from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -14,12 +12,12 @@ from scipy.sparse import csr_array
 from scipy.special import betainccinv
 
 from hierfast._kernels.growth import Columns, DenseColumns, Grower, SparseColumns
-from hierfast._kernels.threads import spread
-from hierfast.learn.progress import shown
+from hierfast._kernels.threads import spread, stop_if_abandoned
+from hierfast.labelled import Places
+from hierfast.learn.base import Doubles
+from hierfast.learn.progress import spread_shown
 from hierfast.learn.trees.arrays import NODE, Trees
 from hierfast.ontology import Ontology
-
-Weights = NDArray[np.float64]
 
 _RANKED_AT_ONCE = 1 << 16
 _SPARSE_SHARE = 0.1  # an array with no more nonzero values than this is better off sparse
@@ -35,25 +33,26 @@ class Limits:
     max_depth: int
     random: bool
     entropy: bool
-    least_gains: Weights
+    least_gains: Doubles
 
 
 @dataclass(frozen=True)
 class Sample:
-    """What is random about a tree: `n_draws` of the proteins, or all of them, and its splits."""
+    """What is random about a tree: `n_draws` of the groups, or all of them, and its splits."""
 
     seed: int
     n_draws: int | None
 
-    def weights(self, given: Weights) -> Weights:
-        """The `given` weights times how often each protein is drawn. None of weight 0 is."""
+    def counts(self, weights: Doubles, groups: Places) -> Any:
+        """How often each protein is drawn, with its group. No group without weight is."""
         if self.n_draws is None:
-            return given
-        drawn = np.random.default_rng(self.seed).choice(np.flatnonzero(given), self.n_draws)
-        return given * np.bincount(drawn, minlength=len(given))
+            return 1
+        totals = np.bincount(groups, weights)
+        drawn = np.random.default_rng(self.seed).choice(np.flatnonzero(totals), self.n_draws)
+        return np.bincount(drawn, minlength=len(totals))[groups]
 
 
-def term_weights(ontology: Ontology, w0: float) -> Weights:
+def term_weights(ontology: Ontology, w0: float) -> Doubles:
     """1 for a root, and for any other term `w0` times the mean of its parents' weights."""
     weights, parents = np.ones(len(ontology)), ontology.parent_csr
     levels = np.searchsorted(ontology.depths, np.arange(1, ontology.depths[-1] + 2))
@@ -64,7 +63,7 @@ def term_weights(ontology: Ontology, w0: float) -> Weights:
     return weights
 
 
-def least_gains(significance: float | None, n_proteins: int) -> Weights:
+def least_gains(significance: float | None, n_proteins: int) -> Doubles:
     """For each size ``n`` of a node, the share ``F / (F + n - 2)`` at which F(1, n - 2) passes."""
     if significance is None:
         return np.zeros(n_proteins + 1)
@@ -115,8 +114,9 @@ def grow(
     X: Any,
     Y: Any,
     *,
-    protein_weights: Weights,
-    term_weights: Weights,
+    protein_weights: Doubles,
+    groups: Places,
+    term_weights: Doubles,
     branches: Sequence[NDArray[np.int32]],
     samples: Sequence[Sample],
     limits: Limits,
@@ -126,14 +126,6 @@ def grow(
     """For each of the `branches`, which are columns of `Y`, a tree on each of the `samples`."""
     make_columns, n_trees = ranked(X, n_threads), len(branches) * len(samples)
     by_term = Y.tocsc() if len(branches) > 1 else None
-    progress, counting = iter(shown(range(n_trees), verbose, "trees")), Lock()
-    next(progress)  # a bar counts an item when the next is asked for
-    failures: list[BaseException] = []
-
-    def pause() -> None:
-        """Running Python lets Ctrl-C reach the main thread; the others learn of it here."""
-        if failures:
-            raise failures[0]
 
     def make_worker() -> Callable[[int, int], Trees]:
         columns = make_columns()
@@ -142,16 +134,12 @@ def grow(
         def grower(branch: int) -> Grower:
             terms = branches[branch]
             labels = Y if by_term is None else by_term[:, terms].tocsr()
-            return Grower(columns, labels, term_weights[terms], limits, pause)
+            return Grower(columns, labels, term_weights[terms], limits, stop_if_abandoned)
 
         def work(tree: int, _: int) -> Trees:
             branch, sample = tree // len(samples), samples[tree % len(samples)]
-            with _noting(failures):
-                nodes, sizes, terms, shares = grower(branch).grow(
-                    sample.weights(protein_weights), sample.seed
-                )
-            with counting:
-                next(progress, None)
+            weights = protein_weights * sample.counts(protein_weights, groups)
+            nodes, sizes, terms, shares = grower(branch).grow(weights, sample.seed)
             return Trees(
                 np.frombuffer(nodes, NODE),
                 np.zeros(1, np.int64),
@@ -162,15 +150,4 @@ def grow(
 
         return work
 
-    with _noting(failures):
-        return Trees.joined(spread(make_worker, n_trees, 1, n_threads))
-
-
-@contextmanager
-def _noting(failures: list[BaseException]) -> Iterator[None]:
-    """Add what is raised to `failures` on its way out."""
-    try:
-        yield
-    except BaseException as failure:
-        failures.append(failure)
-        raise
+    return Trees.joined(spread_shown(make_worker, n_trees, 1, n_threads, verbose, "trees"))

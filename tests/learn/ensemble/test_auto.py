@@ -54,6 +54,26 @@ def test_is_not_confident_about_noise():
     assert abs(scores - Y.mean(axis=0)).mean() < 0.06
 
 
+@pytest.mark.parametrize("most_reused", [8000, 100])
+@pytest.mark.parametrize("are_copies", [True, False])
+def test_related_proteins_do_not_make_it_confident(monkeypatch, rng, most_reused, are_copies):
+    monkeypatch.setattr(auto, "_MOST_REUSED", most_reused)
+    groups = np.arange(900) % 300
+    (X, new), Y = rng.normal(size=(2, 300, 20)), (rng.random((300, 4)) < 0.5)[groups]
+    X = X[groups] + rng.normal(0, 0 if are_copies else 0.01, (900, 20))
+
+    def confidence(groups):
+        return abs(Quick(random_state=0).fit(X, Y, groups).predict_proba(new) - 0.5).mean()
+
+    assert confidence(None if are_copies else groups) < confidence(np.arange(900)) / 2
+
+
+def test_a_common_value_is_no_copy(rng):
+    kinds, truth = np.arange(600) % 30, rng.random((30, 3)) < 0.5
+    model = Quick(random_state=0).fit(np.eye(30)[kinds], truth[kinds])
+    assert abs(model.predict_proba(np.eye(30)) - truth).max() < 0.1
+
+
 def test_equal_columns_are_fitted_once():
     X, Y = toy_data()
     model = Quick(random_state=0).fit(X, Y[:, [3, 4, 3, 5]])
@@ -86,7 +106,7 @@ def test_the_stacker_finds_the_true_probabilities_among_its_members(monkeypatch,
     random = np.random.default_rng(0)
     true, noise = expit(random.normal(np.linspace(-4, 0, 40), 0.7, (2, 2000, 40)))
     Y = sparse.csr_array(random.random(true.shape) < true)
-    pairs = Pairs(Y, Y.sum(axis=0), 2000, True, random)
+    pairs = Pairs(Y, np.arange(2000), Y.sum(axis=0), 2000, True, random)
     coef = fit_stacker(pairs, [true[pairs.places], noise[pairs.places]])
     assert len(pairs.labels) <= most_pairs + Y.nnz
     assert abs(stack(coef, [true, noise], priors(Y.sum(axis=0), 2000)) - true).mean() < 0.006

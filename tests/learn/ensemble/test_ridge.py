@@ -44,6 +44,19 @@ def test_equals_the_dual_solution_and_refitting_without_each_protein(kernel, pow
         np.testing.assert_allclose(scores, expected, atol=1e-3)
 
 
+@pytest.mark.parametrize("n_components", [5, 70])
+def test_leaving_a_group_out_equals_refitting_without_it(n_components):
+    (X, Y), groups = toy_data(70), np.minimum(np.arange(70) % 35, 20)
+    model = HierarchicalKernelRidge(alphas=(0.5,), n_components=n_components, oob_score=True)
+    model.set_params(random_state=0).fit(X, Y := Y[:, 1:6], groups)
+    K, L = model.kernel_(model.scaling_(X)), model.kernel_(model.kernel_.landmarks)
+    K, L = np.c_[K, np.ones(70)], np.pad(L + 1e-4 * np.eye(len(L)), (0, 1))
+    for left in (groups == group for group in range(21)):
+        coef = np.linalg.solve(K[~left].T @ K[~left] + 0.5 * L, K[~left].T @ Y[~left])
+        expected = np.clip(K[left] @ coef, 0, 1)
+        np.testing.assert_allclose(model.oob_decision_function_[left], expected, atol=1e-3)
+
+
 def test_sums_over_blocks_give_the_penalised_least_squares_fit():
     X, Y = toy_data(1300)
     model = HierarchicalKernelRidge(alphas=(2,), n_components=20, random_state=0).fit(X, Y)

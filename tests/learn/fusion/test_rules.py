@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from scipy import sparse
 from scipy.special import expit
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
 
 from hierfast.learn.fusion import rules as fusion_rules
@@ -37,15 +36,6 @@ def test_the_posterior_is_recovered(problem, rule, monkeypatch):
     monkeypatch.setattr(fusion_rules, "_SHARED_PAIRS", 8000)
     for scores in (whole, rule(opinions, labels)(opinions)):
         assert np.abs(scores - posterior).mean() < 0.012
-
-
-def test_newton_reaches_the_optimum_of_scikit_learn(rng):
-    design = 5 * rng.normal(size=(2, 3, 200))
-    truth = design[:, 0] + rng.normal(size=(2, 200)) > 0
-    found = fusion_rules._newton(design, truth, np.zeros((1, 3)), 2.0)
-    peer = LogisticRegression(C=0.5, fit_intercept=False, tol=1e-8)
-    expected = [peer.fit(X.T, y).coef_[0] for X, y in zip(design, truth, strict=True)]
-    np.testing.assert_allclose(found, expected, atol=5e-3)
 
 
 def test_vote_and_templates_equal_their_formulas(problem, monkeypatch):

@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import gen_batches
 
+from hierfast.learn.blocks import as_dense
+
 _MOST_ROTATED = 2048  # the eigenvectors of more features cost more than they save
 _DENSE_FROM = 0.1  # the share of stored values from which BLAS beats a sparse product
 _MOST_KURTOSIS = 30
@@ -74,7 +76,3 @@ class Whitened:
 def _scale(squares: Any, n_proteins: int) -> Any:
     """Each column's root mean square. Small ones stay small: the penalty rules them."""
     return np.maximum(np.sqrt(squares / n_proteins), 1e-6)
-
-
-def as_dense(matrix: Any) -> Any:
-    return matrix.toarray() if hasattr(matrix, "toarray") else np.asarray(matrix)
