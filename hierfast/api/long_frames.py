@@ -10,7 +10,7 @@ from hierfast.io.annotations.labels import find_label, label_values
 from hierfast.io.pairs import Pairs
 from hierfast.io.scores import stack
 from hierfast.io.scores.frames import add_frame, long_columns, text_columns
-from hierfast.io.text.header import is_index
+from hierfast.io.text.headings import is_index
 from hierfast.labelled import Scores
 from hierfast.ontology import Ontology
 from hierfast.ranking import ranked

@@ -13,8 +13,8 @@ from scipy.sparse import csr_array
 from hierfast.errors import InputError, counted
 from hierfast.io.files import FilePath, label, open_input
 from hierfast.io.protein_ids import ProteinIndex, accession
-from hierfast.io.text.dialect import column_key, is_number
-from hierfast.io.text.header import is_index
+from hierfast.io.text.dialect import is_number
+from hierfast.io.text.headings import column_key, is_index
 from hierfast.io.text.rows import read_rows
 from hierfast.io.text.table import Table
 from hierfast.labelled import Labelled, places_of, take

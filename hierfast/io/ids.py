@@ -10,10 +10,12 @@ import numpy as np
 
 from hierfast.errors import InputError
 from hierfast.io.files import FilePath, decode, label, read_whole, readable
-from hierfast.io.text.dialect import PREFIXED_ID, PROTEIN_WORDS, Dialect, column_key
+from hierfast.io.text.dialect import PREFIXED_ID, Dialect
+from hierfast.io.text.headings import PROTEIN_HEADING, best_headed, column_key, has_row_numbers
 from hierfast.ontology.plan import as_ids
 
-_HEADING = re.compile(rf"(go|(go)?term|{PROTEIN_WORDS})(s|ids?)?|ids?")
+_HEADING = re.compile(rf"(go|(go)?term)(s|ids?)?|{PROTEIN_HEADING}")
+_ID_HEADING = rf"(?!.*(name|symbol))(?:{_HEADING.pattern})"
 # What pandas, R and Polars call a column without a name. These could also be ids.
 _DEFAULT_HEADING = re.compile(r"0|x|v1|column[01]")
 _NEEDS_QUOTES = re.compile(r'[\s,;"]|^#')
@@ -87,13 +89,11 @@ def _has_header(rows: list[list[str]], expected: int | None) -> bool:
 
 def _id_column(header: list[str], rows: list[list[str]]) -> int:
     """The column headed like one of ids, or else the first after any row numbers."""
-    has_numbers = all(len(row) > 1 and row[0].isdigit() for row in rows)
-    if header and has_numbers and all(len(row) > len(header) for row in rows):
-        header = ["", *header]  # R writes no heading over its row numbers
-    for place, name in enumerate(header):
-        if _HEADING.fullmatch(column_key(name)):
-            return place
-    if not has_numbers:
+    if header and has_row_numbers(header, rows):
+        header = ["", *header]
+    if named := best_headed(header, [_ID_HEADING, _HEADING.pattern]):
+        return named[0]
+    if not all(len(row) > 1 and row[0].isdigit() for row in rows):
         return 0
     numbers = [row[0].lstrip("0") or "0" for row in rows]
     counts_rows = any(numbers == list(map(str, range(k, k + len(rows)))) for k in (0, 1))

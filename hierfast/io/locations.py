@@ -9,8 +9,9 @@ from scipy.sparse import csr_array
 from hierfast.errors import InputError
 from hierfast.io.files import FilePath, label, open_input
 from hierfast.io.protein_ids import accession
-from hierfast.io.text.dialect import column_key, is_number, unguard
-from hierfast.io.text.header import Header, is_index
+from hierfast.io.text.dialect import is_number, unguard
+from hierfast.io.text.header import Header
+from hierfast.io.text.headings import column_key, is_index
 from hierfast.io.text.pair_table import take_pair_header
 from hierfast.io.text.table import Table
 from hierfast.labelled import Annotations

@@ -8,7 +8,7 @@ from pathlib import Path
 from hierfast.errors import InputError
 from hierfast.io.files import FilePath, is_zarr, label, open_input
 from hierfast.io.ids import taxon_number
-from hierfast.io.text.dialect import column_key
+from hierfast.io.text.headings import column_key
 from hierfast.io.text.table import Table
 from hierfast.io.workspace import SUFFIX
 

@@ -35,6 +35,16 @@ TABLES = {
     "evidence": "protein,term,evidence\n007,G:2,IDA\n007,G:3,\nNA,G:4,IEA\nNA,G:1,ND\n",
     "aspects": "EntryID term aspect\n007 G:2 MFO\n007 G:3 F\nNA G:4 CCO\nNA G:4 C\n",
     "matrix": "protein,G:2,G:3,G:4\n007,1,1,0\nNA,0,0,1\n",
+    "matrix of booleans": ",G:2,G:3,G:4\n007,True,TRUE,False\nNA,FALSE,False,True\n",
+    "matrix with gaps": "name,G:2,G:3,G:4\n007,1,1,\nNA,,NA,1\n",
+    "a gap in each list": "007\tG:2\t\tG:3\nNA\tG:4\t\t\n",
+    "R, proteins without terms": '"gene","go"\n"007","G:2"\n"007","G:3"\n"NA","G:4"\n"P9",NA\n',
+    "eggNOG": "## emapper\n#query\tscore\tGOs\tEC\n007\t80\tG:2,G:3\t-\nNA\t9\tG:4\t-\n"
+    "P9\t9\t-\t-\n",
+    "QuickGO": "GENE PRODUCT DB\tGENE PRODUCT ID\tGO TERM\tECO ID\tQUALIFIER\n"
+    "DB\t007\tG:2\tECO:1\t\nDB\t007\tG:3\tECO:1\t\nDB\tNA\tG:4\tECO:1\t\nDB\tNA\tG:3\tECO:1\tNOT\n",
+    "BioMart": "Gene name,Gene stable ID,GO term accession,GO term evidence code\n"
+    "a,007,G:2,IDA\na,007,G:3,IDA\nb,NA,G:4,IEA\nb,NA,G:1,ND\nc,P9,,\n",
 }
 GAF = (
     gaf_row("P1", "G:4")
@@ -52,6 +62,28 @@ GAF = (
 def test_tables(saved, kind, ontology):
     for path in saved(TABLES[kind]):
         assert rows(read_annotations(path, ontology)) == PAIRS
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Entry\tGene Ontology (GO)\nP1\t[ACP] S-transferase, 5' [GO:1]; cell [GO:2]\nP2\t\n",
+        "Entry\tGene Ontology (biological process)\tLength\tGene Ontology (molecular function)\t"
+        "Gene Ontology (cellular component)\nP1\t\t9\tbinding [GO:1]\tcell [GO:2]\nP2\t\t9\t\t\n",
+        "P1\tGO:1(InterPro)|GO:2(PANTHER)\n",
+    ],
+)
+def test_ids_among_names_and_sources(saved, text):
+    for path in saved(text):
+        assert rows(read_annotations(path)) == [("P1", "GO:1"), ("P1", "GO:2")]
+
+
+def test_a_matrix_whose_columns_r_renamed(write):
+    assert rows(read_annotations(write('"G.2" "G.3"\n"P1" 0 1\n'), TOY)) == [("P1", "G:3")]
+
+
+def test_funcat_classes_are_no_matrix(write):
+    assert rows(read_annotations(write("P1 01.01\nP2 02\n"))) == [("P1", "01.01"), ("P2", "02")]
 
 
 def test_ids_with_blanks_stay_whole(write):
@@ -156,6 +188,8 @@ def test_gpad(saved, version):
         (GAF, {"evidence": "experimantal"}, "Did you mean 'experimental'"),
         ("P1\tG:2\n", {"taxa": 9606}, "plain table"),
         ("DB:P1\t\tRO:1\tGO:1\tPMID:1\tECO:1\t\t\t2020-01-31\tDB\n", {}, "GPAD 2.0"),
+        ("protein,G:2,G:3\nP1,x,\nP2,,x\n", {}, "line 2: P1 has 'x' under G:2"),
+        ("protein,G:2\nP1,1\nP2,1\nTotal,2\n", {}, "row called 'Total'"),
         ("P1\nP2\n", {}, "has no terms"),
         ("P1\tG:2\t1\nP1\tG:3\tNA\n", {}, "line 2: the label is 'NA'"),
     ],

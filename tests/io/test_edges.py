@@ -30,6 +30,7 @@ def test_edge_lists(saved, kind):
     "edge",
     [
         ("01.10", "1.1"),
+        ("root", "a"),
         ("01", "01.01"),
         ("1.1.-.-", "1.1.1.-"),
         ("superkingdom", "subkingdom"),
@@ -56,6 +57,8 @@ def test_unfollowed_edges_are_counted(write, caplog):
         ("child,parents\nX:3,X:1|X:2\n", "line 2: a cell has several ids"),
         ("a b regulates\n", "no edge of is_a or part_of"),
         ("".join(f"t{k} root\n" for k in range(10)), "other way round"),
+        ("GO:0005634 GO:0005575\n", "make a leaf of GO:0005575"),
+        ("1.1 1\n1.1.2 1.1\n", "put 1.1 above 1, so they may be the other way round"),
         ("01 a\n01.01 b\n1.2 c\n", "line 3.*not a FunCat class"),
         ("1.-.-.- a\n1.1.-.- b\n2.7 c\n", "line 3.*not an EC class"),
         ("1.-.-.- a\n1.-.2.- b\n", "line 2.*not an EC class"),

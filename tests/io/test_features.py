@@ -1,4 +1,5 @@
 import gzip
+from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
@@ -6,7 +7,7 @@ import polars as pl
 import pytest
 from scipy import sparse
 
-from hierfast import InputError
+from hierfast import InputError, read_scores
 from hierfast.io.features import Features, read_features
 
 VALUES, PROTEINS = np.array([[0.5, np.nan], [np.nan, -2], [1, 3]]), ("007", "NA", "P3")
@@ -39,6 +40,27 @@ def test_wide_tables(saved, text, names):
 )
 def test_a_table_of_numbers_takes_ids(write, text):
     assert_features(read_features(write(text), ids=PROTEINS), "01")
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "values"),
+    [
+        ("protein,a,b\nP1,True,FALSE\nP2,False,TRUE\n", "ab", [[1, 0], [0, 1]]),
+        ("gene_name,0,7\nP1,1,2\nP2,3,4\n", "07", [[1, 2], [3, 4]]),
+        ("id\ta\tb\nP1\t1,250\t0,5\nP2\t3\t4\n", "ab", [[1.25, 0.5], [3, 4]]),
+    ],
+)
+def test_booleans_time_points_and_decimal_commas(write, text, names, values):
+    features = read_features(write(text))
+    assert (features.names, features.values.tolist()) == (tuple(names), values)
+
+
+@pytest.mark.parametrize("read", [read_features, read_scores])
+def test_a_zip_archive_of_other_files(tmp_path, read):
+    with ZipFile(tmp_path / "x", "w") as archive:
+        archive.writestr("scores", "text")
+    with pytest.raises(InputError, match="holds the arrays scores"):
+        read(tmp_path / "x")
 
 
 def test_one_column_of_numbers_is_wide(write):
@@ -136,7 +158,9 @@ def test_parquet_files(tmp_path):
         ("protein,a,b\nP1,1,2\nP2,1", "line 3: expected a protein id and 2 values"),
         ("protein,a,b\nP1,1,2\nP2,1,2,3\n", "line 3: expected"),
         ("protein,a,b\nP1,1,2\n,1,2\n", "line 3: expected"),
-        ("protein,a,b\nP1,1,2\nP2,1,high\n", "line 3: 'high' is not a number"),
+        ("protein,a,b\nP1,1,2\nP2,1,high\n", "line 3: P2 has 'high' under b"),
+        ("Entry\tMass\tpI\nP1\t950\t6.5\nP2\t43,653\t7\n", "line 3: P2 has '43,653' under Mass"),
+        ("protein,a\nP1,1\nTOTAL,1\n", "row called 'TOTAL'"),
         ("protein,a,b\nP1,1,inf\n", "b of protein P1 is infinite"),
         ("protein,a,b\nP1,1,2\nP1,1,3\n", "Duplicate id: P1"),
         ("protein,organism,mass\nP1,yeast,2\n", "both text and numbers"),

@@ -36,6 +36,11 @@ def test_saved_by_pandas(write, ids, name, index, header, sep):
     assert read_ids(write(text), 3) == ids
 
 
+@pytest.mark.parametrize("text", ["ORF\nP1\nP2\n", "gene_name,seq_id\na,P1\nb,P2\n"])
+def test_the_headings_of_other_tables_count(write, text):
+    assert read_ids(write(text)) == ("P1", "P2")
+
+
 def test_a_header_never_stands_in_for_a_missing_id(write):
     assert read_ids(write("term\nG:1\nG:2\n"), 3) == ("G:1", "G:2")
 

@@ -24,6 +24,7 @@ TEXTS = {
     "pandas, unnamed": "0,1,2\n007,G:2,0.64\nNA,G:4,0.001\n",
     "pandas, unnamed with index": ",0,1,2\n0,NA,G:4,0.001\n1,007,G:2,0.64\n",
     "R": '"protein" "term" "score"\n"1" "007" "G:2" 0.64\n"2" "NA" "G:4" 0.001\n',
+    "R, melted": '"","Var1","Var2","value"\n"1","007","G:2",0.64\n"2","NA","G:4",0.001\n',
     "R, unnamed": "V1\tV2\tV3\n007\tG:2\t0.64\nNA\tG:4\t0.001\n",
     "CAFA": "AUTHOR a\nMODEL 1\nKEYWORDS x, y.\nACCURACY 1 PR=0.7; RC=0.3\n007\tG:2\t0.64\n"
     "007\tText\t0.5\tsome words\nNA G:4 0.001\nEND\n",

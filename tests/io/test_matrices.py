@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from hierfast import InputError, Ontology, Scores, read_scores, write_scores
@@ -18,6 +19,8 @@ NAMED = {
     "commented header": "#" + WIDE,
     "pandas": ",X:1,X:2\n007,0.5,0.25\nNA,0.0,1.0\n",
     "pandas, numbered": ",name,X:1,X:2\n0,P7,0.5,0.25\n1,P8,0.0,1.0\n",
+    "pandas, saved twice": ",Unnamed: 0,X:1,X:2\n0,007,0.5,0.25\n1,NA,0.0,1.0\n",
+    "pandas, reset": "index,orf,X:1,X:2\n0,007,0.5,0.25\n1,NA,0.0,1.0\n",
     "R": '"X:1" "X:2"\n"007" 0.5 0.25\n"NA" 0 1\n',
     "R, decimal commas": '"X:1" "X:2"\n"007" 0,5 0,25\n"NA" 0,0 1,0\n',
     "R, numbered": '"protein" "X.1" "X.2"\n"1" "007" 0.5 0.25\n"2" "NA" 0 1\n',
@@ -45,6 +48,26 @@ def test_rows_without_ids_are_numbered(write, header, terms):
     assert contents(scores) == (("0", "1"), terms, VALUES)
 
 
+@pytest.mark.parametrize("name", [None, "gene_id"])
+def test_numbers_in_the_index_of_a_parquet_file_are_its_proteins(tmp_path, name):
+    pd.DataFrame(VALUES, pd.Index([7157, 12], name=name), TERMS).to_parquet(
+        tmp_path / "x", index=True
+    )
+    assert contents(read_scores(tmp_path / "x")) == (("7157", "12"), TERMS, VALUES)
+
+
+def test_the_index_of_a_filtered_parquet_file_is_no_term(tmp_path):
+    frame = pd.DataFrame(VALUES, [7, 2], TERMS).assign(protein=["P1", "P2"])
+    frame.to_parquet(tmp_path / "x", index=True)
+    assert contents(read_scores(tmp_path / "x")) == (("P1", "P2"), TERMS, VALUES)
+
+
+def test_a_row_of_means_in_a_parquet_file(tmp_path):
+    pd.DataFrame(VALUES, ["P1", "mean"], TERMS).to_parquet(tmp_path / "x")
+    with pytest.raises(InputError, match="row called 'mean'"):
+        read_scores(tmp_path / "x")
+
+
 def test_labels_under_a_commented_header(write):
     assert contents(read_scores(write("#id X:1 X:2\nP1 1 0\n"))) == (("P1",), TERMS, [[1, 0]])
 
@@ -63,8 +86,9 @@ def test_blocks_keep_rows_and_line_numbers(write, monkeypatch):
         (b"", "no scores"),
         (b"P1,0.5,0.25\nP2,0,1\n", "Put a header of term ids"),
         (b"My scores\n\nprotein,X:1,X:2\nP1,0,1\n", "names no terms"),
-        (b"protein,X:1\nP1,0,5\n", "line 2: expected a protein id and 1 score,"),
-        (b"protein,X:1,X:2\nP1,NA,1\n", "line 2.*P1 for term X:1 is 'NA'"),
+        (b"protein,X:1\nP1,0,5\n", "line 2: expected a protein id and 1 value,"),
+        (b"protein,X:1,X:2\nP1,NA,1\n", "line 2.*P1 has 'NA' under X:1"),
+        (b"protein,X:1\nP1,0.5\nGrand Total,0.5\n", "row called 'Grand Total'"),
         (b'protein,X:1\n"",1\n', "line 2: expected a protein id"),
         (WIDE[:-3].encode(), "line 3.*truncated"),
         (gzip.compress(WIDE.encode())[:-9], "truncated"),

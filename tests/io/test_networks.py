@@ -75,6 +75,7 @@ def test_loops_and_conflicts_are_reported_but_both_directions_are_not(write, cap
         ("A B 1\n\nC D -1\n", "line 3: the weight is -1"),
         ("A pp B\nC pp D\n", "not two proteins and a weight"),
         ("A,B,0,5\n", "not two proteins and a weight"),
+        ("source target\n1 2 0.5\n2 3 0.25\n", "numbers under no heading"),
         ("gene1 gene2 pvalue\nA B 0.01\n", "numbers under pvalue"),
         ("A B\n" * 30 + "C D 0.5\n", "line 31.*more fields"),
     ],

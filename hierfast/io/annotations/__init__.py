@@ -64,6 +64,11 @@ def read_annotations(
         return joined(list(parts))
 
 
+def is_binary(path: FilePath) -> bool:
+    """Whether `path` is in one of the formats of scores that are not text."""
+    return is_zarr(path) or suffix(path) in (*MATRIX_FORMATS, ".parquet")
+
+
 def joined(batches: list[Annotations]) -> Annotations:
     return Annotations(
         vstack([batch.values for batch in batches], format="csr"),
@@ -92,7 +97,7 @@ def open_annotations(
     if proteins is not None:
         given = one_or_more_ids(proteins)
         ids = ProteinIndex({*given, *map(guard, given)})
-    if is_zarr(path) or suffix(path) in (*MATRIX_FORMATS, ".parquet"):
+    if is_binary(path):
         if wanted != Filter():
             raise InputError(f"{path} has no evidence codes, taxa or dates to filter by.")
         with open_scores(path, ontology, terms=terms, labels=True) as source:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import polars as pl
 
-from hierfast.io.text.dialect import column_key
+from hierfast.io.text.headings import column_key
 
 _HEADING = re.compile(r"label|(ground)?truth|y(true)?|value|score|(is)?(annotated|positive)")
 _WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"}

@@ -5,11 +5,10 @@ import polars as pl
 from scipy.sparse import csr_array
 
 from hierfast.errors import InputError
-from hierfast.io.annotations import annotation_frames, read_annotations
+from hierfast.io.annotations import annotation_frames, is_binary, read_annotations
 from hierfast.io.annotations.gaf import Filter
-from hierfast.io.files import FilePath, is_zarr, label, open_input, suffix
+from hierfast.io.files import FilePath, label, open_input
 from hierfast.io.pairs import Numbering
-from hierfast.io.sinks import MATRIX_FORMATS
 from hierfast.io.text.table import Table
 from hierfast.labelled import Scores
 from hierfast.ontology import Ontology
@@ -22,7 +21,7 @@ def read_term_counts(path: FilePath, ontology: Ontology, wanted: Filter | None =
     A GAF has a row for each source of an annotation. ``NOT`` and ``ND`` rows do not count.
     """
     wanted, name = wanted or Filter(), label(path)
-    if is_zarr(path) or suffix(path) in (*MATRIX_FORMATS, ".parquet"):
+    if is_binary(path):
         found = read_annotations(path, ontology, **vars(wanted))
         return Scores(found.values.astype(np.float32), found.proteins, found.terms)
     proteins, terms, parts = Numbering(), Numbering(), [np.empty((2, 0), np.int32)]

@@ -17,6 +17,7 @@ _UNCOMMENTED = re.compile(rf"(?:{QUOTED}|[^%])*")
 _ATTRIBUTE = re.compile(rf"(?i)@attribute\s+({QUOTED}|[^\s{{]+)\s*(\{{.*\}}|\w+)\s*(.*)")
 _VALUE = re.compile(rf"{QUOTED}|[^\s,][^,]*")
 _SPLIT = re.compile(r"(?i)([-_.](train|valid|test)\w*)?\.arff(\.gz)?$")
+_LABEL = "{*}label[@name]"
 
 Kind = Literal["numeric", "nominal", "hierarchical", "text"]
 _KINDS: dict[str, Kind] = {
@@ -134,12 +135,10 @@ def _read_mulan(path: FilePath) -> Ontology:
     """A label inside another is its child."""
     with open_input(path) as stream:
         try:
-            labels = ElementTree.parse(stream).findall(".//{*}label[@name]")
+            labels = ElementTree.parse(stream).findall(".//" + _LABEL)
         except ElementTree.ParseError as error:
             raise InputError(f"{label(path)} is not XML ({error}). Copy it again.") from None
     if not labels:
         raise InputError(f'{label(path)} lists no labels. Give a <label name="..."/> for each.')
-    edges = [
-        (it.get("name"), child.get("name")) for it in labels for child in it if child in labels
-    ]
+    edges = [(it.get("name"), child.get("name")) for it in labels for child in it.findall(_LABEL)]
     return Ontology.from_edges(edges, terms=[it.get("name") for it in labels])

@@ -12,8 +12,8 @@ from hierfast.io.features.plain import Parts, gather
 from hierfast.io.files import readable
 from hierfast.io.scores.npy import as_text
 from hierfast.io.scores.parquet import ParquetReader
-from hierfast.io.text.dialect import PROTEIN_HEADING, column_key
-from hierfast.io.text.header import is_index
+from hierfast.io.text.headings import is_index, names_proteins
+from hierfast.io.text.matrix import refuse_summaries
 from hierfast.labelled import sound
 
 
@@ -27,7 +27,7 @@ def read_arrays(stream: IO[bytes], name: str) -> Parts:
         if {"format", "shape", "data"} <= {*file}:
             stream.seek(0)
             return sound(load_npz(stream)), None, ()
-        arrays = dict(file)
+        arrays = {key: np.asarray(file[key]) for key in file}  # any other member is bytes
     shapes = {array.shape for array in arrays.values()}
     numbers = [array for array in arrays.values() if array.dtype.kind in "biuf"]
     if len(numbers) == len(arrays) and [len(shape) for shape in shapes] == [1]:
@@ -38,7 +38,7 @@ def read_arrays(stream: IO[bytes], name: str) -> Parts:
             f"{name} holds the arrays {examples(arrays, 6)}. It needs one matrix and the ids of "
             "its rows as 'proteins', or a vector of the same length under each protein's id."
         )
-    ids = [key for key in arrays if PROTEIN_HEADING.fullmatch(column_key(key))]
+    ids = [key for key in arrays if names_proteins(key)]
     names = as_text(arrays["names"]) if "names" in arrays and ids else ()
     return matrices[0], as_text(arrays[ids[0]]) if ids else None, names
 
@@ -47,9 +47,9 @@ def read_parquet(stream: IO[bytes], name: str) -> Parts:
     """A column of ids with columns of numbers or of vectors, or with a column of features."""
     frame = ParquetReader(stream.read(), name).read_frame()
     texts = frame.select(pl.selectors.string(include_categorical=True) | pl.selectors.enum())
-    headed = [key for key in frame.columns if PROTEIN_HEADING.fullmatch(column_key(key))]
+    headed = [key for key in frame.columns if names_proteins(key)]
     ids = [frame.drop_in_place(key).cast(pl.String) for key in (headed or texts.columns)[:1]]
-    frame = frame.drop(key for key in frame.columns if is_index(key) or key.startswith("__index"))
+    frame = frame.drop(key for key in frame.columns if is_index(key))
     if ids and ids[0].has_nulls():
         raise InputError(f"{name} has a row without a protein id. Remove it.")
     if ids and frame.width == 1 and frame.columns[0] in texts:
@@ -61,8 +61,10 @@ def read_parquet(stream: IO[bytes], name: str) -> Parts:
         for column, part in zip(frame, parts, strict=True)
         for k in range(1 if part.ndim == 1 else part.shape[1])
     ]
+    proteins = ids[0].to_list() if ids else None
+    refuse_summaries(name, proteins or ())
     values = np.column_stack(parts) if parts else np.empty((0, 0))
-    return values, ids[0].to_list() if ids else None, names
+    return values, proteins, names
 
 
 def _numbers(column: pl.Series, name: str) -> np.ndarray:

@@ -1,7 +1,6 @@
 """Networks of proteins, from edge lists."""
 
 import logging
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -16,8 +15,8 @@ from hierfast.errors import InputError, choices, counted, examples
 from hierfast.io.features import Features
 from hierfast.io.files import FilePath, label, open_input
 from hierfast.io.pairs import Numbering
-from hierfast.io.text.dialect import column_key
 from hierfast.io.text.header import Header
+from hierfast.io.text.headings import best_headed
 from hierfast.io.text.pair_table import number_columns, read_pairs, take_pair_header
 from hierfast.io.text.table import Table
 from hierfast.labelled import one_or_more_ids, places_of, sound, take
@@ -149,11 +148,7 @@ def _weight_column(table: Table, header: Header, heading: str | None) -> int | N
                 f"{table.name} has rows like {widest!r:.80}, which are not two proteins and a "
                 "weight. Head the columns 'protein1', 'protein2' and, if there is one, 'weight'."
             )
-    keys = list(map(column_key, header.names))
-    matches = (
-        [k for k, key in enumerate(keys) if re.fullmatch(it, key)] for it in _WEIGHT_HEADINGS
-    )
-    named = next(filter(None, matches), [])
+    named = best_headed(header.names, _WEIGHT_HEADINGS)
     if len(named) != 1 and numbers:
         headings = examples([(header.names[k:] or ["no heading"])[0] for k in numbers])
         raise InputError(

@@ -6,7 +6,8 @@ from typing import Any
 
 from hierfast.errors import InputError
 from hierfast.io.ontologies.draft import Draft, report_dropped
-from hierfast.io.text.dialect import PREFIXED_ID, Dialect, column_key, is_number
+from hierfast.io.text.dialect import PREFIXED_ID, Dialect, is_number
+from hierfast.io.text.headings import column_key, has_row_numbers
 
 _SUFFIX = r"s?(term|go|node|class)?(ids?|acc|accession)?"
 _PARENT = re.compile(r"(parent|ancestor|super|object|isa)" + _SUFFIX)
@@ -16,6 +17,7 @@ _RELATION_HEADING = re.compile(r".*(relation|type|predicate).*|rel|edge(label)?|
 _UNDIRECTED_HEADER = {("source", "target"), ("from", "to"), ("src", "dst"), ("v1", "v2")}
 _RELATION = re.compile(r"is_a|part_of|has_part|occurs_in|(positively_|negatively_)?regulates")
 _SPELLINGS = {"isa": "is_a", "subclassof": "is_a", "rdfssubclassof": "is_a", "partof": "part_of"}
+_ROOTS = {"root", "GO:0003674", "GO:0005575", "GO:0008150", "HP:0000001"}
 _FORMATS = "An ontology is an OBO file, an edge list, a FunCat scheme or a list of EC classes."
 
 
@@ -32,8 +34,7 @@ def parse_edges(lines: list[tuple[int, str]], name: str, relations: Collection[s
     header = _header(rows, name)
     if header:
         lines, rows = lines[1:], rows[1:]
-        # R and pandas number the rows, and give that column no heading.
-        if header[0] and all(len(row) > len(header) and row[0].isdigit() for row in rows):
+        if header[0] and has_row_numbers(header, rows):
             header = ["", *header]
     parent, child, third, directed = _columns(header, rows)
 
@@ -148,11 +149,19 @@ def _relation(word: str) -> str:
 
 
 def _refuse_upside_down(draft: Draft, remedy: str) -> None:
-    """Hierarchies widen downwards, so many roots over few leaves is a list read backwards."""
+    """Refuse edges that are plainly read backwards. Where nothing tells, their order stands."""
     parents, children = set(draft.parents), set(draft.children)
-    n_roots, n_leaves = len(parents - children), len(children - parents)
-    if n_roots >= 10 and n_roots > 2 * n_leaves:
-        raise InputError(
-            f"Read as parent then child, these edges give {n_roots:,} roots and only "
-            f"{n_leaves:,} leaves, so they may be the other way round. {remedy}"
-        )
+    roots, leaves = parents - children, children - parents
+    edges = list(zip(draft.parents, draft.children, strict=True))
+    if len(roots) >= 10 and len(roots) > 2 * len(leaves):  # hierarchies widen downwards
+        sign = f"give {len(roots):,} roots and only {len(leaves):,} leaves"
+    elif misplaced := leaves & _ROOTS:
+        sign = f"make a leaf of {min(misplaced)}"
+    elif edges and all(parent.startswith(f"{child}.") for parent, child in edges):
+        sign = "put {} above {}".format(*edges[0])
+    else:
+        return
+    raise InputError(
+        f"Read as parent then child, these edges {sign}, so they may be the other way round. "
+        + remedy
+    )

@@ -48,7 +48,7 @@ def read_npz(
 ) -> Scores:
     """The arrays ``scores``, ``terms`` and ``proteins``; files or lists may supply the ids."""
     with readable(name), np.load(stream if stream.seekable() else BytesIO(stream.read())) as file:
-        arrays = {key: file[key] for key in ("scores", "terms", "proteins") if key in file}
+        arrays = {key: np.asarray(file[key]) for key in {"scores", "terms", "proteins"} & {*file}}
         held = ", ".join(file)
     if "scores" not in arrays or not ("terms" in arrays or terms is not None):
         raise InputError(

@@ -11,8 +11,13 @@ from hierfast.io.files import readable
 from hierfast.io.pairs import BATCH_ROWS, Pairs
 from hierfast.io.scores.frames import add_frame, long_columns, text_columns
 from hierfast.io.scores.npy import BATCH_BYTES
-from hierfast.io.text.dialect import column_key
-from hierfast.io.text.header import STARTS_LIKE_PROTEIN
+from hierfast.io.text.headings import (
+    LIKE_PROTEIN_HEADING,
+    best_headed,
+    is_index,
+    names_proteins,
+)
+from hierfast.io.text.matrix import refuse_summaries
 from hierfast.labelled import Scores
 
 _FAULTS = pl.exceptions.PolarsError, pl.exceptions.PanicException
@@ -40,8 +45,10 @@ class ParquetReader:
         labels = [
             name for name, is_text in zip(names, text_columns(self._schema), strict=True) if is_text
         ]
-        if not labels and STARTS_LIKE_PROTEIN.fullmatch(column_key(names[0])):
-            labels = names[:1]
+        # pandas stores its index last. It holds the ids, unless another column does.
+        indices = list(filter(is_index, names))
+        named = [names[k] for k in best_headed(names[:1], [LIKE_PROTEIN_HEADING])]
+        labels = labels or named or list(filter(names_proteins, names))[:1] or indices[:1]
         if len(labels) > 1:
             raise InputError(
                 f"{self._name} has the text columns {', '.join(labels[:5])}. Keep one for the "
@@ -52,7 +59,12 @@ class ParquetReader:
         for frame in self._slices(self._table, max(1, BATCH_BYTES // len(names))):
             numbers = pl.Series(np.arange(start, start + len(frame)))
             proteins = frame.drop_in_place(labels[0]) if labels else numbers
-            yield Scores(frame.to_numpy(), proteins.cast(pl.String).to_list(), frame.columns)
+            if proteins.has_nulls():
+                raise InputError(f"{self._name} has a row without a protein id. Remove it.")
+            frame = frame.drop(indices, strict=False)
+            batch = Scores(frame.to_numpy(), proteins.cast(pl.String).to_list(), frame.columns)
+            refuse_summaries(self._name, batch.proteins)
+            yield batch
             start += len(frame)
 
     def read_frame(self) -> pl.DataFrame:

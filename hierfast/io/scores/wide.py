@@ -5,12 +5,13 @@ import re
 from collections.abc import Iterator
 
 import numpy as np
-import polars as pl
 
 from hierfast.errors import InputError, counted, examples
-from hierfast.io.text.dialect import PROTEIN_HEADING, column_key, is_number, unguard
-from hierfast.io.text.rows import parse_block
-from hierfast.io.text.table import Block, Table
+from hierfast.io.scores.npy import numbered
+from hierfast.io.text.dialect import is_number, unguard
+from hierfast.io.text.headings import is_index, names_proteins
+from hierfast.io.text.matrix import MatrixReader, has_ids_after_index
+from hierfast.io.text.table import Table
 from hierfast.labelled import Scores
 from hierfast.ontology import Ontology
 
@@ -20,8 +21,10 @@ _TERM_ID = re.compile(r"[A-Za-z]+[:.]\d+|\d\d(\.\d\d)*|\d+(\.(\d+|-)){3}")
 _FRACTION = re.compile(r"-?(0?[.,]\d+|1[.,]0+|\d([.,]\d+)?[eE][-+]\d+)")
 
 
-def read_wide(table: Table, ontology: Ontology | None) -> Iterator[Scores]:
-    """The table in batches of proteins; always at least one."""
+def read_wide(
+    table: Table, ontology: Ontology | None, *, has_gaps: bool = False
+) -> Iterator[Scores]:
+    """The table in batches of proteins; always at least one. `has_gaps` allows missing values."""
     header, rows = _take_header(table)
     n_labels, headings = _layout(header, rows, ontology)
     if not headings:
@@ -31,20 +34,23 @@ def read_wide(table: Table, ontology: Ontology | None) -> Iterator[Scores]:
         )
     terms = _undo_r_names(tuple(map(unguard, headings)), ontology, table.name)
     n_read = 0
-    for block in table.blocks():
-        parsed = _parse_clean(table, block, terms, n_labels)
-        proteins, values = parsed or _parse_by_line(table, block, terms, n_labels)
-        numbered = map(str, range(n_read, n_read + len(values)))
-        yield Scores(values, tuple(map(unguard, proteins) if n_labels else numbered), terms)
+    for proteins, values in MatrixReader(table, n_labels, terms, has_gaps):
+        ids = tuple(proteins) if n_labels else numbered(n_read, n_read + len(values))
+        yield Scores(values, ids, terms)
         n_read += len(values)
     if not n_read:
         yield Scores(np.empty((0, len(terms))), (), terms)
 
 
+def is_term_heading(name: str, ontology: Ontology | None) -> bool:
+    """Whether `name` is a term's id, or what R makes of one."""
+    return name in (ontology or ()) or bool(_TERM_ID.fullmatch(name))
+
+
 def _take_header(table: Table) -> tuple[list[str], list[list[str]]]:
     """The header and the first rows. A header may be the last comment, as NumPy writes it."""
     first, *rows = table.head
-    comment = table.dialect.split(next(filter(None, reversed(table.preamble)), "").lstrip("# "))
+    comment = table.last_comment()
     if all(map(is_number, first[1:])) and not all(map(_TERM_ID.fullmatch, first[1:] or first)):
         if len(first) - len(comment) in (0, 1) and comment and _TERM_ID.fullmatch(comment[-1]):
             return comment, table.head
@@ -64,20 +70,17 @@ def _layout(
 
     The last of those columns names the proteins. One before it holds row numbers.
     """
-    firsts = [row[0] for row in rows if row]
+    firsts = [row[0] for row in rows]
     # R writes no heading over its row names.
     unheaded = bool(rows) and all(len(row) == len(header) + 1 for row in rows)
     full = ["", *header] if unheaded else header
-    if len(full) > 1 and not full[0] and all(map(str.isdigit, firsts)):
-        is_text = bool(rows) and not any(is_number(field) for row in rows for field in row[1:2])
-        is_term = full[1] in (ontology or ()) or _TERM_ID.fullmatch(full[1])
-        if not is_term and (is_text or PROTEIN_HEADING.fullmatch(column_key(full[1]))):
-            return 2, full[2:]
-    if not header[0] or PROTEIN_HEADING.fullmatch(column_key(header[0])):
+    if has_ids_after_index(full, rows) and not is_term_heading(full[1], ontology):
+        return 2, full[2:]
+    if is_index(header[0]) or names_proteins(header[0]):
         return 1, header[1:]
     if unheaded:
         return 1, header
-    if header[0] in (ontology or ()) or _TERM_ID.fullmatch(header[0]):
+    if is_term_heading(header[0], ontology):
         return int(not all(map(is_number, firsts))), header
     if all(map(is_number, firsts)) and any(map(_FRACTION.fullmatch, firsts)):
         return 0, header
@@ -98,51 +101,3 @@ def _undo_r_names(terms: tuple[str, ...], ontology: Ontology | None, name: str) 
             "%s: undid R's renaming of %s: %s", name, counted(len(restored), "column"), changes
         )
     return tuple(restored.get(term, term) for term in terms)
-
-
-Parsed = tuple[list[str], np.ndarray]
-
-
-def _parse_clean(
-    table: Table, block: Block, terms: tuple[str, ...], n_labels: int
-) -> Parsed | None:
-    """The fast way, or None if anything in the block needs a closer look."""
-    if b"#" in block.data or b"!" in block.data:
-        return None
-    separator = table.dialect.separator
-    schema = {str(k): pl.String if k < 0 else pl.Float64 for k in range(-n_labels, len(terms))}
-    decimal_comma = separator != "," and b"," in block.data and b"." not in block.data
-    if (frame := parse_block(table, block, schema=schema, decimal_comma=decimal_comma)) is None:
-        return None
-    labels = [frame.drop_in_place(str(k)).str.strip_chars() for k in range(-n_labels, 0)]
-    proteins = labels[-1].to_list() if labels else []
-    values = frame.to_numpy(order="c")
-    if not all(proteins) or np.isnan(values).any():
-        return None
-    return proteins, values
-
-
-def _parse_by_line(table: Table, block: Block, terms: tuple[str, ...], n_labels: int) -> Parsed:
-    proteins, rows = [], []
-    for number, row in table.rows(block):
-        protein = "".join(row[n_labels - 1 : n_labels]) if n_labels else f"on line {number}"
-        fields = row[n_labels:]
-        if len(fields) != len(terms) or not protein:
-            raise table.error(
-                number,
-                f"expected a protein id and {counted(len(terms), 'score')}, but found "
-                f"{protein!r:.60} and {len(fields):,}. Give each column a heading and each cell "
-                "a value or, if the file is truncated, copy it again.",
-            )
-        try:
-            rows.append(np.array([field.replace(",", ".") for field in fields], float))
-        except ValueError:
-            column = next(k for k, field in enumerate(fields) if not is_number(field))
-            raise table.error(
-                number,
-                f"the score of protein {protein} for term {terms[column]} is {fields[column]!r}, "
-                "not a number. Put protein ids first and only scores after them, with 0 for a "
-                "missing score if that is what it means.",
-            ) from None
-        proteins.append(protein)
-    return proteins, np.reshape(rows, (len(rows), len(terms)))

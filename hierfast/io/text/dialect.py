@@ -8,9 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 PREFIXED_ID = re.compile(r"[A-Za-z]+:\d+")
-PROTEIN_WORDS = "protein|entry|target|gene|query|sequence|uniprot|accession"
-"""What a column of proteins is called. ``acc`` and ``seq`` are also names of genes."""
-PROTEIN_HEADING = re.compile(rf"({PROTEIN_WORDS})(s|ids?|acc|accession)?|(acc|seq)(id)?|ids?")
 _EMPTY_CELLS = re.compile(r'[\s,;"]*')
 _QUOTED = re.compile(r'"[^"]*"')
 _ID_AFTER_BLANK = re.compile(r"\S\s+\w+:\d")
@@ -62,11 +59,6 @@ def _divides(line: str, separator: str, least: int) -> bool:
     if ends_in_decimal_comma or _BLANKS_AND_DECIMAL_COMMAS.fullmatch(line):
         return False
     return len(fields) >= 2 and not _ID_AFTER_BLANK.search(fields[0])
-
-
-def column_key(name: str) -> str:
-    """A column's name without case, blanks and punctuation."""
-    return re.sub(r"[\W_]", "", name.lower())
 
 
 def is_remark(line: str) -> bool:

@@ -4,24 +4,35 @@ import re
 from dataclasses import dataclass
 
 from hierfast.errors import InputError
-from hierfast.io.text.dialect import PREFIXED_ID, PROTEIN_HEADING, PROTEIN_WORDS, column_key
+from hierfast.io.text.dialect import PREFIXED_ID
+from hierfast.io.text.headings import (
+    LIKE_PROTEIN_HEADING,
+    PROTEIN_HEADING,
+    best_headed,
+    column_key,
+    is_headed,
+    is_index,
+)
 from hierfast.io.text.table import Table
 from hierfast.ontology import Ontology
 
-STARTS_LIKE_PROTEIN = re.compile(rf"({PROTEIN_WORDS}|acc|seq).*|id")
+ASPECT_HEADING = "geneontology(biologicalprocess|molecularfunction|cellularcomponent)"
+"""UniProt can give each aspect a column."""
 
 # The headings of each role, from the surest to the vaguest.
 _HEADINGS = {
     "term": [
-        r"(go|hpo?|ec|funcat|geneontology)?(term|class)ids?|(go|hpo|geneontology)ids?",
-        r"(go|hpo?|ec|funcat)?terms?|go",
+        r"(go|hpo?|ec|funcat|geneontology)?(term|class)(ids?|accession)"
+        r"|(go|hpo|geneontology)ids?",
+        r"(go|hpo?|ec|funcat)?terms?|gos?|geneontology(go)?",
+        ASPECT_HEADING,
         r"(go|hpo?|ec|funcat)?(class|label|function|annotation)(ids?)?",
     ],
     "score": [r"scores?", r".*(score|prob(?!e)|conf).*|pred(iction)?s?", r"value|p"],
     "protein": [
         r"(protein|entry|uniprot)(id|acc|accession)?|acc(ession)?",
-        rf"(?!ids?$)(?:{PROTEIN_HEADING.pattern})",
-        STARTS_LIKE_PROTEIN.pattern,
+        rf"(?!ids?$|.*(name|symbol))(?:{PROTEIN_HEADING}|seq)",
+        LIKE_PROTEIN_HEADING,
     ],
 }
 _DEFAULT_HEADING = re.compile(r"(?:v|x|column)?(\d)")
@@ -39,6 +50,11 @@ class Header:
     rows: list[list[str]]
     """The first few rows of data."""
 
+    @property
+    def width(self) -> int:
+        """The number of columns."""
+        return max(max(self.places) + 1, *map(len, [self.names, *self.rows]))
+
     def sample(self, place: int) -> list[str]:
         """The fields that `rows` have in a column."""
         return [row[place] for row in self.rows if len(row) > place and row[place]]
@@ -50,10 +66,9 @@ def named_columns(header: list[str], roles: list[str]) -> list[int] | None:
     One role may go by any name, and then takes the first column that is left.
     """
     found: dict[str, int] = {}
-    left = dict(enumerate(map(column_key, header)))
+    left = list(header)  # a column that has a role loses its heading
     for role, patterns in _HEADINGS.items():
-        matches = ([k for k in left if re.fullmatch(pattern, left[k])] for pattern in patterns)
-        places = next(filter(None, matches), [])
+        places = best_headed(left, patterns)
         if role == "term" and not places:
             return None
         if role == "score" and role in roles and len(places) > 1:
@@ -62,26 +77,21 @@ def named_columns(header: list[str], roles: list[str]) -> list[int] | None:
                 "the score. Call only the right one 'score'."
             )
         if places:
-            found[role] = places[0]
-            del left[places[0]]
-    spare = [k for k in left if not is_index(header[k])]
+            found[role], left[places[0]] = places[0], ""
+    spare = [k for k, name in enumerate(left) if not is_index(name)]
     # After ``reset_index``, proteins that were the index go by that name.
-    spare = spare or [k for k in left if left[k] == "index" and "protein" not in found]
+    if not spare and "protein" not in found:
+        spare = best_headed(left, ["index"])
     if sum(role not in found for role in roles) > min(len(spare), 1):
         return None
     return [found[role] if role in found else spare[0] for role in roles]
-
-
-def is_index(heading: str) -> bool:
-    """Whether `heading` is what pandas puts over its row numbers."""
-    return column_key(heading) in ("", "unnamed0", "index")
 
 
 def is_term(field: str, ontology: Ontology | None) -> bool:
     """Whether `field` is a term's id, or a list that starts with one."""
     item = next(_FIRST_ITEM.finditer(field))[1].strip()
     word = item.partition(" ")[0]
-    return bool(PREFIXED_ID.fullmatch(word)) or any(
+    return bool(PREFIXED_ID.fullmatch(word.partition("(")[0])) or any(
         text in (ontology or ()) for text in (field, item, word)
     )
 
@@ -106,12 +116,11 @@ def take_header(table: Table, roles: list[str], ontology: Ontology | None) -> He
 
 def _commented_header(table: Table, roles: list[str], ontology: Ontology | None) -> Header | None:
     """The last comment, if it names the protein and the term, and has a word for each column."""
-    comment = next(filter(None, reversed(table.preamble)), "")
-    names = table.dialect.split(comment.lstrip("# "))
+    names = table.last_comment()
     if len(names) != len(table.head[0]) or any(":" in name for name in names):
         return None
     places = named_columns(names, roles)
-    if not places or not STARTS_LIKE_PROTEIN.fullmatch(column_key(names[places[0]])):
+    if not places or not is_headed(names[places[0]], LIKE_PROTEIN_HEADING):
         return None
     return (
         None if is_term(table.head[0][places[0]], ontology) else Header(places, names, table.head)
@@ -126,7 +135,8 @@ def _has_other_headings(table: Table, roles: list[str], ontology: Ontology | Non
     defaults = [_DEFAULT_HEADING.fullmatch(column_key(name)) for name in first if name]
     numbers = "".join(match[1] if match else "?" for match in defaults)
     is_numbered = "0123456789".startswith(numbers) or "123456789".startswith(numbers)
-    is_wordy = not any(map(str.isdigit, "".join(first[1 : len(roles)])))
+    # R's ``melt`` calls the rows and columns of a matrix Var1 and Var2.
+    is_wordy = not re.search(r"(?<!Var)\d", " ".join(first[1 : len(roles)]))
     if "score" in roles and is_wordy:
         return first[2].lower() not in ("na", "nan", "inf")
     has_terms = any(is_term(field, ontology) for row in rows for field in row[1:3])

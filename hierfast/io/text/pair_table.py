@@ -6,13 +6,20 @@ from collections.abc import Iterator
 import polars as pl
 
 from hierfast.errors import InputError
-from hierfast.io.text.dialect import PROTEIN_HEADING, PROTEIN_WORDS, column_key, is_number
-from hierfast.io.text.header import Header, is_index
+from hierfast.io.text.dialect import is_number
+from hierfast.io.text.header import Header
+from hierfast.io.text.headings import (
+    PROTEIN_WORDS,
+    column_key,
+    has_row_numbers,
+    is_index,
+    names_proteins,
+)
 from hierfast.io.text.rows import read_rows
 from hierfast.io.text.table import Table
 
 _HEADING = re.compile(
-    rf"({PROTEIN_WORDS}|acc|seq|id|node|orf|interactor|item)(id|name|symbol)?[12ab]?"
+    rf"({PROTEIN_WORDS}|acc|seq|id|node|interactor|item)(id|name|symbol)?[12ab]?"
     r"|source|from|to|src|dst|bait|prey"
 )
 _DEFAULT_HEADINGS = re.compile(r"012?|v1v2(v3)?|x1x2(x3)?|column1column2(column3)?")
@@ -31,7 +38,7 @@ def take_pair_header(table: Table, *, alike: bool) -> Header:
             raise InputError(
                 f"{table.name} has a title or other rows above its header. Remove them."
             )
-    names = table.dialect.split(next(filter(None, reversed(table.preamble)), "").lstrip("# "))
+    names = table.last_comment()
     if _is_header(first, rows):
         table.skip_header()
         names = first
@@ -39,8 +46,10 @@ def take_pair_header(table: Table, *, alike: bool) -> Header:
         rows = table.head
     else:
         return Header([0, 1], [], table.head)
-    if rows and all(len(row) == len(names) + 1 and row[0].isdigit() for row in rows):
-        names = ["", *names]  # R writes no heading over its row numbers
+    # In ``1 2 0.5`` under two headings, the 1 is a protein and the 0.5 a weight.
+    has_fractions = any(is_number(it) and not it.isdigit() for row in rows for it in row[1:3])
+    if has_row_numbers(names, rows) and not has_fractions:
+        names = ["", *names]
     columns = [k for k, name in enumerate(names) if not is_index(name)]
     named = [k for k in columns if _HEADING.fullmatch(column_key(names[k]))]
     if alike and len(named) > 2:
@@ -73,7 +82,7 @@ def _is_header(first: list[str], rows: list[list[str]]) -> bool:
 def _names_columns(keys: list[str]) -> bool:
     """One vague heading is not enough: SRC and ID1 are genes."""
     is_usual = [bool(_HEADING.fullmatch(key)) for key in keys]
-    return any(map(PROTEIN_HEADING.fullmatch, keys)) or sum(is_usual) > 1
+    return any(map(names_proteins, keys)) or sum(is_usual) > 1
 
 
 def _has_digit(text: str) -> bool:
@@ -82,11 +91,10 @@ def _has_digit(text: str) -> bool:
 
 def number_columns(header: Header) -> list[int]:
     """The further columns that hold numbers in most of the first rows."""
-    width = max(map(len, [header.names, *header.rows]))
     indices = [k for k, name in enumerate(header.names) if is_index(name)]
     return [
         k
-        for k in range(width)
+        for k in range(header.width)
         if k not in header.places + indices
         and 2 * sum(map(is_number, header.sample(k))) >= max(len(header.sample(k)), 1)
     ]

@@ -70,6 +70,10 @@ class Table:
         self.dialect = Dialect.of(sample, least)
         self.head = [self.dialect.split(line) for line in sample]
 
+    def last_comment(self) -> list[str]:
+        """The fields of the comment above the first row, which may be a header."""
+        return self.dialect.split(next(filter(None, reversed(self.preamble)), "").lstrip("# "))
+
     def skip_header(self) -> None:
         """Leave the first row out of `blocks`."""
         del self._unread[0]

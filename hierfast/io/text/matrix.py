@@ -1,0 +1,145 @@
+"""The rows of a wide text table: a protein and its numbers."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from hierfast.errors import InputError, counted
+from hierfast.io.files import decode
+from hierfast.io.text.dialect import is_number, is_remark, unguard
+from hierfast.io.text.headings import is_index, names_proteins
+from hierfast.io.text.rows import parse_block
+from hierfast.io.text.table import Block, Table
+
+Rows = tuple[list[str], NDArray[np.float64]]
+
+_MISSING = ["", "?", "-", ".", "NA", "na", "N/A", "n/a", "#N/A", "NULL", "null", "None"]
+_WORDS = {
+    **dict.fromkeys(_MISSING, "nan"),
+    **dict.fromkeys(["True", "TRUE", "true"], "1"),
+    **dict.fromkeys(["False", "FALSE", "false"], "0"),
+}
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
+# Max and Min are genes.
+_SUMMARIES = {"total", "totals", "subtotal", "grand total", "sum", "mean", "average"}
+
+
+def is_cell(field: str) -> bool:
+    """Whether `field` is a number, true or false, or marks a missing value."""
+    return field in _WORDS or is_number(field)
+
+
+def has_ids_after_index(header: Sequence[str], rows: Sequence[Sequence[str]]) -> bool:
+    """Whether the first column only numbers the rows, and the second names the proteins."""
+    if len(header) < 2 or not (is_index(header[0]) and all(row[0].isdigit() for row in rows)):
+        return False
+    is_text = not all(is_cell(field) for row in rows for field in row[1:2])
+    return is_text or is_index(header[1]) or names_proteins(header[1])
+
+
+def refuse_summaries(name: str, proteins: Sequence[str]) -> None:
+    """Refuse the row of sums or means that a spreadsheet or pandas adds to a table."""
+    for protein in proteins:
+        if protein.lower() in _SUMMARIES:
+            raise InputError(
+                f"{name} has a row called {protein!r}, which looks like a summary of the others. "
+                "Remove it or, if it is a protein, give it another id."
+            )
+
+
+@dataclass(frozen=True)
+class MatrixReader:
+    """Reads the rows that follow the header, a block at a time.
+
+    The last of the `n_labels` first fields names the protein, and a number follows for each of
+    `columns`. If the table `has_gaps`, a missing value is NaN; otherwise it is an error.
+    """
+
+    table: Table
+    n_labels: int
+    columns: Sequence[str]
+    has_gaps: bool
+
+    def __iter__(self) -> Iterator[Rows]:
+        for block in self.table.blocks():
+            proteins, values = self._parse_clean(block) or self._parse_by_line(block)
+            refuse_summaries(self.table.name, proteins)
+            yield list(map(unguard, proteins)), values
+
+    @cached_property
+    def _has_decimal_commas(self) -> bool:
+        """Whether the first rows show that ``1,234`` is less than 2."""
+        cells = (field for row in self.table.head for field in row if "," in field)
+        return self.table.dialect.separator == ";" or any(
+            is_number(cell) and not _THOUSANDS.fullmatch(cell) for cell in cells
+        )
+
+    def _parse_clean(self, block: Block) -> Rows | None:
+        """The fast way, or None if anything in the block needs a closer look."""
+        separator, data = self.table.dialect.separator, block.data
+        places = range(-self.n_labels, len(self.columns))
+        if b"#" in data or b"!" in data:
+            return None
+        frame = parse_block(
+            self.table,
+            block,
+            schema={str(k): pl.String if k < 0 else pl.Float64 for k in places},
+            null_values=["NA", "?"] if self.has_gaps else None,
+            decimal_comma=self._has_decimal_commas and separator != "," and b"." not in data,
+        )
+        if frame is None:
+            return None
+        labels = [frame.drop_in_place(str(k)).str.strip_chars() for k in places if k < 0]
+        proteins = labels[-1].to_list() if labels else []
+        values = frame.to_numpy(order="c")
+        if np.isnan(values).any():  # Polars also fills a short row with nulls
+            is_whole = data.count(separator.encode()) == block.n_lines * (len(places) - 1)
+            if not (self.has_gaps and is_whole):
+                return None
+        return (proteins, values) if all(proteins) else None
+
+    def _parse_by_line(self, block: Block) -> Rows:
+        table, start, stop = self.table, self.n_labels, self.n_labels + len(self.columns)
+        proteins, rows = [], []
+        lines = decode(block.data, table.name, block.first_line).split("\n")
+        for number, line in enumerate(lines, block.first_line):
+            if is_remark(line.strip()):
+                continue
+            # A last field keeps the empty ones before it, which tell a gap from a cut.
+            row = table.dialect.split(line.rstrip("\r") + table.dialect.separator + "0")[:-1]
+            protein = row[:start][-1:]
+            if len(row) < stop or any(row[stop:]) or "" in protein:
+                raise table.error(
+                    number,
+                    f"expected a protein id and {counted(len(self.columns), 'value')}, but found "
+                    f"{row!r:.60} ({counted(len(row), 'field')}). Give each column a heading and "
+                    "each cell a value or, if the file is truncated, copy it again.",
+                )
+            rows.append(self._numbers(row[start:stop], number, "".join(protein)))
+            proteins += protein
+        return proteins, np.reshape(rows, (len(rows), len(self.columns)))
+
+    def _numbers(self, fields: list[str], line: int, protein: str) -> NDArray[np.float64]:
+        def refusal(field: str, remedy: str) -> InputError:
+            column = self.columns[fields.index(field)]
+            return self.table.error(
+                line, f"{protein or 'the row'} has {field!r:.60} under {column}. {remedy}"
+            )
+
+        if not self._has_decimal_commas and "," in "".join(fields):
+            for field in filter(_THOUSANDS.fullmatch, fields):
+                raise refusal(field, "Use a decimal point, and no commas between thousands.")
+        cells = [_WORDS.get(field, field) for field in fields] if self.has_gaps else fields
+        try:
+            return np.array([cell.replace(",", ".") for cell in cells], float)
+        except ValueError:
+            text = next(it for it, cell in zip(fields, cells, strict=True) if not is_number(cell))
+            gap = "NA for a missing value" if self.has_gaps else "0 for a score that means none"
+            raise refusal(
+                text, f"Put protein ids first and only numbers after them, with {gap}."
+            ) from None
