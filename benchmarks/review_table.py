@@ -21,8 +21,8 @@ from hierfast.learn.per_term.classifier import HierarchicalClassifier
 from hierfast.learn.per_term.logistic import AllTermsLogistic
 from hierfast.learn.reconciler import Reconciler
 from hierfast.methods import TPR, HBayes
-from hierfast.metrics.curves import ratio
 from hierfast.metrics.hierarchical import hierarchical_measures
+from hierfast.metrics.measures import ratio
 from hierfast.metrics.ranks import rank_terms
 from hierfast.metrics.text import format_table
 

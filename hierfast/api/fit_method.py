@@ -8,10 +8,11 @@ import numpy as np
 
 from hierfast.api.arrays import unwrap
 from hierfast.api.truth import Predictions, closed_labels
-from hierfast.errors import InputError, examples
+from hierfast.errors import InputError
 from hierfast.labelled import Annotations, Places, Scores, places_of, take
 from hierfast.methods import Method, get_method
 from hierfast.methods.sparse import SparseSweep
+from hierfast.metrics.benchmark import annotated_aspects, no_shared_protein
 from hierfast.ontology import Ontology
 
 logger = logging.getLogger(__name__)
@@ -63,10 +64,7 @@ def scored_rows(truth: Annotations, is_annotated: Any, scores: Scores, purpose: 
     """The annotated rows of `truth` that have scores, in order of id."""
     is_scored = places_of(truth.proteins, scores.proteins) >= 0
     if not is_scored.any():
-        raise InputError(
-            f"The scores ({examples(scores.proteins)}) and the truth "
-            f"({examples(truth.proteins)}) share no protein. Use the same ids in both."
-        )
+        raise no_shared_protein(scores.proteins, truth.proteins)
     rows = sorted(np.flatnonzero(is_annotated & is_scored).tolist(), key=truth.proteins.__getitem__)
     if len(rows) < LEAST_PROTEINS:
         raise InputError(
@@ -95,8 +93,7 @@ def fitter(
         used = np.unique(sweep.close().indices)
         values, terms = sweep.run([])[:, used], [ontology.terms[at] for at in used.tolist()]
     labels = take(truth.values, None, ontology.locate(terms).astype(np.intp))
-    aspects, codes = ontology.aspect_codes
-    annotated = truth.values @ (codes[:, None] == np.arange(len(aspects)))
+    annotated = annotated_aspects(truth.values, ontology)
     return lambda method, rows: method.fit(
         values[rows], labels[rows], ontology, terms, annotated=annotated[rows], n_jobs=n_jobs
     )

@@ -16,7 +16,8 @@ from hierfast.methods import HTD, TPR, And, HBayes, Method, TPRTau
 from hierfast.methods.dense import reconciled
 from hierfast.methods.method import require_choice, require_fraction
 from hierfast.metrics.benchmark import Benchmark
-from hierfast.metrics.curves import Floats, Groups, count_batch, merit, ratio, to_sums
+from hierfast.metrics.curves import Groups, count_batch, to_sums
+from hierfast.metrics.measures import Floats, merit, ratio
 from hierfast.metrics.selection import candidates
 from hierfast.metrics.settings import Settings
 from hierfast.ontology import Ontology

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from hierfast.errors import InputError
 from hierfast.learn.labels import label_matrix
 from hierfast.localize.rules import Doubles, Sets
-from hierfast.metrics.curves import ratio
+from hierfast.metrics.measures import ratio
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 
 from hierfast.localize.distinct import Distinct
 from hierfast.localize.rules import Doubles
-from hierfast.metrics.curves import ratio
+from hierfast.metrics.measures import ratio
 
 logger = logging.getLogger(__name__)
 

@@ -17,7 +17,7 @@ from hierfast._kernels.threads import count_threads, spread
 from hierfast.localize.distinct import Distinct
 from hierfast.localize.newton import damped, fit_by_newton, sigmoid
 from hierfast.localize.rules import Doubles, Sets
-from hierfast.metrics.curves import ratio
+from hierfast.metrics.measures import ratio
 
 MAX_VECTORS = 8192
 """H then takes 768 MiB."""

@@ -17,7 +17,7 @@ from hierfast.learn.parameters import require_count
 from hierfast.localize.components import ancestor_matrix, components
 from hierfast.localize.rules import Doubles, Sets
 from hierfast.methods.method import require_choice
-from hierfast.metrics.curves import ratio
+from hierfast.metrics.measures import ratio
 from hierfast.ontology import Ontology
 
 SOURCES = ("own", "homologs", "both", "either")

@@ -13,7 +13,7 @@ from hierfast.localize.base import checked_vectors, proteins_with
 from hierfast.localize.measures import location_sets
 from hierfast.localize.rules import Doubles
 from hierfast.methods.method import require_choice
-from hierfast.metrics.curves import ratio
+from hierfast.metrics.measures import ratio
 
 _LEAST_PHI = 1e-6  # so that a term that was seen stays seen
 

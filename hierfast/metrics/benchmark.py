@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import repeat
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from hierfast._kernels.curves import trim
-from hierfast.errors import InputError
+from hierfast.errors import InputError, examples
 from hierfast.labelled import Annotations, Places, Scores, on_whole_ontology
 from hierfast.methods.dense import working_dtype
 from hierfast.methods.method import Job
@@ -24,6 +24,19 @@ from hierfast.ontology.plan import plan_for
 from hierfast.ranking import at_least
 
 _BATCH_SCORES = 1 << 22
+
+
+def annotated_aspects(labels: Any, ontology: Ontology) -> Any:
+    """Protein x aspect code: whether the boolean `labels` over ``ontology.terms`` have any."""
+    aspects, codes = ontology.aspect_codes
+    return labels @ (codes[:, None] == np.arange(len(aspects)))
+
+
+def no_shared_protein(scored: Collection[str], annotated: Collection[str]) -> InputError:
+    return InputError(
+        f"The scores ({examples(scored) or 'none'}) and the truth ({examples(annotated)}) "
+        "share no protein. Use the same ids in both."
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,11 +64,7 @@ class Benchmark:
     n_jobs: int | None = None
 
     def __post_init__(self) -> None:
-        if self.weights is None and self.settings.metric.endswith("_w"):
-            raise InputError(
-                f"The metric {self.settings.metric} is weighted by information accretion. "
-                "Give that with ia= or --ia; `hierfast ia` computes it."
-            )
+        self.settings.require_ia(self.weights)
         if not self.aspects:
             raise InputError("The truth has no annotation left to score against.")
 
@@ -90,8 +99,13 @@ class Benchmark:
         if self._is_partial:
             totals[weigh(self.truth.values) == 0] = -1
         else:
-            totals[~(self.truth.values @ (codes[:, None] == np.arange(len(aspects))))] = -1
+            totals[~annotated_aspects(self.truth.values, self.ontology)] = -1
         return totals
+
+    @cached_property
+    def members(self) -> NDArray[np.bool_]:
+        """Protein x aspect: whether it belongs."""
+        return self.true_weights[:, :, 0] >= 0
 
     @property
     def counted(self) -> NDArray[np.bool_]:
@@ -117,10 +131,6 @@ class Benchmark:
     def terms_to_find(self) -> Places:
         """The evaluated terms that some protein has still to be given."""
         return np.flatnonzero((self.to_find.sum(axis=0) > 0) & (self.term_aspects >= 0))
-
-    def proteins_of(self, code: int) -> Places:
-        """The rows of `truth` that belong to an aspect."""
-        return np.flatnonzero(self.true_weights[:, code, 0] >= 0)
 
     @cached_property
     def _rows(self) -> dict[str, int]:

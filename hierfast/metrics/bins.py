@@ -22,7 +22,7 @@ def count_bins(benchmark: Benchmark, rows: Places, predictions: Any) -> NDArray[
         predictions = predictions - predictions * benchmark.known[rows]
     counts = []
     for pairs in predictions.tocoo(), (predictions * benchmark.to_find[rows]).tocoo():
-        belongs = benchmark.true_weights[rows[pairs.row], benchmark.term_aspects[pairs.col], 0] >= 0
+        belongs = benchmark.members[rows[pairs.row], benchmark.term_aspects[pairs.col]]
         kept = belongs & (place[pairs.col] >= 0) & (pairs.data > 0)
         scores = pairs.data[kept].astype(float).clip(1e-9, 1 - 1e-9)
         position = (np.log(scores / (1 - scores)) / _WIDEST_LOGIT + 1) * (N_BINS // 2)
@@ -34,7 +34,7 @@ def count_bins(benchmark: Benchmark, rows: Places, predictions: Any) -> NDArray[
 def binned_rankings(benchmark: Benchmark, counts: NDArray[np.int64]) -> pl.DataFrame:
     """Scores in one bin count as tied. Bin 0 gets the pairs that had no score."""
     ontology, terms = benchmark.ontology, benchmark.terms_to_find
-    codes, belongs = benchmark.term_aspects[terms], benchmark.true_weights[:, :, 0] >= 0
+    codes, belongs = benchmark.term_aspects[terms], benchmark.members
     n_cases = belongs.sum(axis=0)[codes]
     if benchmark.known is not None:
         n_cases -= (benchmark.known.T @ belongs.astype(np.int64))[terms, codes]

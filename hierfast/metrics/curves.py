@@ -1,8 +1,7 @@
-"""The CAFA metrics at every threshold."""
+"""Sums over proteins at every threshold, which the CAFA metrics follow from."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
-from enum import IntEnum
 from typing import Any
 
 import numpy as np
@@ -11,28 +10,16 @@ from scipy.sparse import csr_array
 
 from hierfast._kernels.curves import Counter
 from hierfast._kernels.threads import count_threads, spread
-from hierfast.errors import InputError, examples
+from hierfast.errors import InputError
 from hierfast.labelled import Places, Scores
-from hierfast.metrics.benchmark import Benchmark
+from hierfast.methods.dense import result_dtype
+from hierfast.metrics.benchmark import Benchmark, no_shared_protein
 from hierfast.metrics.bins import count_bins
-
-Floats = NDArray[np.float64]
+from hierfast.metrics.measures import Floats, Sum
 
 _CHUNK_PAIRS = 1 << 17
 _MOST_GROUPS = 1000
 _MOST_CURVE_POINTS = 250_000
-
-
-class Sum(IntEnum):
-    """What is added up over proteins. The kernel counts the first five."""
-
-    COVERED = 0
-    HIT = 1
-    PREDICTED = 2
-    PRECISION = 3
-    RECALL = 4
-    PROTEINS = 5
-    TRUE = 6
 
 
 @dataclass(frozen=True)
@@ -81,7 +68,7 @@ def count_batch(
     thresholds, n_aspects = benchmark.settings.thresholds, benchmark.true_weights.shape[1]
     changes = np.zeros((groups.count, n_aspects, len(thresholds), 2, Sum.PROTEINS))
     # Thresholds are rounded as the scores were, so that a score of 0.07 passes 0.07.
-    rounded = thresholds.astype(batch.values.dtype if batch.values.dtype.kind == "f" else float)
+    rounded = thresholds.astype(result_dtype(batch.values.dtype))
     seen = []
     bins: Any = 0
     for rows, predictions in benchmark.prepare(batch, floor=0 if binned else float(rounded[0])):
@@ -93,16 +80,9 @@ def count_batch(
 
 def to_sums(benchmark: Benchmark, groups: Groups, counts: Counts) -> Floats:
     """An array of group x aspect x threshold x (plain, weighted) x `Sum`."""
-    proteins, changes, true_weights = (
-        benchmark.truth.proteins,
-        counts.changes,
-        benchmark.true_weights,
-    )
+    proteins, changes = benchmark.truth.proteins, counts.changes
     if not counts.rows:
-        raise InputError(
-            f"The predictions ({examples(counts.some_ids) or 'none'}) and the truth "
-            f"({examples(proteins)}) share no protein. Use the same ids in both."
-        )
+        raise no_shared_protein(counts.some_ids, proteins)
     times_seen = np.bincount(np.concatenate(counts.rows))
     if times_seen.max() > 1:
         raise InputError(
@@ -111,7 +91,10 @@ def to_sums(benchmark: Benchmark, groups: Groups, counts: Counts) -> Floats:
 
     sums = np.zeros((*changes.shape[:-1], len(Sum)))
     np.cumsum(changes[:, :, ::-1], axis=2, out=sums[:, :, ::-1, :, : Sum.PROTEINS])
-    for which, amounts in [(Sum.PROTEINS, benchmark.counted), (Sum.TRUE, true_weights.clip(0))]:
+    for which, amounts in [
+        (Sum.PROTEINS, benchmark.counted),
+        (Sum.TRUE, benchmark.true_weights.clip(0)),
+    ]:
         totals = np.zeros((groups.count, *amounts.shape[1:]))
         np.add.at(totals, groups.of_protein, amounts.astype(float))
         sums[..., which] = totals[:, :, np.newaxis]
@@ -148,72 +131,3 @@ def _add_changes(
 
     chunk = _CHUNK_PAIRS * groups.count // (predictions.nnz + 1) + 1
     spread(make_worker, groups.count, chunk, count_threads(benchmark.n_jobs))
-
-
-def ratio(above: Any, below: Any) -> Floats:
-    """The quotient, where 0 / 0 is 0."""
-    quotient: Floats = above / np.where(below > 0, below, np.inf)
-    return quotient
-
-
-def f_measure(precision: Any, recall: Any) -> Floats:
-    return ratio(2 * precision * recall, precision + recall)
-
-
-def measures(sums: Floats, weighted: bool, norm: str) -> dict[str, Floats]:
-    """Every measure, by cafaeval's name, from `sums` that end in (plain, weighted) x `Sum`."""
-    covered, hit, predicted, precision, recall, proteins, true = np.moveaxis(
-        sums[..., int(weighted), :], -1, 0
-    )
-    wrong, missed = np.maximum(predicted - hit, 0), np.maximum(true - hit, 0)
-    # Predicting nothing must not pass for a distance of 0.
-    counted = np.where((norm == "pred") & (sums[..., 0, Sum.COVERED] > 0), covered, proteins)
-    precision, recall = (
-        ratio(precision, proteins if norm == "gt" else covered),
-        ratio(recall, counted),
-    )
-    misinformation, uncertainty = ratio(wrong, counted), ratio(missed, counted)
-    micro = ratio(hit, predicted), ratio(hit, true)
-    return {
-        "n": covered,
-        "tp": ratio(hit, counted),
-        "fp": misinformation,
-        "fn": uncertainty,
-        "pr": precision,
-        "rc": recall,
-        "cov": np.minimum(ratio(covered, proteins), 1),
-        "mi": misinformation,
-        "ru": uncertainty,
-        "f": f_measure(precision, recall),
-        "s": np.hypot(misinformation, uncertainty),
-        "pr_micro": micro[0],
-        "rc_micro": micro[1],
-        "f_micro": f_measure(*micro),
-    }
-
-
-def measure(sums: Floats, metric: str, norm: str) -> Floats:
-    """One of `METRICS` from `sums` whose last axes are (plain, weighted) and `Sum`."""
-    return measures(sums, metric.endswith("_w"), norm)[metric.removesuffix("_w")]
-
-
-def merit(sums: Floats, metric: str, norm: str) -> Floats:
-    """Like `measure` along thresholds, but higher is better and predicting nothing is worst."""
-    predicts = sums[..., int(norm == "pred" and metric.endswith("_w")), Sum.COVERED] > 0
-    predicts[..., 0] = True
-    return np.where(predicts, sign_of(metric) * measure(sums, metric, norm), -np.inf)
-
-
-def sign_of(metric: str) -> int:
-    return -1 if metric.startswith("s") else 1
-
-
-def resampled(sums: Floats, n_resamples: int, seed: int | None) -> Iterable[Floats]:
-    """Totals of `sums` over groups drawn with replacement, some resamples at a time."""
-    random, n_groups = np.random.default_rng(seed), len(sums)
-    step = max(1, (1 << 21) // max(sums[0].size, n_groups))
-    for start in range(0, n_resamples, step):
-        times = random.multinomial(
-            n_groups, [1 / n_groups] * n_groups, min(step, n_resamples - start)
-        )
-        yield np.tensordot(times.astype(float), sums, 1)

@@ -8,13 +8,12 @@ import polars as pl
 from scipy.sparse import csr_array, vstack
 
 from hierfast.labelled import Scores, take
-from hierfast.methods.method import Job, require_fraction
-from hierfast.methods.sparse import SparseSweep
+from hierfast.methods.dense import result_dtype
+from hierfast.methods.method import require_fraction
 from hierfast.metrics.benchmark import Benchmark
-from hierfast.metrics.curves import f_measure, ratio
-from hierfast.metrics.hierarchical import hierarchical_measures
+from hierfast.metrics.hierarchical import hierarchical_measures, sweep_of
+from hierfast.metrics.measures import f_measure, ratio
 from hierfast.metrics.ranks import Ranking, rank_terms
-from hierfast.ontology.plan import plan_for
 from hierfast.ranking import filter_pairs
 
 
@@ -23,9 +22,7 @@ class Details:
 
     def __init__(self, benchmark: Benchmark, scores: Scores) -> None:
         self._benchmark = benchmark
-        self._dtype: Any = (
-            scores.values.dtype if scores.values.dtype.kind == "f" else np.dtype(float)
-        )
+        self._dtype: Any = result_dtype(scores.values.dtype)
         rows, parts = zip(*benchmark.prepare(scores), strict=True)
         found = np.concatenate(rows)
         places = np.full(len(benchmark.truth.proteins), -1)
@@ -73,14 +70,13 @@ class Details:
 
     def hierarchical(self, threshold: float) -> pl.DataFrame:
         benchmark, ontology = self._benchmark, self._benchmark.ontology
-        job = Job(ontology, plan_for(ontology), np.dtype(np.float32))
-        closed = SparseSweep(job, self._predicted(self._scores, threshold)).close()
+        closed = sweep_of(self._predicted(self._scores, threshold), ontology).close()
         ancestors, rows = ontology.parent_csr.transitive(), []
         for aspect, code in benchmark.aspects.items():
             predicted, true = (
                 filter_pairs(part, ontology.aspect_codes[1][part.indices] == code)
                 for part in (
-                    m[benchmark.proteins_of(code)] for m in (closed, benchmark.truth.values)
+                    m[benchmark.members[:, code]] for m in (closed, benchmark.truth.values)
                 )
             )
             rows.append(
@@ -92,7 +88,7 @@ class Details:
         require_fraction("threshold", threshold)
         return scores >= max(self._dtype.type(threshold), np.finfo(self._dtype).smallest_subnormal)
 
-    def _aspects(self) -> Iterator[tuple[str, Any, Any, Any, Any]]:
+    def _aspects(self) -> Iterator[tuple[Any, ...]]:
         """Each aspect's name, terms, truth, scores and known pairs."""
         benchmark = self._benchmark
         known = (
@@ -102,12 +98,8 @@ class Details:
         )
         scores = self._scores - self._scores * known
         for aspect, code in benchmark.aspects.items():
-            rows, terms = (
-                benchmark.proteins_of(code),
-                np.flatnonzero(benchmark.term_aspects == code),
-            )
-            parts = [m[rows][:, terms] for m in (benchmark.to_find, scores, known)]
-            yield aspect, terms, parts[0], parts[1], parts[2]
+            rows, terms = benchmark.members[:, code], np.flatnonzero(benchmark.term_aspects == code)
+            yield aspect, terms, *(m[rows][:, terms] for m in (benchmark.to_find, scores, known))
 
 
 def _rank(truth: Any, scores: Any, known: Any, average: Any, recall: float) -> Ranking:

@@ -7,7 +7,7 @@ import numpy as np
 from hierfast._kernels.overlap import best_overlap, first_misses
 from hierfast.methods.method import Job
 from hierfast.methods.sparse import SparseSweep
-from hierfast.metrics.curves import Floats, f_measure, ratio
+from hierfast.metrics.measures import Floats, f_measure, ratio
 from hierfast.ontology import Ontology, Relation
 from hierfast.ontology.plan import plan_for
 
@@ -49,9 +49,15 @@ def _sizes(sets: Any) -> Any:
     return np.diff(sets.indptr)
 
 
+def sweep_of(sets: Any, ontology: Ontology) -> SparseSweep:
+    return SparseSweep(
+        Job(ontology, plan_for(ontology), np.dtype(np.float32)), sets, unscored=False
+    )
+
+
 def _leaves(sets: Any, ontology: Ontology) -> Any:
-    job = Job(ontology, plan_for(ontology), np.dtype(np.float32))
-    return SparseSweep(job, sets, unscored=False).run([job.kernels.MostSpecific()])
+    sweep = sweep_of(sets, ontology)
+    return sweep.run([sweep.job.kernels.MostSpecific()])
 
 
 def _shares(ontology: Ontology) -> Floats:

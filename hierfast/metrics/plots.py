@@ -38,11 +38,15 @@ _COLUMN_INCHES, _ROW_INCHES = 1.9, 0.85
 _VIOLATED: dict[str, Any] = {"color": "tab:red", "lw": 2.5}
 
 
+def _named(reports: Reports) -> Mapping[str, Report]:
+    return {"": reports} if isinstance(reports, Report) else reports
+
+
 def _panels(
     reports: Reports, x: str, y: str
 ) -> tuple[Figure, Iterator[tuple[Axes, str, str, Report, dict[str, Any]]]]:
     """A panel for each aspect, and for each of them every report with its name and look."""
-    named = {"": reports} if isinstance(reports, Report) else reports
+    named = _named(reports)
     if not named:
         raise InputError("There is nothing to draw. Give a report, or a dict of them by name.")
     aspects = list(dict.fromkeys(aspect for report in named.values() for aspect in report.aspects))
@@ -95,9 +99,7 @@ def precision_recall(reports: Reports, *, weighted: bool = False) -> Figure:
 @_style
 def uncertainty_misinformation(reports: Reports) -> Figure:
     """Misinformation against remaining uncertainty, with a mark at Smin; in bits, given IA."""
-    weighted = all(
-        "s_w" in r.metrics for r in ([reports] if isinstance(reports, Report) else reports.values())
-    )
+    weighted = all("s_w" in report.metrics for report in _named(reports).values())
     unit = "bits" if weighted else "terms"
     labels = f"Remaining uncertainty ({unit})", f"Misinformation ({unit})"
     figure = _curves(reports, ("ru", "mi"), labels, "s" + "_w" * weighted)

@@ -13,7 +13,7 @@ from hierfast.errors import InputError
 from hierfast.labelled import Scores
 from hierfast.methods.method import require_choice
 from hierfast.metrics.benchmark import Benchmark
-from hierfast.metrics.curves import Floats, Sum, measures, merit, resampled, sign_of
+from hierfast.metrics.measures import Floats, Sum, measures, merit, resampled, sign_of
 from hierfast.metrics.settings import METRICS
 from hierfast.metrics.text import format_table
 
@@ -195,8 +195,8 @@ class Report:
             "ns": [aspect for aspect in self.aspects for _ in thresholds],
             "tau": np.tile(thresholds, len(self.aspects)),
         }
-        for weighted, suffix in enumerate(["", "_w"][: 1 + ("f_w" in self.metrics)]):
-            found = measures(self._total, bool(weighted), self.settings.norm)
+        for suffix in ["", "_w"] if "f_w" in self.metrics else [""]:
+            found = measures(self._total, bool(suffix), self.settings.norm)
             columns |= {name + suffix: values.ravel() for name, values in found.items()}
         return pl.DataFrame(columns)
 

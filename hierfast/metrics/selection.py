@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from hierfast.methods import Method, get_method
-from hierfast.metrics.curves import Floats, Sum, measure, merit, resampled, sign_of
+from hierfast.metrics.measures import Floats, Sum, measure, merit, resampled, sign_of
 from hierfast.metrics.report import TITLES
 from hierfast.metrics.settings import Settings
 from hierfast.metrics.text import format_table
@@ -101,26 +101,18 @@ class Comparison:
     informative: bool = True
 
     def __repr__(self) -> str:
-        title = f"held-out {TITLES[self.metric]}"
-        rows = [
-            {
-                "method": "flat",
-                "parameters": "",
-                title: f"{self.flat:.4f}",
-                "gain": "",
-                "95% interval": "",
-            }
+        headings = [
+            "method",
+            "parameters",
+            f"held-out {TITLES[self.metric]}",
+            "gain",
+            "95% interval",
         ]
-        rows += [
-            dict(
-                zip(
-                    rows[0],
-                    [name, tuned, f"{score:.4f}", f"{gain:+.4f}", f"{low:+.4f} to {high:+.4f}"],
-                    strict=True,
-                )
-            )
+        rows = [["flat", "", f"{self.flat:.4f}", "", ""]] + [
+            [name, tuned, f"{score:.4f}", f"{gain:+.4f}", f"{low:+.4f} to {high:+.4f}"]
             for name, tuned, score, gain, low, high, _ in self.table.rows()
         ]
+        table = format_table([dict(zip(headings, row, strict=True)) for row in rows], n_left=2)
         verdict = "No method is really better than the flat scores: no interval lies above 0."
         if not self.informative:
             verdict = (
@@ -131,7 +123,7 @@ class Comparison:
             verdict = (
                 f"Best of those really better than the flat scores: {name} {tuned}".strip() + "."
             )
-        return f"{format_table(rows, n_left=2)}\n{verdict}"
+        return f"{table}\n{verdict}"
 
 
 def conclude(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, fields
 from decimal import Decimal
+from functools import cached_property
 from math import ceil
 from numbers import Integral, Real
 from typing import Any, Literal
@@ -54,7 +55,15 @@ class Settings:
             raise ParameterError(f"There is no setting {name!r}. {choices(name, known)}")
         return cls(**PRESETS.get(preset or "", {}) | changes)
 
-    @property
+    def require_ia(self, ia: object) -> None:
+        """Refuse a weighted metric without its weights."""
+        if ia is None and self.metric.endswith("_w"):
+            raise InputError(
+                f"The metric {self.metric} is weighted by information accretion. "
+                "Give that with ia= or --ia; `hierfast ia` computes it."
+            )
+
+    @cached_property
     def thresholds(self) -> NDArray[np.float64]:
         """The multiples of `step` below 1, each the float nearest to its decimal."""
         step = Decimal(str(self.step))

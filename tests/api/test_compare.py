@@ -9,7 +9,7 @@ import hierfast as hf
 from hierfast.api.files.fingerprint import fingerprint
 from hierfast.api.fit_method import fit_method
 from hierfast.methods import LEARNED_METHODS, METHODS
-from hierfast.metrics.curves import Sum
+from hierfast.metrics.measures import Sum
 from hierfast.metrics.selection import CrossValidation
 from hierfast.metrics.settings import Settings
 from tests.metrics.samples import WIDE, labels, noisy

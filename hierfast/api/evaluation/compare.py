@@ -16,7 +16,8 @@ from hierfast.labelled import Scores
 from hierfast.methods import METHODS, Method
 from hierfast.methods.method import all_methods
 from hierfast.metrics.benchmark import Benchmark
-from hierfast.metrics.curves import Floats, Groups, count_batch, to_sums
+from hierfast.metrics.curves import Groups, count_batch, to_sums
+from hierfast.metrics.measures import Floats
 from hierfast.metrics.selection import Comparison, CrossValidation, candidates, conclude
 from hierfast.metrics.settings import Settings
 from hierfast.ontology import Ontology
@@ -124,8 +125,7 @@ def compare(
 def _on_scored_proteins(benchmark: Benchmark, scores: Scores) -> Benchmark:
     """No method can help the others. They would shrink every gain and skew the thresholds."""
     truth, known = benchmark.truth, benchmark.known
-    is_annotated = (benchmark.true_weights[:, :, 0] >= 0).any(axis=1)
-    rows = scored_rows(truth, is_annotated, scores, "Comparing")
+    rows = scored_rows(truth, benchmark.members.any(axis=1), scores, "Comparing")
     return replace(
         benchmark,
         truth=truth.align(truth.proteins[row] for row in rows),

@@ -127,8 +127,10 @@ def score_against(
     """Evaluate `scores`, or batches of them, on a prepared `benchmark`."""
     if not isinstance(bootstrap, Integral) or isinstance(bootstrap, bool) or bootstrap < 0:
         raise InputError(f"bootstrap is {bootstrap!r}. Give a number of resamples, such as 1000.")
-    groups = Groups.dealt(
-        benchmark, None if bootstrap else _GROUPS_FOR_THREADS, seed if bootstrap else 0
+    groups = (
+        Groups.dealt(benchmark, seed=seed)
+        if bootstrap
+        else Groups.dealt(benchmark, _GROUPS_FOR_THREADS)
     )
     shared, in_memory = (benchmark, groups, binned), None
     if not isinstance(scores, Scores):

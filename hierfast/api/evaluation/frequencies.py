@@ -9,6 +9,7 @@ from hierfast.api.truth import closed_labels
 from hierfast.errors import InputError
 from hierfast.labelled import Scores, one_or_more_ids
 from hierfast.methods.method import require_fraction
+from hierfast.metrics.benchmark import annotated_aspects
 from hierfast.ontology import Ontology
 
 
@@ -59,8 +60,7 @@ def naive_scores(
     """
     require_fraction("min_score", min_score)
     labels = _closed(annotations, ontology)
-    aspects, codes = ontology.aspect_codes
-    in_aspect = (labels @ (codes[:, None] == np.arange(len(aspects)))).sum(axis=0)
+    codes, in_aspect = ontology.aspect_codes[1], annotated_aspects(labels, ontology).sum(axis=0)
     frequencies = np.bincount(labels.indices, minlength=len(codes)) / in_aspect.clip(1)[codes]
     kept = np.flatnonzero((frequencies > 0) & (frequencies >= min_score))
     ids = one_or_more_ids(proteins)

@@ -9,11 +9,10 @@ import numpy as np
 
 from hierfast.api.arrays import is_frame, unwrap
 from hierfast.api.evaluation.evaluate import evaluate
-from hierfast.errors import InputError
 from hierfast.io.scores.npy import numbered
 from hierfast.labelled import Annotations, Scores
 from hierfast.methods.method import require_choice
-from hierfast.metrics.curves import sign_of
+from hierfast.metrics.measures import sign_of
 from hierfast.metrics.ranks import mean_of_defined
 from hierfast.metrics.settings import METRICS, Settings
 from hierfast.ontology import Ontology
@@ -42,11 +41,10 @@ def scorer(ontology: Ontology, metric: str | None = None, **options: Any) -> "_S
         options["metric"] = metric if metric in METRICS else "f"
     # A search turns errors into NaN scores, so what can be checked is checked now.
     changes = {name: options[name] for name in options.keys() - signature(evaluate).parameters}
-    headline = Settings.of(options.get("preset"), **changes).metric
-    if headline.endswith("_w") and options.get("ia") is None:
-        raise InputError(f"The metric {headline} is weighted by information accretion. Give ia=.")
+    settings = Settings.of(options.get("preset"), **changes)
+    settings.require_ia(options.get("ia"))
     reusable = {name: list(it) if isinstance(it, Iterator) else it for name, it in options.items()}
-    return _Scorer(ontology, metric or headline, reusable)
+    return _Scorer(ontology, metric or settings.metric, reusable)
 
 
 @dataclass(frozen=True, repr=False)

@@ -10,7 +10,7 @@ from hierfast.learn.annotator.validation import is_sole_root
 from hierfast.methods import Isotonic
 from hierfast.methods.method import Job
 from hierfast.methods.sparse import SparseSweep
-from hierfast.metrics.curves import ratio
+from hierfast.metrics.measures import ratio
 from hierfast.ontology import Ontology
 from hierfast.ontology.plan import plan_for
 from hierfast.ranking import filter_pairs

@@ -12,7 +12,8 @@ from hierfast.io.scores.npy import numbered
 from hierfast.labelled import Annotations, Scores
 from hierfast.learn.tuning import middle_best
 from hierfast.metrics.benchmark import Benchmark
-from hierfast.metrics.curves import Groups, count_batch, measures, to_sums
+from hierfast.metrics.curves import Groups, count_batch, to_sums
+from hierfast.metrics.measures import measures
 from hierfast.metrics.settings import Settings
 from hierfast.metrics.text import format_table
 from hierfast.ontology import Ontology
