@@ -159,7 +159,7 @@ def test_bad_arguments(arguments, message):
     [
         ("", "holds no scores"),
         ("protein a b c\nP1 0 0 0\nP2 0 nan 0\n", "protein P2 for term b is nan"),
-        ("protein a b c\nP1 0 0 0\nP2 0 high 0\n", "protein P2 for term b is 'high'"),
+        ("protein a b c\nP1 0 0 0\nP2 0 high 0\n", "line 3: P2 has 'high' under b"),
         ("protein a b c\nP1 0 0 0\nP2 0 7 0\n", "from 0 to 1"),
         ("protein a b c\nP1 0 0 0\nP2 0 0", "truncated"),
         ("P1 a 0.5\nP2 b nan\n", "protein P2 for term b is nan"),
