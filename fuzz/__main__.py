@@ -36,7 +36,7 @@ def fuzz(target: str, folder: Path, seconds: str) -> None:
                 fault.write_bytes(data)
                 fault.with_suffix(".txt").write_text(traceback.format_exc())
 
-    flags = [f"-max_total_time={seconds}", "-max_len=800", "-timeout=20", "-verbosity=0"]
+    flags = [f"-max_total_time={seconds}", "-max_len=1000", "-timeout=20", "-verbosity=0"]
     flags += [f"-artifact_prefix={folder}/faults/{target}-", "-print_final_stats=1"]
     flags += [f"-dict={SEEDS.parent / 'words.dict'}", "-detect_leaks=0"]
     atheris.Setup([target, *flags, str(corpus), str(SEEDS / target)], test)

@@ -45,6 +45,17 @@ def edited(model: str, read: Reader, path: Path) -> None:
     read(copy)
 
 
+def written(path: Path) -> None:
+    """The lines of the input are ids, which each format must give back or refuse."""
+    lines = path.read_text(errors="replace").split("\n")
+    proteins = tuple(filter(None, dict.fromkeys(map(str.strip, lines))))
+    scores = hf.Scores(np.full((len(proteins), len(GO)), 0.5), proteins, GO.terms)
+    for name, layout in [("tsv", "long"), ("csv", "long"), ("csv", "wide"), ("npy", "wide")]:
+        with suppress(hf.InputError):
+            hf.write_scores(scores, copy := path.with_suffix(f".{name}"), layout=layout)
+            assert hf.read_scores(copy, GO).proteins == proteins
+
+
 ANNOTATIONS: list[Reader] = [
     hf.read_annotations,
     partial(hf.read_annotations, ontology=GO, evidence="experimental"),
@@ -60,6 +71,8 @@ TARGETS: dict[str, list[Reader]] = {
     "long": SCORES,
     "wide": SCORES,
     "arrays": [partial(hf.read_scores, terms=GO.terms), partial(hf.read_features, ids=["P1"])],
+    "parquet": [*SCORES, hf.read_features],
+    "written": [written],
     "ids": [read_ids, partial(read_ids, expected=3), read_term_values, read_constraints],
     "arff": [hf.read_arff],
     "features": [hf.read_features, partial(hf.read_features, ids=["P1", "P2"])],
