@@ -43,6 +43,9 @@ TABLES = {
     "P9\t9\t-\t-\n",
     "QuickGO": "GENE PRODUCT DB\tGENE PRODUCT ID\tGO TERM\tECO ID\tQUALIFIER\n"
     "DB\t007\tG:2\tECO:1\t\nDB\t007\tG:3\tECO:1\t\nDB\tNA\tG:4\tECO:1\t\nDB\tNA\tG:3\tECO:1\tNOT\n",
+    "GAF through pandas": "DB,DB_Object_ID,Qualifier,GO_ID\nU,007,[],G:2\nU,007,[],G:3\n"
+    "U,NA,[],G:4\nU,NA,\"['NOT', 'enables']\",G:3\n",
+    "biomaRt": "gene,go_id,go_linkage_type\n007,G:2,ida\n007,G:3,ida\nNA,G:4,iea\nNA,G:1,nd\n",
     "BioMart": "Gene name,Gene stable ID,GO term accession,GO term evidence code\n"
     "a,007,G:2,IDA\na,007,G:3,IDA\nb,NA,G:4,IEA\nb,NA,G:1,ND\nc,P9,,\n",
 }

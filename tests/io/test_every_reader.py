@@ -16,7 +16,8 @@ READERS |= dict.fromkeys(["obo", "edges", "schemes"], hf.read_ontology)
 TEXTS = {
     path.parent.name: path
     for path in ALL
-    if path.parent.name not in ("arrays", "parquet", "written", "model") and not path.name.startswith("fault")
+    if path.parent.name not in ("arrays", "parquet", "written", "model")
+    and not path.name.startswith("fault")
 }
 
 

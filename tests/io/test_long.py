@@ -75,6 +75,7 @@ def test_joined_files_with_byte_order_marks(write):
         ("P1,G:2,1\n" * 30 + "P1,G:3,0,5\n", "line 31: commas may both"),
         ("protein,term,blast_score,net_score\nP1,G:2,1,0\n", "input.*could both be the score"),
         ("P1\tG:9\t-0.5\nP1\tG:4\t0.5\n", "P1 has G:4 twice, once with the negative value -0.5"),
+        ("protein,term,p_value\nP1,G:2,0.001\n", "'p_value' is low for the best terms"),
         ("P1\tHP:2\t0.5\n", "right ontology"),
     ],
 )

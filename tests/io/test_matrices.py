@@ -134,6 +134,14 @@ def test_truncated_arrays(tmp_path, name):
         read_scores(path)
 
 
+def test_an_archive_may_hold_ids_as_bytes_but_no_scores_as_text(tmp_path):
+    np.savez(tmp_path / "x.npz", scores=[[1]], terms=[b"X:1"], proteins=["é".encode()])
+    assert contents(read_scores(tmp_path / "x.npz")) == (("é",), ("X:1",), [[1]])
+    np.savez(tmp_path / "x.npz", scores=[["1"]], terms=["X:1"])
+    with pytest.raises(InputError, match="not numbers"):
+        read_scores(tmp_path / "x.npz")
+
+
 def test_a_gzipped_pipe_through_the_command(write):
     command = ["hierfast", "reconcile", write("X:1 X:2\n"), "-", "-o", "-", "--method", "htd"]
     done = subprocess.run(

@@ -22,6 +22,7 @@ def edges(network):
         "protein1 protein2 coexpression combined_score\n007 NA 1 0.5\nNA P3 0 2\n",
         "#node1\tnode2\thomology\tcombined_score\n007\tNA\t1\t0.5\nNA\tP3\t0\t2\n",
         "id,weight,from,to\n1,0.5,007,NA\n2,2,NA,P3\n",
+        "#No\tEntrez Interactor A\tEntrez Interactor B\tScore\n1\t007\tNA\t.5\n2\tNA\tP3\t2\n",
         ",0,1,2\n0,007,NA,0.5\n1,NA,P3,2\n",
         '"from" "to" "weight"\n"1" "007" "NA" 0.5\n"2" "NA" "P3" 2\n',
     ],
@@ -40,7 +41,14 @@ def test_unweighted_edges(saved, header):
 
 
 @pytest.mark.parametrize(
-    "text", ["0 1\n2 3\n", "0 1 2\n3 4 1\n", "SRC KIT\nFOS JUN\n", "gene1 gene2\ngene3 gene4\n"]
+    "text",
+    [
+        "0 1\n2 3\n",
+        ",0,1\n0,0,1\n1,2,3\n",
+        "0 1 2\n3 4 1\n",
+        "SRC KIT\nFOS JUN\n",
+        "gene1 gene2\ngene3 gene4\n",
+    ],
 )
 def test_a_first_edge_is_no_header(write, text):
     assert len(edges(read_network(write(text)))) == 2
@@ -76,6 +84,8 @@ def test_loops_and_conflicts_are_reported_but_both_directions_are_not(write, cap
         ("A pp B\nC pp D\n", "not two proteins and a weight"),
         ("A,B,0,5\n", "not two proteins and a weight"),
         ("source target\n1 2 0.5\n2 3 0.25\n", "numbers under no heading"),
+        ("A\tB\t900\nA\tC\t1,200\n", "line 2: the number is '1,200'"),
+        ("from to\n" + "A B\n" * 30 + "from to\nC D\n", "repeats its header"),
         ("gene1 gene2 pvalue\nA B 0.01\n", "numbers under pvalue"),
         ("A B\n" * 30 + "C D 0.5\n", "line 31.*more fields"),
     ],

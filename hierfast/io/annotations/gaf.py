@@ -34,12 +34,7 @@ _GPAD = {"protein": 1, "qualifier": 2, "term": 3, "evidence": 5, "date": 8, "pro
 _WIDTH = 14
 
 _DAY = pl.col("date").str.strip_chars().str.replace_all("-", "", literal=True).str.head(8)
-NEGATED = (
-    pl.col("qualifier")
-    .cast(pl.String)
-    .str.contains(r"(?i)(^|[|,\s])NOT([|,\s]|$)")
-    .fill_null(False)
-)
+NEGATED = pl.col("qualifier").cast(pl.String).str.contains(r"(?i)\bNOT\b").fill_null(False)
 
 
 @dataclass(frozen=True)

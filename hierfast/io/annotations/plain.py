@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 
 _HEADINGS = {
     "qualifier": r"qualifiers?|relation|negation",
-    "evidence": r"(go(term)?)?evidence(code)?",
+    "evidence": r"(go(term)?)?evidence(code|all)?|golinkagetype",
 }
 _QUALIFIER = re.compile(r"(?i)not(\|.*)?|enables|involved_in|located_in|part_of")
 _NO_TERM = ["NA", "-"]  # as R and eggNOG-mapper write it
@@ -123,8 +123,8 @@ def _annotations(
             n_false += len(frame) - int(holds.sum())
             frame = frame.filter(holds)
         if "evidence" in frame:
-            codes = pl.col("evidence").cast(pl.String).str.strip_chars().fill_null("")
-            frame = frame.with_columns(codes).filter(wanted.condition())
+            codes = pl.col("evidence").cast(pl.String).str.strip_chars().str.to_uppercase()
+            frame = frame.with_columns(codes.fill_null("")).filter(wanted.condition())
         frame = _one_term_a_row(frame, ontology)
         yield frame.with_columns(negated=NEGATED if "qualifier" in frame else False)
     if n_rows and not n_with_terms:

@@ -39,8 +39,8 @@ def read_arrays(stream: IO[bytes], name: str) -> Parts:
             "its rows as 'proteins', or a vector of the same length under each protein's id."
         )
     ids = [key for key in arrays if names_proteins(key)]
-    names = as_text(arrays["names"]) if "names" in arrays and ids else ()
-    return matrices[0], as_text(arrays[ids[0]]) if ids else None, names
+    names = as_text(arrays["names"], name) if "names" in arrays and ids else ()
+    return matrices[0], as_text(arrays[ids[0]], name) if ids else None, names
 
 
 def read_parquet(stream: IO[bytes], name: str) -> Parts:

@@ -13,7 +13,7 @@ from hierfast.io.pairs import Pairs
 from hierfast.io.scores import stack
 from hierfast.io.scores.npy import numbered
 from hierfast.io.text.dialect import unguard
-from hierfast.io.text.headings import column_key, is_index, names_proteins
+from hierfast.io.text.headings import column_key, is_headed, is_index, names_proteins
 from hierfast.io.text.matrix import MatrixReader, has_ids_after_index, is_cell
 from hierfast.io.text.pair_table import number_columns, read_pairs, take_pair_header
 from hierfast.io.text.table import Table
@@ -100,7 +100,9 @@ def _read_wide(table: Table, needs_ids: bool) -> Parts:
 def _take_layout(table: Table, needs_ids: bool) -> tuple[int, list[str], int]:
     """How many columns come before the features, the features' names, and their number."""
     first, *rows = table.head
-    is_labelled = is_index(first[0]) or names_proteins(first[0])
+    is_labelled = (
+        is_index(first[0]) or names_proteins(first[0]) or is_headed(first[0], "name|symbol")
+    )
     counts = any(first == list(map(str, range(k, k + len(first)))) for k in (0, 1))
     header = first if is_labelled or counts or not all(map(is_cell, first[1:])) else []
     if header:

@@ -12,19 +12,24 @@ from hierfast.errors import InputError
 from hierfast.io.files import FilePath, readable
 from hierfast.io.ids import read_ids
 from hierfast.labelled import Scores
+from hierfast.ontology.plan import as_ids
 
 BATCH_BYTES = 1 << 25
 
 
-def as_text(ids: np.ndarray) -> tuple[str, ...]:
-    return tuple(np.char.strip(ids.ravel().astype(str)).tolist())
+def as_text(ids: np.ndarray, name: FilePath) -> tuple[str, ...]:
+    """The ids that an array of the file `name` holds."""
+    with readable(name, UnicodeDecodeError):
+        return as_ids(ids.ravel().tolist())
 
 
 def numbered(start: int, stop: int) -> tuple[str, ...]:
     return tuple(map(str, range(start, stop)))
 
 
-def _as_matrix(shape: tuple[int, ...], name: str) -> tuple[int, int]:
+def _as_matrix(shape: tuple[int, ...], dtype: np.dtype[Any], name: str) -> tuple[int, int]:
+    if dtype.kind not in "biuf":
+        raise InputError(f"{name} holds {dtype}, not numbers. Save a matrix of scores.")
     if len(shape) not in (1, 2):
         raise InputError(f"{name} has shape {shape}. Save a matrix of proteins by terms.")
     if min(shape) < 0:
@@ -55,11 +60,11 @@ def read_npz(
             f"{name} holds the arrays {held}. It needs 'scores', 'terms' and, to name the rows, "
             "'proteins'."
         )
-    shape = _as_matrix(arrays["scores"].shape, name)
+    shape = _as_matrix(arrays["scores"].shape, arrays["scores"].dtype, name)
     ids = []
     for axis, path, size in zip(("proteins", "terms"), (proteins, terms), shape, strict=True):
         if axis in arrays:
-            ids.append(as_text(arrays[axis]))
+            ids.append(as_text(arrays[axis], name))
             if path is not None and read_ids(path, size) != ids[-1]:
                 raise InputError(f"{name} names its own {axis}, and those given differ. Omit them.")
         else:
@@ -83,9 +88,7 @@ class NpyReader:
             old = npy_format.read_magic(stream) == (1, 0)
             read = npy_format.read_array_header_1_0 if old else npy_format.read_array_header_2_0
             shape, self._by_column, self._dtype = read(stream)
-        if self._dtype.kind not in "biuf":
-            raise InputError(f"{name} holds {self._dtype}, not numbers. Save a matrix of scores.")
-        self.n_proteins, n_terms = _as_matrix(shape, name)
+        self.n_proteins, n_terms = _as_matrix(shape, self._dtype, name)
         self._terms = read_ids(terms, n_terms)
         self._proteins = read_ids(proteins, self.n_proteins) if proteins else None
         require_ids(len(self._terms), n_terms, name, "terms")

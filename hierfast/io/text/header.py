@@ -30,11 +30,12 @@ _HEADINGS = {
     ],
     "score": [r"scores?", r".*(score|prob(?!e)|conf).*|pred(iction)?s?", r"value|p"],
     "protein": [
-        r"(protein|entry|uniprot)(id|acc|accession)?|acc(ession)?",
+        r"(protein|entry|uniprot)(id|acc|accession)?|acc(ession)?|dbobjectid",
         rf"(?!ids?$|.*(name|symbol))(?:{PROTEIN_HEADING}|seq)",
         LIKE_PROTEIN_HEADING,
     ],
 }
+_LOWER_IS_BETTER = r"(adj(usted)?)?[peq]val(ue)?s?|padj(ust(ed)?)?|fdr|rank"
 _DEFAULT_HEADING = re.compile(r"(?:v|x|column)?(\d)")
 _FIRST_ITEM = re.compile(r"""[\s"'\[{]*([^;,|"'\]}]*)""")
 
@@ -84,7 +85,13 @@ def named_columns(header: list[str], roles: list[str]) -> list[int] | None:
         spare = best_headed(left, ["index"])
     if sum(role not in found for role in roles) > min(len(spare), 1):
         return None
-    return [found[role] if role in found else spare[0] for role in roles]
+    places = [found[role] if role in found else spare[0] for role in roles]
+    if "score" in roles and is_headed(heading := header[places[2]], _LOWER_IS_BETTER):
+        raise InputError(
+            f"The column {heading!r} is low for the best terms, and a score is high. "
+            "Convert it, and call it 'score'."
+        )
+    return places
 
 
 def is_term(field: str, ontology: Ontology | None) -> bool:

@@ -1,9 +1,7 @@
 """The rows of a wide text table: a protein and its numbers."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -11,7 +9,7 @@ from numpy.typing import NDArray
 
 from hierfast.errors import InputError, counted
 from hierfast.io.files import decode
-from hierfast.io.text.dialect import is_number, is_remark, unguard
+from hierfast.io.text.dialect import THOUSANDS, THOUSANDS_REMEDY, is_number, is_remark, unguard
 from hierfast.io.text.headings import is_index, names_proteins
 from hierfast.io.text.rows import parse_block
 from hierfast.io.text.table import Block, Table
@@ -24,7 +22,6 @@ _WORDS = {
     **dict.fromkeys(["True", "TRUE", "true"], "1"),
     **dict.fromkeys(["False", "FALSE", "false"], "0"),
 }
-_THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 # Max and Min are genes.
 _SUMMARIES = {"total", "totals", "subtotal", "grand total", "sum", "mean", "average"}
 
@@ -69,15 +66,14 @@ class MatrixReader:
         for block in self.table.blocks():
             proteins, values = self._parse_clean(block) or self._parse_by_line(block)
             refuse_summaries(self.table.name, proteins)
+            # Headings that are numbers would pass for a row. Any other is refused above.
+            if (
+                (header := self.table.header)
+                and header[0] in proteins
+                and all(map(is_number, self.columns))
+            ):
+                raise self.table.repeated_header()
             yield list(map(unguard, proteins)), values
-
-    @cached_property
-    def _has_decimal_commas(self) -> bool:
-        """Whether the first rows show that ``1,234`` is less than 2."""
-        cells = (field for row in self.table.head for field in row if "," in field)
-        return self.table.dialect.separator == ";" or any(
-            is_number(cell) and not _THOUSANDS.fullmatch(cell) for cell in cells
-        )
 
     def _parse_clean(self, block: Block) -> Rows | None:
         """The fast way, or None if anything in the block needs a closer look."""
@@ -90,7 +86,7 @@ class MatrixReader:
             block,
             schema={str(k): pl.String if k < 0 else pl.Float64 for k in places},
             null_values=["NA", "?"] if self.has_gaps else None,
-            decimal_comma=self._has_decimal_commas and separator != "," and b"." not in data,
+            decimal_comma=self.table.has_decimal_commas and separator != "," and b"." not in data,
         )
         if frame is None:
             return None
@@ -131,9 +127,9 @@ class MatrixReader:
                 line, f"{protein or 'the row'} has {field!r:.60} under {column}. {remedy}"
             )
 
-        if not self._has_decimal_commas and "," in "".join(fields):
-            for field in filter(_THOUSANDS.fullmatch, fields):
-                raise refusal(field, "Use a decimal point, and no commas between thousands.")
+        if not self.table.has_decimal_commas and "," in "".join(fields):
+            for field in filter(THOUSANDS.fullmatch, fields):
+                raise refusal(field, THOUSANDS_REMEDY)
         cells = [_WORDS.get(field, field) for field in fields] if self.has_gaps else fields
         try:
             return np.array([cell.replace(",", ".") for cell in cells], float)

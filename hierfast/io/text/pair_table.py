@@ -6,10 +6,11 @@ from collections.abc import Iterator
 import polars as pl
 
 from hierfast.errors import InputError
-from hierfast.io.text.dialect import is_number
+from hierfast.io.text.dialect import THOUSANDS, THOUSANDS_REMEDY, is_number
 from hierfast.io.text.header import Header
 from hierfast.io.text.headings import (
     PROTEIN_WORDS,
+    best_headed,
     column_key,
     has_row_numbers,
     is_index,
@@ -20,7 +21,7 @@ from hierfast.io.text.table import Table
 
 _HEADING = re.compile(
     rf"({PROTEIN_WORDS}|acc|seq|id|node|interactor|item)(id|name|symbol)?[12ab]?"
-    r"|source|from|to|src|dst|bait|prey"
+    r"|source|from|to|src|dst|bait|prey|.*interactor[ab]"
 )
 _DEFAULT_HEADINGS = re.compile(r"012?|v1v2(v3)?|x1x2(x3)?|column1column2(column3)?")
 
@@ -42,7 +43,9 @@ def take_pair_header(table: Table, *, alike: bool) -> Header:
     if _is_header(first, rows):
         table.skip_header()
         names = first
-    elif len(names) == len(first) and _HEADING.fullmatch(column_key(names[0])):
+    elif len(names) == len(first) and (
+        _HEADING.fullmatch(column_key(names[0])) or len(best_headed(names, [_HEADING.pattern])) > 1
+    ):
         rows = table.head
     else:
         return Header([0, 1], [], table.head)
@@ -109,17 +112,28 @@ def read_pairs(
     in any further fields, joined by semicolons.
     """
     columns = dict(zip(["protein", "other"], header.places, strict=True))
+    names = dict(enumerate(header.names))
+    headings = {role: names.get(place, "") for role, place in columns.items()}
+    # pandas calls its columns 0 and 1, and so may a network two of its nodes.
+    is_wordy = all(name and not name.isdigit() for name in headings.values())
     if number is not None:
         columns["score"] = number
     score, rest = None if number is None else "score", "other" if is_bare else None
     for frame in read_rows(table, columns, score=score, rest=rest):
         for line in frame.filter(pl.col("protein").is_null())["line"].head(1):
             raise table.error(line, "the protein id is missing. Add it, or remove the row.")
+        if is_wordy and len(frame.filter(**headings)):
+            raise table.repeated_header()
         if number is None:
             yield frame.with_columns(score=pl.lit(1, pl.Float64))
             continue
         scores = frame["score"]
         if scores.dtype == pl.String:
+            unclear = frame.filter(
+                scores.str.contains(THOUSANDS.pattern) & (not table.has_decimal_commas)
+            )
+            for line, text in unclear.select("line", "score").head(1).rows():
+                raise table.error(line, f"the number is {text!r}. {THOUSANDS_REMEDY}")
             scores = scores.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
         faulty = frame.filter(~scores.is_finite().fill_null(False))
         for line, text in faulty.select("line", "score").head(1).rows():

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import IO
 
 import numpy as np
 
 from hierfast.errors import InputError
 from hierfast.io.files import decode, read_line
-from hierfast.io.text.dialect import Dialect, is_remark
+from hierfast.io.text.dialect import THOUSANDS, Dialect, is_number, is_remark
 
 BLOCK_BYTES = 1 << 24
 _SAMPLE_BYTES = 1 << 16
@@ -42,12 +43,15 @@ class Table:
         The comments and keywords before the first row.
     head : list of list of str
         The fields of the first few rows, the header included.
+    header : list of str
+        The first row, once it has been skipped.
     """
 
     def __init__(self, stream: IO[bytes], name: str, least: int) -> None:
         """Start reading `stream`, whose rows have at `least` so many fields."""
         self.name = name
         self.preamble: list[str] = []
+        self.header: list[str] = []
         self._stream = stream
         self._line = 1
         self._unread: list[bytes] = []
@@ -70,12 +74,21 @@ class Table:
         self.dialect = Dialect.of(sample, least)
         self.head = [self.dialect.split(line) for line in sample]
 
+    @cached_property
+    def has_decimal_commas(self) -> bool:
+        """Whether the first rows show that ``1,234`` is less than 2."""
+        cells = (field for row in self.head for field in row if "," in field)
+        return self.dialect.separator == ";" or any(
+            is_number(cell) and not THOUSANDS.match(cell) for cell in cells
+        )
+
     def last_comment(self) -> list[str]:
         """The fields of the comment above the first row, which may be a header."""
         return self.dialect.split(next(filter(None, reversed(self.preamble)), "").lstrip("# "))
 
     def skip_header(self) -> None:
         """Leave the first row out of `blocks`."""
+        self.header = self.head[0]
         del self._unread[0]
         self._line += 1
 
@@ -97,6 +110,9 @@ class Table:
 
     def error(self, line: int, problem: str) -> InputError:
         return InputError(f"{self.name}, line {line}: {problem}")
+
+    def repeated_header(self) -> InputError:
+        return InputError(f"{self.name} repeats its header, as joined files do. Keep the first.")
 
     def _read_line(self) -> bytes:
         return read_line(self._stream, self.name)
