@@ -7,16 +7,15 @@ together, and scored on test once.
 """
 
 import argparse
-from importlib import import_module
-from importlib.util import find_spec
+from functools import partial
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
 from sklearn.model_selection import ParameterGrid
 
 from benchmarks.inputs import DATA
+from hierfast import learn
 from hierfast.io.arff import read_arff
-from hierfast.learn.trees.forest import HierarchicalForest, HierarchicalTree
 from hierfast.metrics.ranks import rank_terms
 
 ROOTS = {"root", "GO0003674", "GO0005575", "GO0008150"}
@@ -31,28 +30,32 @@ PUBLISHED = {
     "eisen_GO": (0.380, 0.433, None, 0.440, 0.455),
 }
 
-TREES = {
+# By name: the published column, a factory that takes the ontology, and what to try.
+LEARNERS = {
     "tree": (
         "Clus-HMC",
-        lambda ontology: HierarchicalTree(ontology, random_state=0),
+        partial(learn.HierarchicalTree, random_state=0),
         list(ParameterGrid({"significance": [0.001, 0.005, 0.01, 0.05, 0.1, 0.125]})),
     ),
     "forest": (
         "Clus-Ens",
-        lambda ontology: HierarchicalForest(ontology, n_estimators=500, random_state=0),
+        partial(learn.HierarchicalForest, n_estimators=500, random_state=0),
         [
             sizes | kind
             for sizes in ParameterGrid({"max_features": ["sqrt", 0.3], "min_samples_leaf": [3, 5]})
             for kind in ({"splitter": "best"}, {"splitter": "random", "bootstrap": False})
         ],
     ),
+    "auto": ("C-HMCNN", partial(learn.AutoEnsemble, random_state=0), [{}]),
+    "network": ("C-HMCNN", partial(learn.MultitaskNetwork, random_state=0), [{}]),
+    "hmc-lmlp": ("HMC-LMLP", partial(learn.HMCLMLP, random_state=0), [{}]),
+    # These have no published figures here, and stand beside the nearest in kind.
+    "kernel-ridge": ("Clus-Ens", partial(learn.HierarchicalKernelRidge, random_state=0), [{}]),
+    "nearest": ("Clus-Ens", learn.NearestProfiles, [{"n_neighbors": k} for k in (40, 100, 250)]),
+    "htd-multi": ("HMC-LMLP", partial(learn.HTDMulti, random_state=0), [{}]),
+    "htd-perlev": ("HMC-LMLP", partial(learn.HTDPerLevel, random_state=0), [{}]),
+    "hmc-lp": ("HMC-LMLP", partial(learn.HMCLabelPowerset, random_state=0), [{}]),
 }
-
-
-def learners():
-    """By name: the published column, a factory that takes the ontology, and what to try."""
-    others = "benchmarks.yeast_ensembles"
-    return TREES | (import_module(others).LEARNERS if find_spec(others) else {})
 
 
 def load(name, data=DATA):
@@ -84,13 +87,12 @@ def evaluate(factory, grid, train, valid, test):
 
 
 def main():
-    known = learners()
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("learners", nargs="*", help=f"any of {', '.join(known)}; all by default")
+    parser.add_argument("learners", nargs="*", help=f"any of {', '.join(LEARNERS)}; all by default")
     parser.add_argument("--sets", nargs="+", choices=PUBLISHED, default=list(PUBLISHED))
     arguments = parser.parse_args()
-    if unknown := set(arguments.learners) - set(known):
-        parser.error(f"no learner {', '.join(sorted(unknown))}: choose from {', '.join(known)}")
+    if unknown := set(arguments.learners) - set(LEARNERS):
+        parser.error(f"no learner {', '.join(sorted(unknown))}: choose from {', '.join(LEARNERS)}")
     if not DATA.is_dir():
         parser.error(f"no data in {DATA}: set HIERFAST_DATA to its folder")
     print(
@@ -98,9 +100,9 @@ def main():
     )
     for name in arguments.sets:
         splits = load(name)
-        for learner in arguments.learners or known:
-            column, factory, grid = known[learner]
-            ours, best = evaluate(factory, grid or [{}], *splits)
+        for learner in arguments.learners or LEARNERS:
+            column, factory, grid = LEARNERS[learner]
+            ours, best = evaluate(factory, grid, *splits)
             theirs = PUBLISHED[name][COLUMNS.index(column)]
             beside = f"{theirs:.3f} {column:<11}{ours - theirs:+.3f}" if theirs else ""
             chosen = ", ".join(f"{key}={value!r}" for key, value in best.items())
