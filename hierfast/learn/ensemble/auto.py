@@ -69,7 +69,7 @@ class AutoEnsemble(HierarchicalEstimator):
 
         Each of the `groups`, such as sequence clusters, is held out whole, so the stacker learns
         how the members do on unrelated proteins. By default, up to ten proteins with the same
-        features and labels are a group.
+        features are a group.
         """
         return self._check_and_fit(X, Y, groups=groups)
 
@@ -105,7 +105,7 @@ class AutoEnsemble(HierarchicalEstimator):
     def _fit(self, X: Any, Y: Any, groups: Any = None, **_: Any) -> None:
         random = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
         n_proteins = X.shape[0]
-        groups = _copies(X, Y) if groups is None else group_numbers(groups, n_proteins)
+        groups = _copies(X) if groups is None else group_numbers(groups, n_proteins)
         distinct, self._columns = distinct_rows(Y.T)
         Y = Y[:, distinct]
         self.members_ = self._members(n_proteins, X.shape[1], len(distinct))
@@ -145,9 +145,8 @@ class AutoEnsemble(HierarchicalEstimator):
         return tags
 
 
-def _copies(X: Any, Y: Any) -> Places:
+def _copies(X: Any) -> Places:
     """Groups of the proteins that stand more than once in the data."""
-    both = np.c_[distinct_rows(X)[1], distinct_rows(Y)[1]]
-    firsts, same = distinct_rows(both)
+    firsts, same = distinct_rows(X)
     is_copy = np.bincount(same)[same] <= _MOST_COPIES
     return np.unique(np.where(is_copy, firsts[same], np.arange(len(same))), return_inverse=True)[1]

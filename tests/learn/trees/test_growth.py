@@ -2,10 +2,10 @@
 
 import _thread
 import threading
-import time
 from dataclasses import replace
 from functools import cache, partial
 from itertools import product
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -13,6 +13,7 @@ from scipy import sparse, stats
 from scipy.special import entr
 
 import hierfast as hf
+from hierfast.learn.trees import growth
 from hierfast.learn.trees.forest import HierarchicalForest, HierarchicalTree
 from hierfast.learn.trees.growth import term_weights
 from tests.learn.contract import TOY, toy_data
@@ -209,14 +210,15 @@ def test_sparse_indices_outside_the_matrix_are_an_error():
 
 
 @pytest.mark.usefixtures("ctrl_c")
-def test_ctrl_c_stops_every_thread_within_a_tree(rng):
+def test_ctrl_c_stops_every_thread_within_a_tree(rng, monkeypatch):
     X, Y = rng.normal(size=(4000, 100)), rng.random((4000, 300)) < 0.3
     slow = HierarchicalForest(criterion="entropy", max_features=None, n_jobs=2)
-    before, start = threading.active_count(), time.process_time()
+    monkeypatch.setattr(growth, "Trees", finished := Mock())
+    before = threading.active_count()
     timer = threading.Timer(1, _thread.interrupt_main)
     timer.start()
     with pytest.raises(KeyboardInterrupt):
         slow.fit(X, Y)
     timer.join()
-    assert time.process_time() - start < 4
+    finished.assert_not_called()
     assert threading.active_count() == before
