@@ -1,11 +1,14 @@
 """Runs DIAMOND to find each query's homologs among reference sequences."""
 
 import shutil
-import subprocess
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen, TimeoutExpired
 from tempfile import TemporaryDirectory
+from threading import Event
 
 from hierfast._kernels.threads import count_threads
 from hierfast.errors import InputError
@@ -50,10 +53,29 @@ def search(
                 write_fasta(stream, filter(lambda pair: pair[1], enumerate(sequences.values())))
         (table := Path(folder, "hits.tsv")).touch()
         if any(queries.values()) and any(reference.values()):
-            done = subprocess.run([*command, "--out", table.name], cwd=folder, capture_output=True)
-            if done.returncode:
-                cause = done.stderr.decode(errors="replace").strip()[-500:]
-                raise InputError(f"DIAMOND failed: {cause or 'it may have run out of memory.'}")
+            _run([*command, "--out", table.name], folder)
         hits = read_hits(table).align(*(map(str, range(len(side))) for side in sides.values()))
     identity = hits.values if hits.identity is None else hits.identity
     return replace(hits, proteins=tuple(queries), terms=tuple(reference), identity=identity)
+
+
+def _run(command: list[str], folder: str) -> None:
+    """Another thread owns the process, since Ctrl-C inside `Popen` would leave it running."""
+    is_abandoned = Event()
+
+    def watch() -> None:
+        with Popen(command, cwd=folder, stdout=DEVNULL, stderr=PIPE) as process:
+            while not is_abandoned.is_set():
+                with suppress(TimeoutExpired):
+                    cause = process.communicate(timeout=0.1)[1].decode(errors="replace").strip()
+                    if process.returncode:
+                        cause = cause[-500:] or "it may have run out of memory."
+                        raise InputError(f"DIAMOND failed: {cause}")
+                    return
+            process.kill()
+
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            thread.submit(watch).result()
+        finally:
+            is_abandoned.set()

@@ -75,3 +75,11 @@ def test_without_diamond_it_says_how_to_get_it(monkeypatch):
     monkeypatch.setenv("PATH", "")
     with pytest.raises(hf.InputError, match="apt install diamond-aligner"):
         search({"Q": "MKV"}, {"S": "MKV"})
+
+
+def test_a_failed_search_gives_its_cause(tmp_path, monkeypatch):
+    (tmp_path / "diamond").write_text("#!/bin/sh\necho 'Disk full' >&2\nexit 1")
+    (tmp_path / "diamond").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(hf.InputError, match="DIAMOND failed: Disk full"):
+        search({"Q": "MKV"}, {"S": "MKV"})
