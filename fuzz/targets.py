@@ -47,7 +47,7 @@ def edited(model: str, read: Reader, path: Path) -> None:
 
 def written(path: Path) -> None:
     """The lines of the input are ids, which each format must give back or refuse."""
-    lines = path.read_text(errors="replace").split("\n")
+    lines = path.read_text(errors="replace").replace("\ufeff", "").split("\n")
     proteins = tuple(filter(None, dict.fromkeys(map(str.strip, lines))))
     scores = hf.Scores(np.full((len(proteins), len(GO)), 0.5), proteins, GO.terms)
     for name, layout in [("tsv", "long"), ("csv", "long"), ("csv", "wide"), ("npy", "wide")]:

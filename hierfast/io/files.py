@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, Any, TypeGuard
+from typing import IO, Any, Literal, TypeGuard
 
 from hierfast._kernels.threads import stop_if_abandoned
 from hierfast.errors import InputError
@@ -84,6 +84,16 @@ def open_input(path: FilePath) -> Iterator[io.BufferedReader]:
         if stream.peek(1).startswith(b"\x1f"):
             stream = stack.enter_context(io.BufferedReader(_Unzipped(stream, label(path))))
         yield stream
+
+
+def format_of(stream: io.BufferedReader) -> Literal["npy", "npz", "parquet", "text"]:
+    """What the first bytes of `stream` say that it holds. They stay unread."""
+    start = stream.peek(6)
+    if start.startswith(b"\x93NUMPY"):
+        return "npy"
+    if start.startswith(b"PK\x03\x04"):
+        return "npz"
+    return "parquet" if start.startswith(b"PAR1\x15") else "text"  # PAR1 alone is a gene
 
 
 class _Pipe(io.RawIOBase):

@@ -56,6 +56,10 @@ def test_text_that_starts_like_zlib(write, text):
     assert rows(read_scores(write(text))) == [("x^1", "G:2", 0.5)]
 
 
+def test_protein_groups_between_commas(write):
+    assert rows(read_scores(write("P1;P2,G:2,0.5\n"))) == [("P1;P2", "G:2", 0.5)]
+
+
 def test_proteins_named_like_cafa_keywords(write):
     assert read_scores(write("END G:2 1\nMODEL G:2 1\nEND\n")).proteins == ("END", "MODEL")
 
@@ -99,8 +103,8 @@ def test_shuffled_rows_across_blocks_and_batches(write, monkeypatch):
 @pytest.mark.parametrize("name", ["x.tsv", "x.csv.gz", "x.parquet"])
 @pytest.mark.parametrize("names", [False, True])
 def test_round_trip(tmp_path, name, names):
-    proteins = ["007", "END", "=1+1", "#1", 'a "b", c', "é"]
-    scores = Scores(csr_array(np.random.default_rng(0).random((6, 4)) ** 9), proteins, TOY.terms)
+    proteins = ["PAR1", "007", "END", "AUTHOR", "sep=1", "=1+1", "#1", 'a "b", c', "é"]
+    scores = Scores(csr_array(np.random.default_rng(0).random((9, 4)) ** 9), proteins, TOY.terms)
     write_scores(scores, tmp_path / name, TOY, names=names)
     assert rows(read_scores(tmp_path / name, TOY)) == rows(scores)
 

@@ -90,6 +90,7 @@ def test_blocks_keep_rows_and_line_numbers(write, monkeypatch):
         (b"protein,X:1,X:2\nP1,NA,1\n", "line 2.*P1 has 'NA' under X:1"),
         (b"protein,X:1\nP1,0.5\nGrand Total,0.5\n", "row called 'Grand Total'"),
         (b'protein,X:1\n"",1\n', "line 2: expected a protein id"),
+        (b'protein,X:1\nP1,1\nP2,"', "line 3"),
         (WIDE[:-3].encode(), "line 3.*truncated"),
         (gzip.compress(WIDE.encode())[:-9], "truncated"),
         (WIDE.encode("utf-16"), "not UTF-8"),

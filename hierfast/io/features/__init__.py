@@ -11,7 +11,7 @@ from scipy.sparse import csr_array, issparse
 from hierfast.errors import InputError
 from hierfast.io.features.embeddings import read_arrays, read_parquet
 from hierfast.io.features.plain import read_feature_table
-from hierfast.io.files import FilePath, label, open_input
+from hierfast.io.files import FilePath, format_of, label, open_input
 from hierfast.io.ids import id_file, read_ids
 from hierfast.io.scores.npy import numbered
 from hierfast.io.text.table import Table
@@ -108,10 +108,10 @@ def read_features(path: FilePath, *, ids: FilePath | Iterable[str] | None = None
     """
     name = label(path)
     with open_input(path) as stream:
-        magic = stream.peek(6)[:6]
-        if magic.startswith((b"\x93NUMPY", b"PK\x03\x04")):
+        kind = format_of(stream)
+        if kind in ("npy", "npz"):
             values, proteins, names = read_arrays(stream, name)
-        elif magic.startswith(b"PAR1\x15"):  # the mark alone could be a gene's name
+        elif kind == "parquet":
             values, proteins, names = read_parquet(stream, name)
         else:
             values, proteins, names = read_feature_table(Table(stream, name, least=2), ids is None)

@@ -10,7 +10,7 @@ from typing import IO, TYPE_CHECKING, Literal
 import numpy as np
 
 from hierfast.errors import InputError
-from hierfast.io.files import FilePath, is_pipe, is_zarr, label, open_input
+from hierfast.io.files import FilePath, format_of, is_pipe, is_zarr, label, open_input
 from hierfast.io.ids import id_file
 from hierfast.io.scores.npy import NpyReader, read_npz
 from hierfast.io.text.table import Table
@@ -105,22 +105,22 @@ def open_scores(
         yield Source(store, n_proteins=store.n_proteins)
         return
     with open_input(path) as stream:
-        magic = stream.peek(6)[:6]
-        if magic == b"\x93NUMPY":
+        kind = format_of(stream)
+        if kind == "npy":
             terms, proteins = (
                 given or (id_file(path, axis) if id_file(path, axis).is_file() else None)
                 for axis, given in [("terms", terms), ("proteins", proteins)]
             )
             reader = NpyReader(stream, name, terms or (), proteins)
             yield Source(reader, n_proteins=reader.n_proteins)
-        elif magic.startswith(b"PK\x03\x04"):
+        elif kind == "npz":
             scores = read_npz(stream, name, terms, proteins)
             yield Source([scores], n_proteins=len(scores.proteins))
         elif terms or proteins:
             raise InputError(f"{name} is no .npy file. Leave out --terms and --proteins.")
         else:
             with _open_table(
-                stream, path, ontology, is_parquet=magic.startswith(b"PAR1"), labels=labels
+                stream, path, ontology, is_parquet=kind == "parquet", labels=labels
             ) as source:
                 yield source
 

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from hierfast.errors import InputError
-from hierfast.io.text.dialect import guard
+from hierfast.io.text.dialect import MISLEADING_START, guard
 from hierfast.labelled import Scores
 from hierfast.ontology import Ontology
 
@@ -54,6 +54,6 @@ class LongFrames:
 def _texts(columns: Mapping[str, Sequence[str]], guarded: bool) -> pl.DataFrame:
     frame = pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String))
     for column in frame if guarded else ():
-        if column.str.contains("^[-+=@#!']").any():
+        if column.str.contains(f"^{MISLEADING_START}").any():
             frame = frame.with_columns(pl.Series(column.name, list(map(guard, column))))
     return frame

@@ -11,11 +11,13 @@ PREFIXED_ID = re.compile(r"[A-Za-z]+:\d+")
 THOUSANDS = re.compile(r"^-?[1-9]\d{0,2},\d{3}$")
 """A number whose comma could mark either thousands or decimals."""
 THOUSANDS_REMEDY = "Use a decimal point, and no commas between thousands."
-_EMPTY_CELLS = re.compile(r'[\s,;"]*')
+_NO_CELLS = re.compile(r'(sep=)?[\s,;"]*')
 _QUOTED = re.compile(r'"[^"]*"')
 _ID_AFTER_BLANK = re.compile(r"\S\s+\w+:\d")
 _BLANKS_AND_DECIMAL_COMMAS = re.compile(r"[^\s,;]+(\s+-?\d+(,\d+)?([eE][-+]?\d+)?)+")
-_FORMULA = re.compile(r"'*(?![-+]?[\d.]+$)[-+=@#!]")
+MISLEADING_START = r"'*([-+=@#!]|(AUTHOR|KEYWORDS|ACCURACY)([\s,]|$))"
+"""How a formula, a comment or a line of a CAFA file's preamble starts."""
+_GUARDED = re.compile(rf"(?!'*[-+]?[\d.]+$){MISLEADING_START}")
 
 
 @dataclass(frozen=True)
@@ -35,9 +37,11 @@ class Dialect:
             for separator in ";,"
             if 2 * sum(_divides(line, separator, least) for line in bare) > len(bare)
         ]
-        # A list inside a later field, or a decimal comma, comes after the true separator.
-        last = bare[-1] + ";," if bare else ""
-        return cls(min(fitting, key=last.find, default=" "))
+        # A list inside a later field, or a decimal comma, comes after the true separator. One
+        # inside the first field, as in ``P1;P2,GO:1,0.5``, leaves the row too short.
+        last = bare[-1] if bare else ""
+        fitting.sort(key=lambda it: (last.count(it) + 1 < least, (last + it).find(it)))
+        return cls(fitting[0] if fitting else " ")
 
     def split(self, line: str) -> list[str]:
         """The stripped fields of `line`, without the empty ones that end it."""
@@ -66,7 +70,7 @@ def _divides(line: str, separator: str, least: int) -> bool:
 
 def is_remark(line: str) -> bool:
     """Whether a stripped line is a comment, has only empty cells, or is Excel's ``sep=;``."""
-    return bool(_EMPTY_CELLS.fullmatch(line)) or line.startswith(("#", "!", "sep="))
+    return bool(_NO_CELLS.fullmatch(line)) or line.startswith(("#", "!"))
 
 
 def is_number(field: str) -> bool:
@@ -78,9 +82,9 @@ def is_number(field: str) -> bool:
 
 
 def guard(text: str) -> str:
-    """Keep `text` from being taken for a formula or a comment. `unguard` undoes it."""
-    return "'" + text if _FORMULA.match(text) else text
+    """Keep `text` from being taken for a formula, a comment or a keyword. `unguard` undoes it."""
+    return "'" + text if _GUARDED.match(text) else text
 
 
 def unguard(text: str) -> str:
-    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+    return text[1:] if text.startswith("'") and _GUARDED.match(text) else text

@@ -79,7 +79,7 @@ class MatrixReader:
         """The fast way, or None if anything in the block needs a closer look."""
         separator, data = self.table.dialect.separator, block.data
         places = range(-self.n_labels, len(self.columns))
-        if b"#" in data or b"!" in data:
+        if b"#" in data or b"!" in data or (b'"' in data and data.count(b'"') % 2):
             return None
         frame = parse_block(
             self.table,

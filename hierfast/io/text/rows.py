@@ -36,7 +36,8 @@ def parse_block(table: Table, block: Block, **options: Any) -> pl.DataFrame | No
         frame = pl.read_csv(
             block.data, has_header=False, separator=table.dialect.separator, **options
         )
-    except (pl.exceptions.PolarsError, OSError):  # it takes text that starts with x^ for zlib
+    # It panics at some open quotes, and takes text that starts with x^ for zlib.
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
         return None
     return frame if len(frame) == block.n_lines else None
 
