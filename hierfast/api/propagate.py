@@ -2,14 +2,18 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+import hierfast as hf
 from hierfast.api.arrays import unwrap
 from hierfast.api.labelled import as_annotations, as_scores, is_dict_of_terms, is_pair_frame
 from hierfast.api.reconcile import reconcile
 from hierfast.errors import InputError, choices
+from hierfast.io.files import FilePath, is_path, label, suffix
+from hierfast.io.ids import read_ids
 from hierfast.labelled import Annotations, Kind, Labelled, Scores, on_whole_ontology
 from hierfast.methods.dense import DenseSweep
 from hierfast.ontology import Ontology
@@ -17,6 +21,8 @@ from hierfast.ontology.matching import report_matches
 from hierfast.ontology.plan import as_ids
 from hierfast.ranking import as_labels, at_least, filter_pairs
 from hierfast.scale.batches import map_batches
+
+Slim = FilePath | Ontology | Iterable[str]
 
 
 def propagate(
@@ -71,14 +77,14 @@ def closed_upwards(data: Kind, ontology: Ontology, n_jobs: int | None = None) ->
 def to_slim(
     data: Any,
     ontology: Ontology,
-    slim: str | Ontology | Iterable[str],
+    slim: Slim,
     *,
     terms: Iterable[str] | None = None,
     n_jobs: int | None = None,
 ) -> Any:
     """Give each term of a slim the best score at or below it, and drop the other terms.
 
-    `slim` is a list of ids, an `Ontology`, or the name of a subset in the OBO file.
+    `slim` is a list of ids, an `Ontology`, a file of either, or the name of an OBO subset.
     The result is `Annotations` for annotations and otherwise `Scores`, dense if `data` was.
     """
     kept = slim_terms(ontology, slim)
@@ -93,16 +99,23 @@ def to_slim(
     return Scores(map_batches(slimmed, scores), scores.proteins, kept)
 
 
-def slim_terms(ontology: Ontology, slim: str | Ontology | Iterable[str]) -> tuple[str, ...]:
-    """The live terms of `slim`, in the ontology's order."""
-    if isinstance(slim, str):
-        if slim not in ontology.slims:
+def slim_terms(ontology: Ontology, slim: Slim, source: str = "The slim") -> tuple[str, ...]:
+    """The live terms of `slim`, in the ontology's order. Messages call a list `source`."""
+    listed: Any = slim
+    if isinstance(slim, str) and slim in ontology.slims:
+        listed = ontology.slims[slim]
+    elif is_path(slim):
+        if not Path(slim).exists():
             known = choices(slim, ontology.slims) if ontology.slims else "Give a list of term ids."
-            raise InputError(f"The ontology names no slim {slim!r}. {known}")
-        slim = ontology.slims[slim]
-    ids = as_ids(slim)
+            raise InputError(f"{slim} is neither a file nor a slim of the ontology. {known}")
+        source, listed = (
+            label(slim),
+            (hf.read_ontology if suffix(slim) == ".obo" else read_ids)(slim),
+        )
+    if not (ids := as_ids(listed)):
+        raise InputError(f"{source} lists no terms. Give the id of each.")
     places = ontology.locate(ids)
     report_matches(
-        ontology, ids, places, np.ones_like(places), unit="term", fate="dropped", source="The slim"
+        ontology, ids, places, np.ones_like(places), unit="term", fate="dropped", source=source
     )
     return tuple(ontology.terms[place] for place in np.unique(places[places >= 0]))

@@ -7,8 +7,7 @@ from typing import Any
 
 import click
 
-from hierfast.io.files import is_pipe, require_folder_for, suffix
-from hierfast.io.ids import read_ids
+from hierfast.io.files import is_pipe, require_folder_for
 from hierfast.io.ontologies import RELATIONS, read_ontology
 from hierfast.ontology import Ontology
 from hierfast.scale.workers import connect
@@ -114,9 +113,7 @@ def read_slim(ontology: Ontology, slim: str | None) -> tuple[str, ...] | None:
         return None
     from hierfast.api.propagate import slim_terms
 
-    if slim in ontology.slims or not Path(slim).exists():
-        return slim_terms(ontology, slim)
-    return slim_terms(ontology, read_ontology(slim) if suffix(slim) == ".obo" else read_ids(slim))
+    return slim_terms(ontology, slim)
 
 
 def cluster_options(command: Command) -> Command:

@@ -11,7 +11,6 @@ from hierfast.cli.options import (
     names_option,
     ontology_argument,
     output_option,
-    read_slim,
     slim_option,
 )
 from hierfast.cli.progress import progress_bar
@@ -40,7 +39,6 @@ def command(
     output: str,
     wanted: Filter,
     proteins: str | None,
-    slim: str | None,
     **options: Any,
 ) -> None:
     """Give the proteins in ANNOTATIONS the ancestors of their terms.
@@ -48,10 +46,7 @@ def command(
     ANNOTATIONS is GAF, GPAD, a table or a matrix. Text output has a protein and a term
     on each line.
     """
-    options |= {
-        "proteins": read_ids(proteins) if proteins else None,
-        "slim": read_slim(ontology, slim),
-    }
+    options["proteins"] = read_ids(proteins) if proteins else None
     with progress_bar() as options["progress"]:
         found = propagate_file(annotations, output, ontology, **options, **vars(wanted))
     click.echo(

@@ -1,6 +1,6 @@
 """How well scores rank the proteins of each term. Ties count as in scikit-learn."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from hierfast.methods.method import require_choice, require_fraction
 Average = Literal["macro", "micro"] | None
 
 _BLOCK_COLUMNS = 64
+_BLOCK_SCORES = 1 << 23
 
 
 class Ranking(NamedTuple):
@@ -24,17 +25,23 @@ class Ranking(NamedTuple):
     precision_at_recall: Any
 
 
-def rank_one(positives: NDArray[Any], stored: NDArray[Any], n_cases: int, recall: float) -> Ranking:
-    """From the scores of the `positives`, and those of all cases in ascending order.
+def rank_one(
+    positives: NDArray[Any], stored: Iterable[NDArray[Any]], n_cases: int, recall: float
+) -> Ranking:
+    """From the scores of the `positives`, and those of all cases in parts that each ascend.
 
     Cases beyond the `stored` ones score 0.
     """
     if not len(positives):
         return Ranking(np.nan, np.nan, np.nan)
     levels, gained = np.unique(positives, return_counts=True)
-    n_zeros, n_negatives = n_cases - len(stored), n_cases - len(positives)
-    below = stored.searchsorted(levels, "left") + n_zeros * (levels > 0)
-    not_above = stored.searchsorted(levels, "right") + n_zeros * (levels >= 0)
+    n_zeros, n_negatives = n_cases, n_cases - len(positives)
+    below = not_above = np.zeros(len(levels), np.intp)
+    for part in stored:
+        n_zeros -= len(part)
+        below = below + part.searchsorted(levels, "left")
+        not_above = not_above + part.searchsorted(levels, "right")
+    below, not_above = below + n_zeros * (levels > 0), not_above + n_zeros * (levels >= 0)
     hits = gained[::-1].cumsum()[::-1]
     precision = hits / (n_cases - below)
     # The Mann-Whitney statistic, from the positives' mean ranks.
@@ -79,16 +86,17 @@ def rank_terms(
             scores = scores.copy()
             scores.sum_duplicates()  # what SciPy takes repeated entries to mean
     stored = scores.data if _is_sparse(scores) else scores
-    if stored.size and np.isnan(stored.min()):
+    parts = np.array_split(stored, stored.size // _BLOCK_SCORES + 1)  # so that Ctrl-C gets through
+    if any(np.isnan(part).any() for part in parts):
         raise InputError("The scores hold NaN. Fill in missing scores first.")
     labels = csc_array(truth > 0).tocoo()
-    positives = _at(scores, labels.row, labels.col)
+    positives = scores_at(scores, labels.row, labels.col)
     n_cases = np.broadcast_to(scores.shape[0] - n_left_out, scores.shape[1]).tolist()
     if average == "micro":
-        return rank_one(positives, np.sort(stored, axis=None), sum(n_cases), recall)
+        return rank_one(positives, (np.sort(it, axis=None) for it in parts), sum(n_cases), recall)
     of_term = np.split(positives, np.bincount(labels.col, minlength=scores.shape[1]).cumsum())
     rankings = [
-        rank_one(own, column, n, recall)
+        rank_one(own, [column], n, recall)
         for own, column, n in zip(of_term, _sorted_columns(scores), n_cases, strict=False)
     ]
     columns = np.reshape(rankings, (-1, len(Ranking._fields))).T
@@ -104,8 +112,16 @@ def _is_sparse(matrix: object) -> bool:
     return isinstance(matrix, sparray | spmatrix)
 
 
-def _at(scores: Any, rows: NDArray[Any], columns: NDArray[Any]) -> NDArray[Any]:
-    return np.asarray(scores[rows, columns]) if len(rows) else np.empty(0)
+def scores_at(scores: Any, rows: NDArray[Any], columns: NDArray[Any]) -> NDArray[Any]:
+    """From an array or a canonical CSC one, whose own indexing scans a column for each pair."""
+    if not _is_sparse(scores):
+        return np.asarray(scores[rows, columns])
+    firsts = np.arange(scores.shape[1], dtype=np.int64) * scores.shape[0]
+    cells, wanted = firsts.repeat(np.diff(scores.indptr)) + scores.indices, firsts[columns] + rows
+    places = cells.searchsorted(wanted)
+    found, is_stored = np.zeros(len(wanted), scores.dtype), np.append(cells, -1)[places] == wanted
+    found[is_stored] = scores.data[places[is_stored]]
+    return found
 
 
 def _sorted_columns(scores: Any) -> Iterator[NDArray[Any]]:

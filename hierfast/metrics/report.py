@@ -14,6 +14,7 @@ from hierfast.labelled import Scores
 from hierfast.methods.method import require_choice
 from hierfast.metrics.benchmark import Benchmark
 from hierfast.metrics.measures import Floats, Sum, measures, merit, resampled, sign_of
+from hierfast.metrics.ranks import Ranking
 from hierfast.metrics.settings import METRICS
 from hierfast.metrics.text import format_table
 
@@ -132,16 +133,14 @@ class Report:
 
     def per_aspect(self, threshold: float = 0.5, recall: float = 0.5) -> pl.DataFrame:
         """The macro means of `per_term` for each aspect, and the micro rankings."""
+        means = self._means(["aspect"], threshold, recall)
         micro = [
-            {
-                "aspect": aspect,
-                **{f"micro_{name}": float(it) for name, it in found._asdict().items()},
-            }
-            for aspect, found in self._details.micro(recall).items()
+            (aspect, *map(float, self._details.micro(code, recall)))
+            for aspect, code in self._benchmark.aspects.items()
         ]
-        return self._means(["aspect"], threshold, recall).join(
-            pl.DataFrame(micro).fill_nan(None), "aspect", maintain_order="left"
-        )
+        names = ["aspect", *(f"micro_{name}" for name in Ranking._fields)]
+        table = pl.DataFrame(micro, names, orient="row").fill_nan(None)
+        return means.join(table, "aspect", maintain_order="left")
 
     def hierarchical(self, threshold: float = 0.5) -> pl.DataFrame:
         """Hierarchical precision, recall and F, and the H-loss, for each aspect.

@@ -62,7 +62,7 @@ def test_slim():
     assert to_slim(scores, TOY, ["G:3", "G:2"]).values.tolist() == [[0.8, 0]]
     pairs = pd.DataFrame({"protein": ["P1"], "term": ["G:4"]})
     assert rows(to_slim(pairs, TOY, ["G:3", "G:2"])) == [("P1", "G:2")]
-    with pytest.raises(InputError, match="no slim 'tiny'"):
+    with pytest.raises(InputError, match="tiny is neither a file nor a slim"):
         to_slim(scores, TOY, "tiny")
 
 
@@ -76,3 +76,11 @@ def test_many_labels_close_as_dense_ones_do(rng, depth):
     expected = propagate(labels, ladder, terms=terms)
     assert closed.nnz == expected.sum()
     np.testing.assert_array_equal(closed.toarray(), expected)
+
+
+def test_a_slim_may_be_a_file_but_not_an_empty_one(tmp_path):
+    (tmp_path / "slim.txt").write_text("G:2\n")
+    assert to_slim({"P1": ["G:4"]}, TOY, tmp_path / "slim.txt").to_frame().rows() == [("P1", "G:2")]
+    (tmp_path / "slim.txt").write_text("")
+    with pytest.raises(InputError, match=r"slim\.txt lists no terms"):
+        to_slim({"P1": ["G:4"]}, TOY, tmp_path / "slim.txt")

@@ -10,7 +10,12 @@ from tests.metrics.samples import TWO, WIDE, labels, noisy, table
 
 
 @pytest.mark.parametrize("partial", [False, True])
-def test_terms_are_judged_on_their_aspects_proteins_without_known_pairs(rng, partial):
+@pytest.mark.parametrize("size", [100, 1 << 22])
+def test_terms_are_judged_on_their_aspects_proteins_without_known_pairs(
+    rng, monkeypatch, partial, size
+):
+    monkeypatch.setattr("hierfast.metrics.benchmark._BATCH_SCORES", 10 * size)
+    monkeypatch.setattr("hierfast.metrics.details._BLOCK_PAIRS", size)
     truth, known = labels(80), labels(80, 0.03, seed=5) & partial
     scores = noisy(truth) * (rng.random(truth.shape) < 0.5)
     scores[:9] = 0

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,6 @@ from hierfast.api.propagate import slim_terms
 from hierfast.api.truth import Predictions, closed_labels
 from hierfast.errors import InputError, examples
 from hierfast.io.files import is_path
-from hierfast.io.ids import read_ids
 from hierfast.io.term_values import read_term_values
 from hierfast.labelled import places_of
 from hierfast.metrics.benchmark import Benchmark
@@ -49,11 +47,9 @@ def make_benchmark(
         known = known.align(labels.proteins).values
     of_interest = None
     if terms_of_interest is not None:
-        wanted: Any = terms_of_interest
-        if is_path(wanted) and wanted not in ontology.slims and Path(wanted).is_file():
-            wanted = read_ids(wanted)
+        wanted = slim_terms(ontology, terms_of_interest, "terms_of_interest")
         of_interest = np.zeros(len(ontology), bool)
-        of_interest[ontology.locate(slim_terms(ontology, wanted))] = True
+        of_interest[ontology.locate(wanted)] = True
     weights = None if ia is None else _weights(ia, ontology, beside)
     return Benchmark(ontology, labels, settings, known, of_interest, weights, n_jobs)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from hierfast.api.propagate import propagate, slim_terms
+from hierfast.api.propagate import Slim, propagate, slim_terms
 from hierfast.api.select import select
 from hierfast.io.annotations import open_annotations, write_annotations
 from hierfast.io.annotations.gaf import Filter
@@ -30,7 +30,7 @@ def propagate_file(
     *,
     terms: FilePath | Iterable[str] | None = None,
     proteins: Iterable[str] | None = None,
-    slim: str | Ontology | Iterable[str] | None = None,
+    slim: Slim | None = None,
     most_specific: bool = False,
     names: bool = False,
     n_jobs: int | None = None,

@@ -70,9 +70,8 @@ def reconcile_species(
     finished = json.loads(ledger.read_text()) if ledger.exists() else {}
     for_all = tuple(options.pop("forbidden_terms", ()))
     for species in everyone:
-        own = (
-            slim_terms(ontology, forbidden[taxon]) if (taxon := taxa[species]) in forbidden else ()
-        )
+        listed = forbidden.get(taxa[species] or "")
+        own = slim_terms(ontology, listed, f"The constraints of {species.name}") if listed else ()
         output = folder / species.path.name
         transfer = Transfer.of(
             species.path, output, ontology, method, forbidden_terms=for_all + own, **options
