@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -76,6 +76,10 @@ def _run(command: list[str], folder: str) -> None:
 
     with ThreadPoolExecutor(1) as thread:
         try:
-            thread.submit(watch).result()
+            search = thread.submit(watch)
+            # With Polars' signal handler, a wait without a timeout does not hear Ctrl-C.
+            while not wait([search], timeout=0.1).done:
+                pass
+            search.result()
         finally:
             is_abandoned.set()
