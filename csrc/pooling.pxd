@@ -18,6 +18,7 @@ cdef class Pool:
     cdef int32_t* sizes
     cdef int32_t* members
 
+    cdef void solve(self, bint exact) noexcept nogil
     cdef void approximate(self) noexcept nogil
     cdef void project(self) noexcept nogil
     cdef int span(self) noexcept nogil

@@ -17,7 +17,7 @@ cdef int PATIENCE = 4
 
 @cython.final
 cdef class Pool:
-    """One thread's solver. Fill `problem`, then call `project` or `approximate`."""
+    """One thread's solver. Fill `problem`, then call `solve`."""
 
     def __init__(self, Py_ssize_t most_terms, Py_ssize_t most_edges):
         cdef Py_ssize_t n = most_terms + 1, m = most_edges + 1
@@ -40,6 +40,22 @@ cdef class Pool:
         self.leader = <int32_t*>allocate(arena, n * sizeof(int32_t))
         self.sizes = <int32_t*>allocate(arena, n * sizeof(int32_t))
         self.members = <int32_t*>allocate(arena, n * sizeof(int32_t))
+
+    cdef void solve(self, bint exact) noexcept nogil:
+        cdef Problem problem = self.problem
+        cdef int i, edge
+        for i in range(problem.n_terms):
+            problem.floor[i] = problem.score[i]
+        for edge in range(problem.n_edges):
+            i = problem.child[edge]
+            problem.floor[i] = min(problem.floor[i], problem.floor[problem.parent[edge]])
+        for i in range(problem.n_terms):
+            if problem.weight[i] == 0:
+                problem.score[i] = problem.floor[i]
+        if exact:
+            self.project()
+        else:
+            self.approximate()
 
     cdef void approximate(self) noexcept nogil:
         """Generalised pool-adjacent-violators over all edges."""

@@ -7,7 +7,7 @@ cdef struct Problem:
     int n_edges
     double* score  # IN
     double* weight  # IN; 0 for a term that only carries order
-    double* floor  # IN: the lowest score at or above each term
+    double* floor  # the lowest score at or above each term
     int32_t* parent  # IN
     int32_t* child  # IN
     double* value  # OUT

@@ -9,7 +9,7 @@ cimport cython
 from cpython.ref cimport PyObject
 from cpython.sequence cimport PySequence_Fast_ITEMS
 from libc.math cimport INFINITY, exp, log
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t, uintptr_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
 from libc.stdlib cimport abs
 from libc.string cimport memcpy, memset
 
@@ -25,6 +25,8 @@ include "absent.pxi"
 include "products.pxi"
 include "true_path.pxi"
 include "hbayes.pxi"
+include "doubt.pxi"
+include "relaxation.pxi"
 include "projection.pxi"
 include "rule.pxi"
 include "messages.pxi"

@@ -1,5 +1,9 @@
 # What steps and drivers share.
 
+cdef enum:
+    ALL_LANES = 0xffff
+
+
 cdef struct Tile:
     # Terms are in topological order, and those from n_inner on have no children.
     int n_terms

@@ -62,6 +62,44 @@ def test_isotonic_on_a_huge_star(rng):
     assert_close(result, [hub, *np.minimum(leaves, hub)])
 
 
+def by_the_scalar_solver(scores, ontology):
+    """Unequal weights keep the vector steps out, and these differ too little to show."""
+    weights = np.append(np.ones(len(ontology) - 1), 1 - 2**-53)
+    return hf.reconcile(scores.astype(float), ontology, weights=weights)
+
+
+@each_precision
+@pytest.mark.parametrize("draw", DRAWS.values(), ids=DRAWS)
+@graphs.each_of(
+    {
+        "GO": GO,
+        "chain": graphs.chain(5000),
+        "star": graphs.star(5000),
+        "dense": random_dag(300, 20),
+        "zigzag": hf.Ontology.from_edges(
+            (f"{i + step:03}", f"leaf {i}") for i in range(300) for step in (0, 1)
+        ),
+    }
+)
+def test_isotonic_of_many_proteins_is_exact_to_rounding(ontology, draw, dtype, rng):
+    scores = draw(rng, (17, len(ontology))).astype(dtype)
+    result = hf.reconcile(scores, ontology)
+    tolerance = 16 * np.finfo(dtype).eps * np.abs(scores).max()
+    np.testing.assert_allclose(result, by_the_scalar_solver(scores, ontology), 0, tolerance)
+    assert np.array_equal(result[5], hf.reconcile(scores[5], ontology))
+
+
+def test_isotonic_is_as_exact_for_tiny_scores_beside_large_ones(rng):
+    scores = (10 ** rng.uniform(-12, 0, (16, len(GO)))).astype(np.float32)
+    np.testing.assert_allclose(hf.reconcile(scores, GO), by_the_scalar_solver(scores, GO), 1e-5)
+
+
+@pytest.mark.parametrize("low", [-1, 0.5])
+def test_isotonic_survives_sums_beyond_float32(low, rng):
+    scores = (3e38 * rng.uniform(low, 1, (16, len(TANGLE)))).astype(np.float32)
+    assert_close(hf.reconcile(scores, TANGLE) / 3e38, by_the_scalar_solver(scores, TANGLE) / 3e38)
+
+
 def test_isotonic_keeps_the_sum_of_each_level_set_on_go():
     scores = random_scores(GO, 2)
     for p, q in zip(scores, hf.reconcile(scores, GO), strict=True):
