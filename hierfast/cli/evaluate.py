@@ -1,7 +1,6 @@
 import json
 import logging
-from collections.abc import Callable
-from itertools import repeat
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +20,8 @@ from hierfast.io.files import is_zarr
 from hierfast.io.results import write_results
 from hierfast.io.scores import open_scores, stack
 from hierfast.io.species import files_in, read_species
+from hierfast.labelled import Annotations
+from hierfast.metrics.benchmark import Benchmark
 from hierfast.metrics.report import Report
 from hierfast.metrics.settings import Settings
 from hierfast.ontology import Ontology
@@ -112,19 +113,21 @@ def command(
     if plots:
         from hierfast.metrics.plots import save_plots
     chosen = Settings.of(preset, **settings)
+
+    def benchmark_of(labels: Annotations) -> Benchmark:
+        return make_benchmark(labels, ontology, chosen, **scope)
+
+    benchmarks: Iterable[Benchmark]
     if by_species:
         everyone = read_species(predictions)
         files = {species.name: species.path for species in everyone}
-        truths = truths_of(everyone, truth, ontology, wanted)
+        benchmarks = map(benchmark_of, truths_of(everyone, truth, ontology, wanted))
     else:
         files = _files(Path(predictions), out_dir)
-        truths = iter([read_annotations(truth, ontology, **vars(wanted))])
-    benchmarks = (make_benchmark(labels, ontology, chosen, **scope) for labels in truths)
+        benchmarks = [benchmark_of(read_annotations(truth, ontology, **vars(wanted)))] * len(files)
 
     reports = {}
-    for (name, path), against in zip(
-        files.items(), benchmarks if by_species else repeat(next(benchmarks)), strict=by_species
-    ):
+    for (name, path), against in zip(files.items(), benchmarks, strict=True):
         with open_scores(path, ontology, **ids) as source:
             batches = with_progress(source.batches, source.n_proteins)
             try:

@@ -100,6 +100,8 @@ def command(
         raise click.UsageError("Give one folder or manifest.")
     if constraints and not by_species:
         raise click.UsageError("--constraints is for many species. For one, use --forbid-terms.")
+    if options["per_aspect"] and not options["top"]:
+        raise click.UsageError("--per-aspect says how --top counts. Give --top too.")
     if fit_on:
         method = _fitted(method, *fit_on, ontology, options)
     options |= {

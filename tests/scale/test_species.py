@@ -47,6 +47,14 @@ def test_each_species_has_its_own_forbidden_terms(tmp_path, listing):
     assert len(list((tmp_path / "out").iterdir())) == 2
 
 
+def test_one_table_may_forbid_terms_to_proteins_of_some_species(tmp_path):
+    hf.reconcile_species("in", "out", TOY, forbidden={"M": ["GO:2"]})
+    assert (tmp_path / "out/team_10090.tsv").read_text() == "M\tGO:1\t0.3\nM\tGO:4\t0.3\n"
+    assert "GO:3" in (tmp_path / "out/team_9606.tsv").read_text()
+    with pytest.raises(hf.InputError, match="same ids"):
+        hf.reconcile_species("in", "out", TOY, forbidden={"m": ["GO:2"]})
+
+
 @pytest.mark.parametrize("inputs", ["in truth", "manifest.csv truth.gaf"])
 def test_metrics_by_species(inputs):
     found = json.loads(run(f"evaluate toy.tsv {inputs} --by-species --json"))
@@ -63,11 +71,15 @@ def test_a_gaf_of_many_species_is_not_read_for_each(tmp_path):
     assert "Mean Fmax: 1.0000" in done.output
 
 
-def test_a_protein_of_two_species_is_refused(tmp_path):
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [("\tM\t", "\tH\t", "more than one taxon (H)"), (":9606", ":7227", "for taxon 9606")],
+)
+def test_a_gaf_that_does_not_divide_into_the_species(tmp_path, old, new, message):
     gaf = tmp_path / "truth.gaf"
-    gaf.write_text(gaf.read_text().replace("\tM\t", "\tH\t"))
+    gaf.write_text(gaf.read_text().replace(old, new))
     done = CliRunner().invoke(main, "evaluate toy.tsv manifest.csv truth.gaf --by-species")
-    assert "more than one taxon (H)" in done.output
+    assert message in done.output
 
 
 def test_finished_species_are_not_done_again(tmp_path):

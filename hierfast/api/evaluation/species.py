@@ -35,6 +35,8 @@ def truths_of(
     members = _proteins_and_taxa(path, taxa)
     members = members.with_columns(row=places_of(map(unguard, members["protein"]), truth.proteins))
     members = members.filter(pl.col("row") >= 0)
+    if lacking := sorted(set(taxa) - set(members["taxon"])):
+        raise InputError(f"{path} has no annotations for taxon {examples(lacking)}. Leave it out.")
     parts = (members.filter(taxon=taxon)["row"].sort().to_numpy() for taxon in taxa)
     return (
         Annotations(take(truth.values, rows), [truth.proteins[row] for row in rows], truth.terms)

@@ -1,9 +1,10 @@
 """Close annotations upwards from file to file, in flat memory."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from hierfast.api.files.reconcile import Progress
 from hierfast.api.propagate import Slim, propagate, slim_terms
 from hierfast.api.select import select
 from hierfast.io.annotations import open_annotations, write_annotations
@@ -34,7 +35,7 @@ def propagate_file(
     most_specific: bool = False,
     names: bool = False,
     n_jobs: int | None = None,
-    progress: Callable[[int, int | None], object] | None = None,
+    progress: Progress | None = None,
     **filters: Any,
 ) -> Closure:
     """`propagate` a file of any size into another, a batch of proteins at a time.

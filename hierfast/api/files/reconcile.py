@@ -80,6 +80,8 @@ class Transfer:
     normalise: Literal["max", "quantile"] | None = None
     layout: Layout | None = None
     names: bool = False
+    is_part: bool = False
+    """Whether it is one of many, so that the bans may be for the others' proteins."""
 
     @classmethod
     def of(
@@ -142,7 +144,7 @@ class Transfer:
                 state.update(batches=state["batches"] + 1, tally=asdict(tally))
                 if progress:
                     progress(tally.n_proteins, source.n_proteins)
-            if pipeline.bans:
+            if pipeline.bans and not self.is_part:
                 pipeline.bans.require_met(tally.n_restricted)
             sink.close()
         return tally
@@ -179,12 +181,10 @@ class Transfer:
             if isinstance(batch, Scores):
                 yield _Task(batch)
             elif not on_cluster:
-                yield _Task(batch.load())
+                yield _Task(batch.load())  # here, so that reading overlaps with computing
             elif hasattr(sink, "reserve") and self.pipeline.slim is None:
-                yield _Task(
-                    batch,
-                    sink.reserve(batch.proteins, batch.terms, result_dtype(batch.array.dtype)),
-                )
+                dtype = result_dtype(batch.array.dtype)
+                yield _Task(batch, sink.reserve(batch.proteins, batch.terms, dtype))
             else:
                 yield _Task(batch)
 

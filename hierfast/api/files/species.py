@@ -74,7 +74,13 @@ def reconcile_species(
         own = slim_terms(ontology, listed, f"The constraints of {species.name}") if listed else ()
         output = folder / species.path.name
         transfer = Transfer.of(
-            species.path, output, ontology, method, forbidden_terms=for_all + own, **options
+            species.path,
+            output,
+            ontology,
+            method,
+            forbidden_terms=for_all + own,
+            is_part=True,
+            **options,
         )
         run = transfer.fingerprints
         if not (output.exists() and run and finished.get(species.name, {}).get("run") == run):
@@ -89,4 +95,7 @@ def reconcile_species(
             with open_output(ledger) as stream:
                 stream.write(json.dumps(finished).encode())
     ledger.unlink()
-    return {species.name: Tally(**finished[species.name]["tally"]) for species in everyone}
+    tallies = {species.name: Tally(**finished[species.name]["tally"]) for species in everyone}
+    if bans := transfer.pipeline.bans:
+        bans.require_met(sum(tally.n_restricted for tally in tallies.values()))
+    return tallies
