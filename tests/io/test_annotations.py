@@ -193,6 +193,8 @@ def test_gpad(saved, version):
         ("DB:P1\t\tRO:1\tGO:1\tPMID:1\tECO:1\t\t\t2020-01-31\tDB\n", {}, "GPAD 2.0"),
         ("protein,G:2,G:3\nP1,x,\nP2,,x\n", {}, "line 2: P1 has 'x' under G:2"),
         ("protein,G:2\nP1,1\nP2,1\nTotal,2\n", {}, "row called 'Total'"),
+        ("My genes,,\ngene,term,qualifier\nP1,G:2,NOT\n", {}, "above its header"),
+        ('P1,G:2,"a,",b\nP2,"G:2\nG:3"\n', {}, "line 2: a quote is left open"),
         ("P1\nP2\n", {}, "has no terms"),
         ("P1\tG:2\t1\nP1\tG:3\tNA\n", {}, "line 2: the label is 'NA'"),
     ],

@@ -160,6 +160,7 @@ def test_parquet_files(tmp_path):
         ("protein,a,b\nP1,1,2\n,1,2\n", "line 3: expected"),
         ("protein,a,b\nP1,1,2\nP2,1,high\n", "line 3: P2 has 'high' under b"),
         ("Entry\tMass\tpI\nP1\t950\t6.5\nP2\t43,653\t7\n", "line 3: P2 has '43,653' under Mass"),
+        ("id;mass;pI\nP1;43.653;6,5\n", "line 2: P1 has '43.653' under mass"),
         ("name,0,1\nP1,1,2\nname,0,1\nP2,3,4\n", "repeats its header"),
         ("protein,a\nP1,1\nTOTAL,1\n", "row called 'TOTAL'"),
         ("protein,a,b\nP1,1,inf\n", "b of protein P1 is infinite"),

@@ -85,6 +85,7 @@ def test_loops_and_conflicts_are_reported_but_both_directions_are_not(write, cap
         ("A,B,0,5\n", "not two proteins and a weight"),
         ("source target\n1 2 0.5\n2 3 0.25\n", "numbers under no heading"),
         ("A\tB\t900\nA\tC\t1,200\n", "line 2: the number is '1,200'"),
+        ("A;B;0,5\nA;C;1.200\n", "line 2: the number is '1.200'"),
         ("from to\n" + "A B\n" * 30 + "from to\nC D\n", "repeats its header"),
         ("gene1 gene2 pvalue\nA B 0.01\n", "numbers under pvalue"),
         ("A B\n" * 30 + "C D 0.5\n", "line 31.*more fields"),

@@ -8,9 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 PREFIXED_ID = re.compile(r"[A-Za-z]+:\d+")
-THOUSANDS = re.compile(r"^-?[1-9]\d{0,2},\d{3}$")
-"""A number whose comma could mark either thousands or decimals."""
-THOUSANDS_REMEDY = "Use a decimal point, and no commas between thousands."
 _NO_CELLS = re.compile(r'(sep=)?[\s,;"]*')
 _QUOTED = re.compile(r'"[^"]*"')
 _ID_AFTER_BLANK = re.compile(r"\S\s+\w+:\d")

@@ -112,6 +112,8 @@ def take_header(table: Table, roles: list[str], ontology: Ontology | None) -> He
             return commented
     except InputError as error:
         raise InputError(f"{table.name}: {error}") from None
+    if not places and any(_names_protein_and_term(row, ontology) for row in rows[:3]):
+        raise table.buried_header()
     if not places and not _has_other_headings(table, roles, ontology):
         return Header(list(range(len(roles))), [], table.head)
     table.skip_header()
@@ -119,6 +121,11 @@ def take_header(table: Table, roles: list[str], ontology: Ontology | None) -> He
     if first[0] and _has_row_names(Header(places, first, rows), ontology):
         return Header([place + 1 for place in places], ["", *first], rows)
     return Header(places, first, rows)
+
+
+def _names_protein_and_term(row: list[str], ontology: Ontology | None) -> bool:
+    has_headings = all(best_headed(row, _HEADINGS[role]) for role in ("protein", "term"))
+    return has_headings and not any(is_term(field, ontology) for field in row)
 
 
 def _commented_header(table: Table, roles: list[str], ontology: Ontology | None) -> Header | None:

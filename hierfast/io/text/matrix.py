@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from hierfast.errors import InputError, counted
 from hierfast.io.files import decode
-from hierfast.io.text.dialect import THOUSANDS, THOUSANDS_REMEDY, is_number, is_remark, unguard
+from hierfast.io.text.dialect import is_number, is_remark, unguard
 from hierfast.io.text.headings import is_index, names_proteins
 from hierfast.io.text.rows import parse_block
-from hierfast.io.text.table import Block, Table
+from hierfast.io.text.table import UNCLEAR_NUMBER, Block, Table
 
 Rows = tuple[list[str], NDArray[np.float64]]
 
@@ -127,9 +127,8 @@ class MatrixReader:
                 line, f"{protein or 'the row'} has {field!r:.60} under {column}. {remedy}"
             )
 
-        if not self.table.has_decimal_commas and "," in "".join(fields):
-            for field in filter(THOUSANDS.fullmatch, fields):
-                raise refusal(field, THOUSANDS_REMEDY)
+        for field in filter(self.table.unclear_number.match, fields):
+            raise refusal(field, UNCLEAR_NUMBER)
         cells = [_WORDS.get(field, field) for field in fields] if self.has_gaps else fields
         try:
             return np.array([cell.replace(",", ".") for cell in cells], float)

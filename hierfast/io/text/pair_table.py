@@ -5,8 +5,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from hierfast.errors import InputError
-from hierfast.io.text.dialect import THOUSANDS, THOUSANDS_REMEDY, is_number
+from hierfast.io.text.dialect import is_number
 from hierfast.io.text.header import Header
 from hierfast.io.text.headings import (
     PROTEIN_WORDS,
@@ -17,7 +16,7 @@ from hierfast.io.text.headings import (
     names_proteins,
 )
 from hierfast.io.text.rows import read_rows
-from hierfast.io.text.table import Table
+from hierfast.io.text.table import UNCLEAR_NUMBER, Table
 
 _HEADING = re.compile(
     rf"({PROTEIN_WORDS}|acc|seq|id|node|interactor|item)(id|name|symbol)?[12ab]?"
@@ -36,9 +35,7 @@ def take_pair_header(table: Table, *, alike: bool) -> Header:
         keys = list(map(column_key, row))
         is_numbered = all(re.fullmatch(r"[a-z]+\d", key) for key in keys[:2])  # as in gene1 gene2
         if _names_columns(keys) and not any(map(is_number, row)) and (row[2:] or not is_numbered):
-            raise InputError(
-                f"{table.name} has a title or other rows above its header. Remove them."
-            )
+            raise table.buried_header()
     names = table.last_comment()
     if _is_header(first, rows):
         table.skip_header()
@@ -129,11 +126,9 @@ def read_pairs(
             continue
         scores = frame["score"]
         if scores.dtype == pl.String:
-            unclear = frame.filter(
-                scores.str.contains(THOUSANDS.pattern) & (not table.has_decimal_commas)
-            )
+            unclear = frame.filter(scores.str.contains(table.unclear_number.pattern))
             for line, text in unclear.select("line", "score").head(1).rows():
-                raise table.error(line, f"the number is {text!r}. {THOUSANDS_REMEDY}")
+                raise table.error(line, f"the number is {text!r}. {UNCLEAR_NUMBER}")
             scores = scores.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
         faulty = frame.filter(~scores.is_finite().fill_null(False))
         for line, text in faulty.select("line", "score").head(1).rows():

@@ -11,6 +11,8 @@ from hierfast.io.files import decode
 from hierfast.io.text.table import CAFA_KEYWORD, Block, Table
 
 _NOT_A_ROW = rf'^(?:[#!]|[\s,;"]*$|{CAFA_KEYWORD})'
+_OPENED = ' *"(?:[^"]|"")*'
+"""A quoted field, without its closing quote."""
 
 
 def read_rows(
@@ -82,8 +84,8 @@ def _parse_by_line(
     if separator == " ":
         fields = words
     elif b'"' in block.data:
-        field = rf' *"(?:[^"]|"")*" *{separator}|[^{separator}]*{separator}'
-        fields = (line + separator).str.extract_all(field)
+        _refuse_open_quotes(table, lines)
+        fields = (line + separator).str.extract_all(f'(?:{_OPENED}" *|[^{separator}]*){separator}')
     else:
         fields = line.str.split(separator)
     if separator == "\t":
@@ -109,3 +111,12 @@ def _parse_by_line(
         .select("line", **{name: text_of(place) for name, place in columns.items()})
         .collect()
     )
+
+
+def _refuse_open_quotes(table: Table, lines: pl.DataFrame) -> None:
+    """The rest of a cell with a line break in it would pass for a row."""
+    separator, text = table.dialect.separator, pl.col("text").str.strip_chars_end()
+    field = f'{_OPENED}" *| *(?:[^" {separator}][^{separator}]*)?'
+    is_open = text.str.contains(f"^(?:(?:{field}){separator})*{_OPENED}$")
+    for line in lines.filter(is_open & ~text.str.contains(_NOT_A_ROW))["line"].head(1):
+        raise table.error(line, "a quote is left open. Close it, and keep each cell on one line.")

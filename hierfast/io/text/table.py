@@ -10,7 +10,7 @@ import numpy as np
 
 from hierfast.errors import InputError
 from hierfast.io.files import decode, read_line
-from hierfast.io.text.dialect import THOUSANDS, Dialect, is_number, is_remark
+from hierfast.io.text.dialect import Dialect, is_number, is_remark
 
 BLOCK_BYTES = 1 << 24
 _SAMPLE_BYTES = 1 << 16
@@ -18,6 +18,9 @@ _SAMPLE_LINES = 20
 
 # END and MODEL are matched in full, since a gene may go by such a name.
 CAFA_KEYWORD = r"(?:AUTHOR|KEYWORDS|ACCURACY)(?:[\s,]|$)|(?:END|MODEL(?:[\s,]+\w+)?)[\s,;]*$"
+
+_THOUSANDS = {mark: re.compile(rf"^-?[1-9]\d{{0,2}}[{mark}]\d{{3}}$") for mark in ",."}
+UNCLEAR_NUMBER = "Use one decimal mark, and none between thousands."
 
 
 @dataclass(frozen=True)
@@ -76,11 +79,14 @@ class Table:
 
     @cached_property
     def has_decimal_commas(self) -> bool:
-        """Whether the first rows show that ``1,234`` is less than 2."""
+        """Whether the first rows have a number such as ``0,5``."""
         cells = (field for row in self.head for field in row if "," in field)
-        return self.dialect.separator == ";" or any(
-            is_number(cell) and not THOUSANDS.match(cell) for cell in cells
-        )
+        return any(is_number(cell) and not _THOUSANDS[","].match(cell) for cell in cells)
+
+    @property
+    def unclear_number(self) -> re.Pattern[str]:
+        """What fits ``1,234``, or else ``1.234``, where the mark may be one of thousands."""
+        return _THOUSANDS["." if self.has_decimal_commas else ","]
 
     def last_comment(self) -> list[str]:
         """The fields of the comment above the first row, which may be a header."""
@@ -110,6 +116,9 @@ class Table:
 
     def error(self, line: int, problem: str) -> InputError:
         return InputError(f"{self.name}, line {line}: {problem}")
+
+    def buried_header(self) -> InputError:
+        return InputError(f"{self.name} has a title or other rows above its header. Remove them.")
 
     def repeated_header(self) -> InputError:
         return InputError(f"{self.name} repeats its header, as joined files do. Keep the first.")
