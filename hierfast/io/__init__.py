@@ -1,1 +1,1 @@
-"""One module for each file format."""
+"""The files that users bring. Each package chooses among its formats, which have a module each."""

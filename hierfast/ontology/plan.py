@@ -14,7 +14,7 @@ from hierfast._kernels import graph
 from hierfast.errors import InputError, examples
 from hierfast.ontology.matching import report_matches
 from hierfast.ontology.ontology import Ontology
-from hierfast.ontology.relation import MAX_PAIRS, Indices, Relation
+from hierfast.ontology.relation import Indices, Relation
 
 Derived = TypeVar("Derived")
 
@@ -91,10 +91,7 @@ class Plan:
     @cached_property
     def few_ancestors(self) -> Relation | None:
         """`ancestors`, unless the hierarchy is so deep that listing them would be slow."""
-        every = np.ones(len(self.slots), np.uint8)
-        most = min(_FEW_ANCESTORS * len(self.slots), MAX_PAIRS)
-        arrays = graph.reach(self.parents, every, every, most)
-        return arrays and Relation(*arrays).inverse().inverse()
+        return self.parents.transitive_within(_FEW_ANCESTORS * len(self.slots))
 
     @cached_property
     def descendants(self) -> Relation:

@@ -72,12 +72,22 @@ class Relation:
         """Like `take` for parents, but paths through the other terms become edges."""
         kept = np.zeros(len(self), np.uint8)
         kept[terms] = 1
-        return self._reach(listed=kept, crossed=1 - kept).take(terms)
+        arrays = graph.reach(self, kept, 1 - kept, MAX_PAIRS)
+        if arrays is None:
+            raise _too_many_pairs()
+        return Relation(*arrays).take(terms)
 
     def transitive(self) -> Relation:
         """Ancestors, given parents."""
-        everything = np.ones(len(self), np.uint8)
-        return self._reach(listed=everything, crossed=everything).inverse().inverse()
+        if (ancestors := self.transitive_within(MAX_PAIRS)) is None:
+            raise _too_many_pairs()
+        return ancestors
+
+    def transitive_within(self, n_pairs: int) -> Relation | None:
+        """Like `transitive`, but None if that has more than so many pairs."""
+        every = np.ones(len(self), np.uint8)
+        arrays = graph.reach(self, every, every, min(n_pairs, MAX_PAIRS))
+        return arrays and Relation(*arrays).inverse().inverse()  # which sorts each term's list
 
     def reachable(self, term: int) -> list[int]:
         """Everything that one or more steps from `term` lead to, ascending."""
@@ -89,11 +99,9 @@ class Relation:
             frontier += fresh
         return sorted(found)
 
-    def _reach(self, listed: NDArray[np.uint8], crossed: NDArray[np.uint8]) -> Relation:
-        arrays = graph.reach(self, listed, crossed, MAX_PAIRS)
-        if arrays is None:
-            raise InputError(
-                f"These terms have more than {MAX_PAIRS:,} (term, ancestor) pairs, which is the "
-                "limit. Use fewer terms, or a method that needs only parents and children."
-            )
-        return Relation(*arrays)
+
+def _too_many_pairs() -> InputError:
+    return InputError(
+        f"These terms have more than {MAX_PAIRS:,} (term, ancestor) pairs, which is the "
+        "limit. Use fewer terms, or a method that needs only parents and children."
+    )

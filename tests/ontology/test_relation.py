@@ -31,6 +31,8 @@ def test_take_forgets_the_paths_that_among_keeps():
 def test_transitive():
     ancestors = [[], [0], [0], [0, 1, 2], []]
     assert lists(PARENTS.transitive()) == ancestors
+    assert lists(PARENTS.transitive_within(5)) == ancestors
+    assert PARENTS.transitive_within(4) is None
     assert list(map(PARENTS.reachable, range(5))) == ancestors
 
 

@@ -37,8 +37,8 @@ def write_scores(
     """Write scores to a file that appears whole or not at all.
 
     The extension chooses the format: ``.npz``, ``.npy``, ``.zarr``, ``.parquet``,
-    ``.csv``, or
-    else tab-separated text. A further ``.gz`` zips it, and ``"-"`` is standard output.
+    ``.csv``, or else tab-separated text. A further ``.gz`` zips it, and ``"-"`` is
+    standard output.
 
     Parameters
     ----------
