@@ -57,6 +57,7 @@ cdef class DenseDriver(Driver):
     """
 
     cdef const int32_t[::1] column_slots
+    cdef const int32_t[::1] slot_columns
     cdef const int32_t[:, ::1] merged
     cdef Py_ssize_t n_columns
     cdef Py_ssize_t n_tiles
@@ -69,11 +70,12 @@ cdef class DenseDriver(Driver):
     def __init__(self, plan, steps, real low, real high, bint streaming, int tile_bytes):
         Driver.__init__(self, plan, steps)
         self.column_slots = plan.column_slots
+        self.slot_columns = plan.slot_columns
         self.merged = plan.merged
         self.n_columns = self.column_slots.shape[0]
         self.n_tiles = max(1, min(256 // LINE, tile_bytes // <int>sizeof(vec) // self.n_columns))
         self.tiles = <vec*>allocate(self.arena, self.n_tiles * self.n_columns * sizeof(vec))
-        self.stage = <real*>allocate(self.arena, (LINE + STRIP) * sizeof(vec))
+        self.stage = <real*>allocate(self.arena, max(LINE + STRIP, self.n_tiles) * sizeof(vec))
         self.low, self.high = low, high
         self.streaming = streaming
 
@@ -115,15 +117,15 @@ cdef class DenseDriver(Driver):
         """Empty the tiles into `done` and fill them from `fresh`."""
         cdef Py_ssize_t t
         if done.column_stride != 1:
-            self.write_columns(done)
+            self.exchange_columns(done, cut(fresh, 0, fresh.n_proteins * (fresh.column_stride != 1)))
         for t in range(self.n_tiles):
             self.exchange_rows(
                 self.tiles + t * self.n_columns,
                 cut(done, t * LANES, LANES if done.column_stride == 1 else 0),
                 cut(fresh, t * LANES, LANES if fresh.column_stride == 1 else 0),
             )
-        if fresh.column_stride != 1:
-            self.read_columns(fresh)
+        if done.column_stride == 1 != fresh.column_stride:
+            self.exchange_columns(cut(done, 0, 0), fresh)
 
     cdef void exchange_rows(self, vec* q, Block done, Block fresh) noexcept nogil:
         """Transpose one tile out and the next in, in one pass.
@@ -211,48 +213,51 @@ cdef class DenseDriver(Driver):
             stream_out(row + first, staged + first - start, last - first)
             memcpy(staged - LINE, staged + STRIP - LINE, LINE * sizeof(real))
 
-    cdef void read_columns(self, Block fresh) noexcept nogil:
+    cdef void exchange_columns(self, Block done, Block fresh) noexcept nogil:
+        """Move each column's run of proteins out of all the tiles, and the next run in.
+
+        Every run lies apart anyway, so the columns are taken in the tiles' order.
+        """
+        cdef const int32_t* columns = &self.slot_columns[0]
         cdef vec low = splat(self.low), high = splat(self.high), faults = splat(0)
         cdef Py_ssize_t n_whole = fresh.n_proteins // LANES, rest = fresh.n_proteins % LANES
-        cdef Py_ssize_t column, t
-        cdef real* scores
+        cdef Py_ssize_t n_columns = self.n_columns, slot, t
+        cdef real* stage = self.stage
+        cdef real* run
         cdef vec* q
-        for column in range(self.n_columns if fresh.n_proteins else 0):
-            scores = fresh.first + column * fresh.column_stride
-            q = self.tiles + self.column_slots[column]
-            self.fetch_column(fresh, column + AHEAD)
+        for slot in range(n_columns):
+            if slot + AHEAD < n_columns:
+                self.fetch_runs(done, fresh, columns[slot + AHEAD])
+            q = self.tiles + slot
+            if done.n_proteins:
+                for t in range((done.n_proteins + LANES - 1) // LANES):
+                    store(stage + t * LANES, q[t * n_columns])
+            run = fresh.first + columns[slot] * fresh.column_stride
             for t in range(n_whole):
-                q[0] = load(scores + t * LANES)
+                q[0] = load(run + t * LANES)
                 faults = bit_or(faults, excess(q[0], low, high))
-                q += self.n_columns
+                q += n_columns
             if rest:
                 q[0] = splat(0)
-                memcpy(q, scores + n_whole * LANES, rest * sizeof(real))
+                memcpy(q, run + n_whole * LANES, rest * sizeof(real))
                 faults = bit_or(faults, excess(q[0], low, high))
+            if done.n_proteins:
+                run = done.first + columns[slot] * done.column_stride
+                if self.streaming:
+                    stream_out(run, stage, done.n_proteins)
+                else:
+                    memcpy(run, stage, done.n_proteins * sizeof(real))
         self.refuse(faults)
 
-    cdef void write_columns(self, Block done) noexcept nogil:
-        cdef Py_ssize_t n_whole = done.n_proteins // LANES, rest = done.n_proteins % LANES
-        cdef Py_ssize_t column, t
-        cdef real* scores
-        cdef const vec* q
-        for column in range(self.n_columns if done.n_proteins else 0):
-            scores = done.first + column * done.column_stride
-            q = self.tiles + self.column_slots[column]
-            self.fetch_column(done, column + AHEAD)
-            for t in range(n_whole):
-                store(scores + t * LANES, q[0])
-                q += self.n_columns
-            if rest:
-                memcpy(scores + n_whole * LANES, q, rest * sizeof(real))
-
-    cdef inline void fetch_column(self, Block block, Py_ssize_t column) noexcept nogil:
+    cdef inline void fetch_runs(self, Block done, Block fresh, Py_ssize_t column) noexcept nogil:
+        cdef real* run = fresh.first + column * fresh.column_stride
         cdef Py_ssize_t t
-        if column < self.n_columns:
-            for t in range(block.n_proteins // LINE + 1):
-                prefetch(block.first + column * block.column_stride + t * LINE)
-            for t in range(self.n_tiles):
-                prefetch(self.tiles + t * self.n_columns + self.column_slots[column])
+        for t in range(fresh.n_proteins // LINE + 1):
+            prefetch(run + t * LINE)
+        run = done.first + column * done.column_stride
+        if <uintptr_t>run % 64:  # streaming skips the lines at either end
+            prefetch(run)
+            prefetch(run + done.n_proteins - 1)
 
     cdef inline void refuse(self, vec faults) noexcept nogil:
         cdef real[LANES] lanes
