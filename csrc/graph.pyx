@@ -78,3 +78,19 @@ def reach(parents, const uint8_t[::1] listed, const uint8_t[::1] crossed, int64_
             return None
         start[term + 1] = size
     return np.asarray(start), np.asarray(found)[:size]
+
+
+def not_inherited(ancestors):
+    """For each pair of `ancestors`, whether the term's last ancestor lacks that one."""
+    cdef Relation up = borrow(ancestors)
+    cdef uint8_t[::1] lacks = np.ones(len(ancestors.indices), np.uint8)
+    cdef int term, last, j, k
+    for term in range(len(ancestors.indptr) - 1):
+        k = up.start[term]
+        if k < up.start[term + 1]:
+            last = up.terms[up.start[term + 1] - 1]
+            for j in range(up.start[last], up.start[last + 1]):
+                while up.terms[k] != up.terms[j]:
+                    k += 1
+                lacks[k] = False
+    return np.asarray(lacks).view(bool)

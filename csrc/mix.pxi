@@ -19,7 +19,7 @@ cdef class Mix(Step):
         self.members = Chain(map(Chain, members))
         self.weights = weights
         self.n_spare = self.members.n_spare
-        self.needs_ancestors = self.members.needs_ancestors
+        self.needs_lineage = self.members.needs_lineage
         self.needs_descendants = self.members.needs_descendants
 
     cdef void* scratch(self, plan, list arena) except? NULL:

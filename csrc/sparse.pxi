@@ -39,6 +39,7 @@ cdef class SparseDriver(Driver):
     """
 
     cdef Tile whole  # the graph of the plan
+    cdef Relation all_ancestors, ancestors  # of the plan and of the tile, to find descendants
     cdef const int32_t[::1] column_terms
     cdef const int32_t[::1] slot_columns
     cdef Frontier frontier
@@ -68,10 +69,12 @@ cdef class SparseDriver(Driver):
         self.tile.stored = self.stored if unscored else NULL
         self.tile.parents = new_relation(arena, n, self.whole.parents.start[n])
         self.tile.children = new_relation(arena, n, self.whole.parents.start[n])
-        if self.whole.ancestors.start:
-            self.tile.ancestors = new_relation(arena, n, self.whole.ancestors.start[n])
-        if self.whole.descendants.start:
-            self.tile.descendants = new_relation(arena, n, self.whole.ancestors.start[n])
+        if self.chain.needs_lineage:
+            self.tile.lineage = new_relation(arena, n, self.whole.lineage.start[n])
+        if self.chain.needs_descendants:
+            self.all_ancestors = borrow(plan.ancestors)
+            self.ancestors = new_relation(arena, n, self.all_ancestors.start[n])
+            self.tile.descendants = new_relation(arena, n, self.all_ancestors.start[n])
 
     def run(
         self,
@@ -151,9 +154,13 @@ cdef class SparseDriver(Driver):
             tile.n_inner += tile.slots[i] < self.whole.n_inner
             tile.scores[i] = splat(0)
             self.stored[i] = 0
-        self.restrict(self.whole.parents, tile.parents, tile.children)
-        if tile.ancestors.start:
-            self.restrict(self.whole.ancestors, tile.ancestors, tile.descendants)
+        self.restrict(self.whole.parents, tile.parents)
+        invert(tile.parents, tile.n_terms, tile.children)
+        if self.chain.needs_lineage:
+            self.restrict(self.whole.lineage, tile.lineage)
+        if self.chain.needs_descendants:
+            self.restrict(self.all_ancestors, self.ancestors)
+            invert(self.ancestors, tile.n_terms, tile.descendants)
         for lane in range(tile.n_proteins):
             for pair in range(indptr[lane], indptr[lane + 1]):
                 slot = self.column_terms[indices[pair]]
@@ -168,8 +175,8 @@ cdef class SparseDriver(Driver):
             nonzero[i] &= lanes_of(above(tile.scores[i], splat(0)))
             self.places[tile.slots[i]] = -1
 
-    cdef void restrict(self, Relation whole, Relation upward, Relation downward) noexcept nogil:
-        """Fill `upward` with the tile's part of `whole`, and `downward` with its inverse."""
+    cdef void restrict(self, Relation whole, Relation upward) noexcept nogil:
+        """Fill `upward` with the tile's part of `whole`."""
         cdef const int32_t* slots = self.tile.slots
         cdef const int32_t* places = self.places
         cdef int i, k, size = 0
@@ -179,8 +186,6 @@ cdef class SparseDriver(Driver):
                 upward.terms[size] = places[whole.terms[k]]
                 size += 1
             upward.start[i + 1] = size
-        if downward.start:
-            invert(upward, self.tile.n_terms, downward)
 
     cdef Py_ssize_t emit(
         self, Py_ssize_t size, int64_t* counts, int32_t* indices, real* scores

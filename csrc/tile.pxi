@@ -10,7 +10,7 @@ cdef struct Tile:
     int n_inner
     Relation parents
     Relation children
-    Relation ancestors  # only if a step asked for them
+    Relation lineage  # as in the plan; only if a step asked for it
     Relation descendants  # likewise
     const int32_t* slots  # each term's place in the plan, for per-term parameters
     const int32_t* places  # the inverse of `slots`; -1 for a term that the tile lacks
@@ -29,7 +29,7 @@ cdef class Step:
     """One pass over a tile. A step never changes, so all threads share it."""
 
     cdef int n_spare
-    cdef bint needs_ancestors
+    cdef bint needs_lineage
     cdef bint needs_descendants
 
     cdef void* scratch(self, plan, list arena) except? NULL:
@@ -55,7 +55,7 @@ cdef class Chain(Step):
         self.steps = PySequence_Fast_ITEMS(self.owned)
         for step in self.owned:
             self.n_spare = max(self.n_spare, step.n_spare)
-            self.needs_ancestors |= step.needs_ancestors
+            self.needs_lineage |= step.needs_lineage
             self.needs_descendants |= step.needs_descendants
 
     cdef void* scratch(self, plan, list arena) except? NULL:
@@ -92,8 +92,8 @@ cdef class Driver:
         self.arena = []
         self.chain = chain
         self.scratch = chain.scratch(plan, self.arena)
-        if chain.needs_ancestors or chain.needs_descendants:
-            self.tile.ancestors = borrow(plan.ancestors)
+        if chain.needs_lineage:
+            self.tile.lineage = borrow(plan.lineage)
         if chain.needs_descendants:
             self.tile.descendants = borrow(plan.descendants)
         self.tile.n_terms = slots.shape[0]

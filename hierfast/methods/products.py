@@ -22,7 +22,7 @@ class And(Method):
     name = "and"
 
     def steps(self, job: Job) -> list[Step]:
-        return [job.kernels.And(), job.kernels.TopDown()]
+        return [job.kernels.And()]
 
 
 @dataclass(frozen=True)
@@ -35,5 +35,4 @@ class Or(Method):
     name = "or"
 
     def steps(self, job: Job) -> list[Step]:
-        # Mending the rounding upwards leaves each leaf exactly as it came.
-        return [job.kernels.Or(), job.kernels.BottomUp()]
+        return [job.kernels.Or()]

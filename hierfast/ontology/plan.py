@@ -89,6 +89,13 @@ class Plan:
         return self.parents.transitive()
 
     @cached_property
+    def lineage(self) -> Relation:
+        """Each term's last parent, after those of its ancestors that this parent lacks."""
+        kept = np.flatnonzero(graph.not_inherited(self.ancestors))
+        indptr = kept.searchsorted(self.ancestors.indptr).astype(np.int32)
+        return Relation(indptr, self.ancestors.indices[kept])
+
+    @cached_property
     def few_ancestors(self) -> Relation | None:
         """`ancestors`, unless the hierarchy is so deep that listing them would be slow."""
         return self.parents.transitive_within(_FEW_ANCESTORS * len(self.slots))
