@@ -115,17 +115,19 @@ cdef class DenseDriver(Driver):
 
     cdef void exchange(self, Block done, Block fresh) noexcept nogil:
         """Empty the tiles into `done` and fill them from `fresh`."""
+        cdef Block none = cut(done, 0, 0)
+        cdef bint done_by_row = done.column_stride == 1, fresh_by_row = fresh.column_stride == 1
         cdef Py_ssize_t t
-        if done.column_stride != 1:
-            self.exchange_columns(done, cut(fresh, 0, fresh.n_proteins * (fresh.column_stride != 1)))
+        if not done_by_row:
+            self.exchange_columns(done, none if fresh_by_row else fresh)
         for t in range(self.n_tiles):
             self.exchange_rows(
                 self.tiles + t * self.n_columns,
-                cut(done, t * LANES, LANES if done.column_stride == 1 else 0),
-                cut(fresh, t * LANES, LANES if fresh.column_stride == 1 else 0),
+                cut(done, t * LANES, LANES) if done_by_row else none,
+                cut(fresh, t * LANES, LANES) if fresh_by_row else none,
             )
-        if done.column_stride == 1 != fresh.column_stride:
-            self.exchange_columns(cut(done, 0, 0), fresh)
+        if done_by_row and not fresh_by_row:
+            self.exchange_columns(none, fresh)
 
     cdef void exchange_rows(self, vec* q, Block done, Block fresh) noexcept nogil:
         """Transpose one tile out and the next in, in one pass.
