@@ -8,17 +8,22 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from contextvars import ContextVar
 from functools import cache
 from numbers import Integral
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from hierfast.errors import InputError
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 Result = TypeVar("Result")
 
 _PATIENCE_SECONDS = 5
+_WAKE_SECONDS = 0.1  # once Polars is loaded, only a wait with a timeout hears Ctrl-C
 
 # Only the main thread gets Ctrl-C. The others see it here: a list for each call that they work
 # for, which is not empty once that call has been given up.
@@ -77,7 +82,8 @@ def spread(
             helper.start()
         work()
         for helper in helpers:
-            helper.join()
+            while helper.is_alive():
+                helper.join(_WAKE_SECONDS)
     except BaseException:
         abandoned.append(True)
         for helper in filter(threading.Thread.is_alive, helpers):
@@ -86,6 +92,14 @@ def spread(
     if errors:
         raise errors[min(errors)]
     return [results[start] for start in starts]
+
+
+def result_of(future: "Future[Result]") -> Result:
+    """Wait for `future` without going deaf to Ctrl-C."""
+    while not future.done():
+        with suppress(TimeoutError):
+            future.exception(_WAKE_SECONDS)
+    return future.result()
 
 
 def ahead(items: Iterable[Result]) -> Iterator[Result]:
@@ -97,7 +111,7 @@ def ahead(items: Iterable[Result]) -> Iterator[Result]:
     thread = ThreadPoolExecutor(1, initializer=_callers.set, initargs=(callers,))
     coming = thread.submit(lambda: next(source, []))
     try:
-        while found := coming.result():
+        while found := result_of(coming):
             stop_if_abandoned()
             coming = thread.submit(lambda: next(source, []))
             yield found.pop()

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +10,7 @@ from subprocess import DEVNULL, PIPE, Popen, TimeoutExpired
 from tempfile import TemporaryDirectory
 from threading import Event
 
-from hierfast._kernels.threads import count_threads
+from hierfast._kernels.threads import count_threads, result_of
 from hierfast.errors import InputError
 from hierfast.io.fasta import write_fasta
 from hierfast.io.hits import Hits, read_hits
@@ -76,10 +76,6 @@ def _run(command: list[str], folder: str) -> None:
 
     with ThreadPoolExecutor(1) as thread:
         try:
-            search = thread.submit(watch)
-            # With Polars' signal handler, a wait without a timeout does not hear Ctrl-C.
-            while not wait([search], timeout=0.1).done:
-                pass
-            search.result()
+            result_of(thread.submit(watch))
         finally:
             is_abandoned.set()

@@ -1,5 +1,7 @@
 import multiprocessing
+import signal
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -97,6 +99,31 @@ def test_ctrl_c_reaches_work_that_a_helper_spreads_in_turn(ctrl_c):
     with pytest.raises(KeyboardInterrupt):
         threads.spread(lambda: work, n_items=2, chunk=1, n_threads=2)
     assert threading.enumerate() == before
+
+
+@pytest.mark.parametrize("waiting", ["spread", "ahead"])
+def test_ctrl_c_ends_a_wait_that_the_system_restarts(waiting, ctrl_c):
+    """Polars sets its handler up that way."""
+    main, pressed = threading.main_thread(), threading.Event()
+    signal.siginterrupt(signal.SIGINT, False)
+
+    def work(*_):
+        if threading.current_thread() is main:
+            return pressed.wait(60)
+        pressed.set()
+        time.sleep(0.2)  # until the main thread waits for this one
+        signal.pthread_kill(main.ident, signal.SIGINT)
+        for _ in range(3000):
+            threads.stop_if_abandoned()
+            time.sleep(0.01)
+        unheard.append(True)
+
+    unheard = []
+    with pytest.raises(KeyboardInterrupt):
+        threads.spread(lambda: work, 2, 1, 2) if waiting == "spread" else next(
+            threads.ahead(map(work, [0]))
+        )
+    assert not unheard
 
 
 def test_work_ahead_stops_when_its_result_is_no_longer_wanted():
