@@ -11,8 +11,6 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from arena cimport allocate_zeros
 from rows cimport Rows, rows_of
 
-import numpy as np
-
 
 cdef extern from *:
     int leading_zeros "__builtin_clzll" (uint64_t word) noexcept nogil
@@ -146,75 +144,3 @@ cdef class Counter:
                     if true >= 0:
                         add_change(changes + at, sums + weighted, amounts[at], true)
                     amounts[at] = Amount(0, 0)
-
-
-cdef struct Pair:
-    double score
-    int64_t term
-
-
-cdef inline bint precedes(Pair a, Pair b) noexcept nogil:
-    return (a.score > b.score) | ((a.score == b.score) & (a.term < b.term))
-
-
-cdef Pair ranked_at(Pair* pairs, Py_ssize_t n, Py_ssize_t place) noexcept nogil:
-    """The pair that sorting would put at `place`: quickselect, without branches to mispredict."""
-    cdef Py_ssize_t first = 0, last = n - 1, split, k
-    cdef uint64_t random = n
-    cdef Pair pivot, pair
-    while first < last:
-        random = random * 6364136223846793005ULL + 1
-        k = first + (random >> 33) % (last - first + 1)
-        pivot, pairs[k], split = pairs[k], pairs[last], first
-        for k in range(first, last):
-            pair = pairs[k]
-            pairs[k], pairs[split] = pairs[split], pair
-            split += precedes(pair, pivot)
-        pairs[last], pairs[split] = pairs[split], pivot
-        if split <= place:
-            first = split + 1
-        if split >= place:
-            last = split - 1
-    return pairs[place]
-
-
-def trim(
-    predictions,  # IN: CSR
-    const floating[::1] scores,  # IN: its data
-    const int32_t[::1] aspects,
-    double floor,
-    Py_ssize_t most,
-):
-    """The CSR arrays of the scores from `floor` up, and only the `most` best of each aspect.
-
-    Among ties, the earlier term stays.
-    """
-    cdef list arena = []
-    cdef Rows given = rows_of(predictions, arena)
-    cdef int64_t[::1] indptr = np.zeros(predictions.shape[0] + 1, np.int64)
-    cdef int32_t[::1] terms = np.empty(scores.shape[0], np.int32)
-    cdef floating[::1] kept = np.empty_like(scores)
-    cdef Py_ssize_t widest = np.diff(predictions.indptr).max(initial=0)
-    cdef Pair* pairs = <Pair*>allocate_zeros(arena, widest * sizeof(Pair))
-    cdef Py_ssize_t row, k, n, end, size = 0
-    cdef int aspect, n_aspects = np.max(aspects) + 1
-    cdef Pair pair, worst
-    with nogil:
-        for row in range(indptr.shape[0] - 1):
-            for k in range(given.start[row], given.start[row + 1]):
-                terms[size], kept[size] = given.terms[k], scores[k]
-                size += scores[k] >= floor
-            for aspect in range(n_aspects if size - indptr[row] > most else 0):
-                n = 0
-                for k in range(indptr[row], size):
-                    pairs[n] = Pair(kept[k], terms[k])
-                    n += aspects[terms[k]] == aspect
-                if n <= most:
-                    continue
-                worst, end, size = ranked_at(pairs, n, most - 1), size, indptr[row]
-                for k in range(size, end):
-                    pair = Pair(kept[k], terms[k])
-                    terms[size], kept[size] = terms[k], kept[k]
-                    size += (aspects[pair.term] != aspect) | (not precedes(worst, pair))
-            indptr[row + 1] = size
-    return np.asarray(kept)[:size], np.asarray(terms)[:size], np.asarray(indptr)

@@ -1,7 +1,7 @@
-"""Groups and ranks (protein, term, score) pairs."""
+"""Groups, ranks and trims (protein, term, score) pairs."""
 
 from cython cimport floating
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 import numpy as np
 
@@ -114,18 +114,64 @@ def rank(
                 scores[first + k], indices[first + k] = <floating>ranked[k].score, ranked[k].term
 
 
-def first_of_each(
-    const int64_t[::1] indptr, const int32_t[::1] indices, const int32_t[::1] groups, int64_t most
+cdef Pair ranked_at(Pair* pairs, Py_ssize_t n, Py_ssize_t place) noexcept nogil:
+    """The pair that sorting would put at `place`: quickselect, without branches to mispredict."""
+    cdef Py_ssize_t first = 0, last = n - 1, split, k
+    cdef uint64_t random = n
+    cdef Pair pivot, pair
+    while first < last:
+        random = random * 6364136223846793005ULL + 1
+        k = first + (random >> 33) % (last - first + 1)
+        pivot, pairs[k], split = pairs[k], pairs[last], first
+        for k in range(first, last):
+            pair = pairs[k]
+            pairs[k], pairs[split] = pairs[split], pair
+            split += precedes(&pair, &pivot)
+        pairs[last], pairs[split] = pairs[split], pivot
+        if split <= place:
+            first = split + 1
+        if split >= place:
+            last = split - 1
+    return pairs[place]
+
+
+def trim(
+    const int64_t[::1] indptr,
+    const int32_t[::1] indices,
+    const floating[::1] scores,
+    const int32_t[::1] precedence,
+    const int32_t[::1] groups,
+    double floor,
+    Py_ssize_t most,
 ):
-    """Which pairs are among the first `most` of their protein in their term's group."""
-    cdef int64_t[::1] taken = np.zeros(np.max(groups) + 1, np.int64)
-    cdef uint8_t[::1] kept = np.empty(indices.shape[0], np.uint8)
-    cdef Py_ssize_t protein, k
+    """The CSR arrays of the scores from `floor` up, and of those the `most` best of each group.
+
+    Pairs keep their order. Ties go by their terms' `precedence`.
+    """
+    cdef int64_t[::1] start = np.zeros(indptr.shape[0], np.int64)
+    cdef int32_t[::1] terms = np.empty(scores.shape[0], np.int32)
+    cdef floating[::1] kept = np.empty_like(scores)
+    cdef Py_ssize_t protein, k, n, end, size = 0, widest = np.diff(indptr).max(initial=0)
+    cdef uint8_t[::1] memory = np.empty((widest + 1) * sizeof(Pair), np.uint8)
+    cdef Pair* pairs = <Pair*>&memory[0]
+    cdef int group, n_groups = np.max(groups, initial=0) + 1
+    cdef Pair pair, worst
     with nogil:
         for protein in range(indptr.shape[0] - 1):
             for k in range(indptr[protein], indptr[protein + 1]):
-                kept[k] = taken[groups[indices[k]]] < most
-                taken[groups[indices[k]]] += 1
-            for k in range(indptr[protein], indptr[protein + 1]):
-                taken[groups[indices[k]]] = 0
-    return np.asarray(kept).view(bool)
+                terms[size], kept[size] = indices[k], scores[k]
+                size += scores[k] >= floor
+            for group in range(n_groups if size - start[protein] > most else 0):
+                n = 0
+                for k in range(start[protein], size):
+                    pairs[n] = Pair(kept[k], precedence[terms[k]], terms[k])
+                    n += groups[terms[k]] == group
+                if n <= most:
+                    continue
+                worst, end, size = ranked_at(pairs, n, most - 1), size, start[protein]
+                for k in range(size, end):
+                    pair = Pair(kept[k], precedence[terms[k]], terms[k])
+                    terms[size], kept[size] = terms[k], kept[k]
+                    size += (groups[pair.term] != group) | (not precedes(&worst, &pair))
+            start[protein + 1] = size
+    return np.asarray(kept)[:size], np.asarray(terms)[:size], np.asarray(start)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import repeat
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,15 @@ from hierfast.ontology.plan import as_ids
 
 if TYPE_CHECKING:
     import polars as pl
+
+
+_BATCH_SCORES = 1 << 22
+
+
+def row_slices(n_rows: int, n_scores: int) -> list[slice]:
+    """One slice or more of `n_rows` that hold `n_scores` between them, each quick to go over."""
+    step = _BATCH_SCORES * n_rows // (n_scores + 1) + 1
+    return [slice(start, start + step) for start in range(0, n_rows or 1, step)]
 
 
 def one_or_more_ids(labels: Iterable[str]) -> tuple[str, ...]:
@@ -73,13 +82,10 @@ class Labelled:
             if not (isinstance(ids, tuple) and ids and type(ids[0]) is str):
                 object.__setattr__(self, axis, one_or_more_ids(ids))
         values = self.values
-        values = (
-            sound(values).tocsr()
-            if hasattr(values, "tocsr")
-            else values
-            if is_lazy(values)
-            else np.asarray(values)
-        )
+        if hasattr(values, "tocsr"):
+            values = sound(values).tocsr()
+        elif not is_lazy(values):
+            values = np.asarray(values)
         object.__setattr__(self, "values", values)
         if values.shape != (len(self.proteins), len(self.terms)):
             raise InputError(
@@ -144,13 +150,19 @@ class Scores(Labelled):
     def require_within(self, low: float = -1e300, high: float = 1e300) -> None:
         """Refuse NaN and scores outside [low, high], naming the protein and the term."""
         values = self.values.data if self.is_sparse else self.values
-        if not values.size or low <= float(values.min()) <= float(values.max()) <= high:
-            return
-        at = int(np.argmin((values >= np.float64(low)) & (values <= np.float64(high))))
-        row, column = divmod(at, len(self.terms))
+        for part in row_slices(len(values), values.size) if values.size else []:
+            if not low <= float(values[part].min()) <= float(values[part].max()) <= high:
+                is_within = (values[part] >= np.float64(low)) & (values[part] <= np.float64(high))
+                self._refuse(part.start * values[0].size + int(is_within.argmin()))
+
+    def _refuse(self, place: int) -> NoReturn:
+        """Raise the error for the score at this `place` among all that are stored."""
+        row, column = divmod(place, len(self.terms))
         if self.is_sparse:
-            row, column = self.values.tocoo().row[at], self.values.indices[at]
-        raise bad_score(values.flat[at], self.proteins[row], self.terms[column])
+            row = int(self.values.indptr.searchsorted(place, "right")) - 1
+            column = self.values.indices[place]
+        value = self.values.data[place] if self.is_sparse else self.values[row, column]
+        raise bad_score(value, self.proteins[row], self.terms[column])
 
     def to_frame(self) -> pl.DataFrame:
         """A Polars table of ``protein``, ``term`` and ``score``, without dense zeros."""
@@ -208,7 +220,10 @@ def take(matrix: Any, rows: Places | None, columns: Places | None = None) -> Any
         if places is None:
             continue
         if isinstance(matrix, np.ndarray):
-            matrix = np.pad(matrix, [(0, 1 - axis), (0, axis)]).take(places, axis)
+            if not matrix.shape[axis]:
+                matrix = np.pad(matrix, [(0, 1 - axis), (0, axis)])
+            matrix = matrix.take(places, axis)
+            matrix.swapaxes(0, axis)[places < 0] = 0
         else:
             indptr = np.append(matrix.indptr, matrix.indptr[-1:][: axis == 0])
             shape = (len(indptr) - 1, matrix.shape[1] + axis)

@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from hierfast._kernels.pairs import first_of_each, rank
+from hierfast._kernels.pairs import rank, trim
 from hierfast._kernels.threads import count_threads, spread
 from hierfast.errors import InputError
 from hierfast.labelled import Scores
 from hierfast.ontology import Ontology
+from hierfast.ontology.relation import Indices
 
 _CHUNK_PAIRS = 1 << 17
 
@@ -49,11 +50,7 @@ def at_least(scores: Scores, threshold: float = 0) -> Scores:
 
 def ranked(scores: Scores, ontology: Ontology | None, n_jobs: int | None = None) -> Scores:
     """Sparse `scores` with each protein's pairs best first, and ancestors first among ties."""
-    matrix, n_terms = scores.values, len(scores.terms)
-    precedence = np.arange(n_terms, dtype=np.int32)
-    if ontology is not None and scores.terms is not ontology.terms:
-        places = np.where((found := ontology.locate(scores.terms)) < 0, len(ontology), found)
-        precedence[np.argsort(places, kind="stable")] = precedence.copy()
+    matrix, precedence = scores.values, _precedence(scores, ontology)
     indptr, indices = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32)
     data = matrix.data.astype(np.promote_types(matrix.dtype, np.float32))
 
@@ -71,10 +68,36 @@ def best(
     """Each protein's `k` best pairs, ranked. Consistent scores stay consistent."""
     if not isinstance(k, Integral) or k < 1:
         raise InputError(f"Cannot keep the best {k!r} terms. Give a whole number from 1 up.")
-    matrix = ranked(scores if scores.is_sparse else at_least(scores), ontology, n_jobs).values
-    groups = np.zeros(len(scores.terms), np.int32)
-    if per_aspect:
-        aspects, codes = ontology.aspect_codes
-        groups = np.append(codes, np.int32(len(aspects)))[ontology.locate(scores.terms)]
-    indptr, indices = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False)
-    return replace(scores, values=filter_pairs(matrix, first_of_each(indptr, indices, groups, k)))
+    listed = scores if scores.is_sparse else at_least(scores)
+    return ranked(trimmed(listed, ontology, k, per_aspect=per_aspect), ontology, n_jobs)
+
+
+def trimmed(
+    scores: Scores, ontology: Ontology, k: int | None, *, per_aspect: bool, floor: float = -np.inf
+) -> Scores:
+    """Of the sparse `scores` from `floor` up, each protein's `k` best, in the order they had."""
+    matrix, (aspects, groups) = scores.values, ontology.aspect_codes
+    if not per_aspect:
+        groups = np.zeros(len(scores.terms), np.int32)
+    elif scores.terms is not ontology.terms:
+        groups = np.append(groups, np.int32(len(aspects)))[ontology.locate(scores.terms)]
+    data, indices, indptr = trim(
+        matrix.indptr.astype(np.int64),
+        np.ascontiguousarray(matrix.indices, np.int32),
+        np.ascontiguousarray(matrix.data, np.promote_types(matrix.dtype, np.float32)),
+        _precedence(scores, ontology),
+        groups,
+        floor,
+        min(k or matrix.nnz, matrix.nnz),
+    )
+    kept = csr_array((data, indices, indptr.astype(matrix.indptr.dtype)), matrix.shape)
+    return replace(scores, values=kept)
+
+
+def _precedence(scores: Scores, ontology: Ontology | None) -> Indices:
+    """Each column's place among ties: the ontology's order, which has ancestors first."""
+    precedence = np.arange(len(scores.terms), dtype=np.int32)
+    if ontology is not None and scores.terms is not ontology.terms:
+        places = np.where((found := ontology.locate(scores.terms)) < 0, len(ontology), found)
+        precedence[np.argsort(places, kind="stable")] = precedence.copy()
+    return precedence

@@ -21,7 +21,3 @@ class Counter:
         work: NDArray[np.int64],
         changes: NDArray[np.float64],
     ) -> None: ...
-
-def trim(
-    predictions: Any, scores: NDArray[Any], aspects: NDArray[np.int32], floor: float, most: int
-) -> tuple[NDArray[Any], NDArray[np.int32], NDArray[np.int64]]: ...

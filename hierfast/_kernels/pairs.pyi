@@ -11,6 +11,12 @@ def group(
 def rank(
     indptr: NDArray[np.int64], indices: Indices, scores: NDArray[Any], precedence: Indices
 ) -> None: ...
-def first_of_each(
-    indptr: NDArray[np.int64], indices: Indices, groups: Indices, most: int
-) -> NDArray[np.bool_]: ...
+def trim(
+    indptr: NDArray[np.int64],
+    indices: Indices,
+    scores: NDArray[Any],
+    precedence: Indices,
+    groups: Indices,
+    floor: float,
+    most: int,
+) -> tuple[NDArray[Any], Indices, NDArray[np.int64]]: ...

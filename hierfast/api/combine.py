@@ -13,11 +13,11 @@ from hierfast.api.labelled import as_scores
 from hierfast.api.propagate import closed_upwards, propagate
 from hierfast.api.truth import are_ids
 from hierfast.errors import InputError
-from hierfast.labelled import Scores, places_of
+from hierfast.labelled import Scores, places_of, row_slices
 from hierfast.methods.dense import result_dtype
 from hierfast.methods.method import require_choice
 from hierfast.ontology import Ontology
-from hierfast.scale.batches import batches, map_batches, row_slices, stacked
+from hierfast.scale.batches import batches, map_batches, stacked
 
 _GRID = 1024
 

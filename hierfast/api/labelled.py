@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hierfast.api.arrays import SCORE_ROLES, Unwrapped, is_frame, is_instance, unwrap
+from hierfast.api.arrays import SCORE_ROLES, Unwrapped, is_frame, unwrap
 from hierfast.labelled import Annotations, Labelled, Scores, is_lazy, on_whole_ontology
 from hierfast.ontology import Ontology
 from hierfast.ontology.plan import as_ids
@@ -17,7 +17,6 @@ class Given:
     """What the user gave, as `Scores`. Rows without ids are numbered."""
 
     scores: Scores
-    named: bool
     unwrapped: Unwrapped
 
     def like(self, result: Scores) -> Any:
@@ -58,14 +57,13 @@ def as_scores(
     if is_lazy(given.values) and not (lazy and given.values.shape[0] >= 0):
         given = replace(given, values=given.values.compute())
     columns = given.plan(ontology, terms).columns
-    named = given.proteins is not None and not is_instance(given.proteins, "pandas", "RangeIndex")
     if isinstance(data, Labelled):
         proteins = data.proteins
     else:
         proteins = as_ids(
             range(given.values.shape[0]) if given.proteins is None else given.proteins
         )
-    return Given(Scores(given.values, proteins, columns), named, given)
+    return Given(Scores(given.values, proteins, columns), given)
 
 
 def as_annotations(

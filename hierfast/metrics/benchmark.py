@@ -10,9 +10,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
-from hierfast._kernels.curves import trim
 from hierfast.errors import InputError, examples
 from hierfast.labelled import Annotations, Places, Scores, on_whole_ontology
 from hierfast.methods.dense import working_dtype
@@ -21,7 +19,7 @@ from hierfast.methods.sparse import SparseSweep
 from hierfast.metrics.settings import Settings
 from hierfast.ontology import Ontology
 from hierfast.ontology.plan import plan_for
-from hierfast.ranking import at_least
+from hierfast.ranking import at_least, trimmed
 
 _BATCH_SCORES = 1 << 22
 
@@ -144,15 +142,9 @@ class Benchmark:
         rows = np.fromiter(map(self._rows.get, scores.proteins, repeat(-1)), np.intp)
         width = scores.values.nnz // max(len(rows), 1) if scores.is_sparse else len(scores.terms)
         step = _BATCH_SCORES // (width + 64) + 1
-        if scores.is_sparse:
-            scores.require_within(0, 1)
-        else:
+        if not scores.is_sparse:
             plan_for(self.ontology, scores.terms)  # checks and reports the columns, once
-            for start in range(0, len(rows), step):  # one pass over gigabytes would ignore Ctrl-C
-                part = slice(start, start + step)
-                Scores(scores.values[part], scores.proteins[part], scores.terms).require_within(
-                    0, 1
-                )
+        scores.require_within(0, 1)
         shared = np.flatnonzero(rows >= 0)
         for start in range(0, len(shared), step):
             chosen, batch = shared[start : start + step], scores
@@ -166,12 +158,9 @@ class Benchmark:
         filling = settings.propagation == "fill"
         floor = 0 if filling else floor  # under "fill", even a low score hides what is below it
         listed = at_least(scores, 0 if scores.is_sparse else floor)
-        pairs = on_whole_ontology(listed, ontology, report=False).values
-        job = Job(ontology, plan_for(ontology), working_dtype(pairs.dtype))
-        values = np.ascontiguousarray(pairs.data, job.dtype)
-        most = min(settings.max_terms or pairs.nnz, pairs.nnz)
-        kept, terms, indptr = trim(pairs, values, ontology.aspect_codes[1], floor, most)
-        pairs = csr_array((kept, terms, indptr.astype(pairs.indptr.dtype)), pairs.shape)
+        job = Job(ontology, plan_for(ontology), working_dtype(listed.values.dtype))
+        listed = on_whole_ontology(listed, ontology, report=False)
+        pairs = trimmed(listed, ontology, settings.max_terms, per_aspect=True, floor=floor).values
         if settings.propagation == "none":
             return pairs
         sweep = SparseSweep(job, pairs, scores.proteins, filling, self.n_jobs)

@@ -55,10 +55,12 @@ class Plan:
             )
         if not columns:
             raise InputError("The scores have no columns. Give one column for each term.")
-        places = ontology.locate(columns)
-        report_matches(
-            ontology, columns, places, np.ones_like(places), unit="column", fate="passed through"
-        )
+        if columns is ontology.terms:
+            places = np.arange(len(columns), dtype=np.int32)
+        else:
+            places = ontology.locate(columns)
+            uses = np.ones_like(places)
+            report_matches(ontology, columns, places, uses, unit="column", fate="passed through")
         known = np.flatnonzero(places >= 0)
         scored, first = np.unique(places[known], return_index=True)
         parents = ontology.parent_csr.among(scored)

@@ -6,15 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hierfast.labelled import Scores
-
-_BATCH_SCORES = 1 << 22
-
-
-def row_slices(n_rows: int, n_scores: int) -> list[slice]:
-    """One slice or more of `n_rows` that hold `n_scores` between them."""
-    step = _BATCH_SCORES * n_rows // (n_scores + 1) + 1
-    return [slice(start, start + step) for start in range(0, n_rows or 1, step)]
+from hierfast.labelled import Scores, row_slices
 
 
 def batches(scores: Scores) -> Iterator[Scores]:
