@@ -53,7 +53,8 @@ def evidence_weights(
     spellings = [*proteins, *map(guard, proteins)]
     is_wanted = pl.col("protein").cast(pl.String).str.strip_chars().is_in(spellings)
     with open_input(path) as stream, Pairs(label(path), ontology) as pairs:
-        for frame in annotation_frames(Table(stream, label(path), least=2), ontology, Filter())[0]:
+        table = Table(stream, label(path), least=2)
+        for frame in annotation_frames(table, ontology, Filter())[0] if table.head else ():
             if "evidence" not in frame:
                 raise InputError(f"{label(path)} has no evidence codes. Give a GAF or GPAD file.")
             rows = frame.filter(is_wanted & ~pl.col("negated")).with_columns(weight=weight)

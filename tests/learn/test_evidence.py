@@ -57,3 +57,6 @@ def test_a_table_needs_a_column_of_codes(tmp_path):
 def test_refuses_ids_that_the_file_lacks(gaf):
     with pytest.raises(hf.InputError, match="annotates none of TP53"):
         evidence_weights(gaf, GO, ["TP53"], {"IEA": 0.5})
+    gaf.write_text("")
+    with pytest.raises(hf.InputError, match="annotates none of P1"):
+        evidence_weights(gaf, GO, ["P1"], {"IEA": 0.5})
