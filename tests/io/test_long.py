@@ -56,6 +56,10 @@ def test_text_that_starts_like_zlib(write, text):
     assert rows(read_scores(write(text))) == [("x^1", "G:2", 0.5)]
 
 
+def test_whole_scores_before_the_ids(write):
+    assert rows(read_scores(write("score,protein,term\n1,7,G:2,note\n"))) == [("7", "G:2", 1)]
+
+
 def test_protein_groups_between_commas(write):
     assert rows(read_scores(write("P1;P2,G:2,0.5\n"))) == [("P1;P2", "G:2", 0.5)]
 

@@ -60,6 +60,8 @@ def test_weights_can_be_named_or_ignored(write):
     assert edges(read_network(path, weight=False)) == {("P1", "P2"): 1}
     with pytest.raises(InputError, match="Did you mean 'pcc'"):
         read_network(path, weight="pc")
+    with pytest.raises(InputError, match="no column 'bait' of weights"):
+        read_network(path, weight="bait")
 
 
 def test_loops_and_conflicts_are_reported_but_both_directions_are_not(write, caplog):

@@ -134,11 +134,12 @@ def read_network(path: FilePath, *, weight: str | Literal[False] | None = None) 
 
 
 def _weight_column(table: Table, header: Header, heading: str | None) -> int | None:
+    others = ["" if k in header.places else name for k, name in enumerate(header.names)]
     if heading is not None:
-        if heading not in header.names:
-            remedy = choices(heading, header.names) if header.names else "Give the file a header."
-            raise InputError(f"{table.name} has no column {heading!r}. {remedy}")
-        return header.names.index(heading)
+        if not heading or heading not in others:
+            remedy = choices(heading, filter(None, others)) if any(others) else "Head one so."
+            raise InputError(f"{table.name} has no column {heading!r} of weights. {remedy}")
+        return others.index(heading)
     numbers = number_columns(header)
     if not header.names:
         if max(map(len, header.rows)) == 2 + len(numbers) <= 3:
@@ -148,7 +149,7 @@ def _weight_column(table: Table, header: Header, heading: str | None) -> int | N
                 f"{table.name} has rows like {widest!r:.80}, which are not two proteins and a "
                 "weight. Head the columns 'protein1', 'protein2' and, if there is one, 'weight'."
             )
-    named = best_headed(header.names, _WEIGHT_HEADINGS)
+    named = best_headed(others, _WEIGHT_HEADINGS)
     if len(named) != 1 and numbers:
         headings = examples([(header.names[k:] or ["no heading"])[0] for k in numbers])
         raise InputError(

@@ -79,6 +79,7 @@ def _may_split_decimals(table: Table, header: Header) -> bool:
     place = header.places[2]
     return (
         table.dialect.separator == ","
+        and place + 1 not in header.places
         and all(field.lstrip("-").isdecimal() for field in header.sample(place))
         and (len(header.names) <= place + 1 or any(len(r) > len(header.names) for r in header.rows))
     )
