@@ -1,35 +1,22 @@
 import gzip
-import os
-import threading
+import signal
+import subprocess
 
 import pytest
 
 from hierfast import InputError, Scores, write_scores
-from hierfast._kernels.threads import ahead
-from hierfast.io.files import open_input
 from hierfast.io.workspace import open_output
+from tests.test_interrupts import assert_aborted, start
 
 
-def test_a_thread_stops_waiting_for_a_stalled_pipe_once_it_is_abandoned():
-    reading, writing = os.pipe()
-    os.write(writing, b"first\n")
-    stopped = threading.Event()
-
-    def lines():
-        with open_input(f"/dev/fd/{reading}") as stream:
-            yield stream.readline()
-            with pytest.raises(KeyboardInterrupt):
-                stream.readline()
-            stopped.set()
-
-    try:
-        reader = ahead(lines())
-        assert next(reader) == b"first\n"
-        reader.close()
-        assert stopped.wait(20)
-    finally:
-        os.close(reading)
-        os.close(writing)
+@pytest.mark.parametrize(
+    ("header", "row"), [(b"", b"P1\tT:3\t0.5\n"), (b"protein\tT:3\n", b"P1\t0.5\n")]
+)
+def test_ctrl_c_while_a_pipe_is_stalled(tmp_path, header, row):
+    process = start(tmp_path, "reconcile obo - -o out.tsv", stdin=subprocess.PIPE, bufsize=0)
+    process.stdin.write(header + row * 100_000)  # more than a pipe holds, so it is being read
+    process.send_signal(signal.SIGINT)
+    assert_aborted(process, tmp_path)  # with the pipe still open
 
 
 def test_output_replaces_an_older_file_only_when_whole(write):
