@@ -191,6 +191,17 @@ class Annotations(Labelled):
             negatives = Annotations(self.negatives, self.proteins, self.terms).values
             object.__setattr__(self, "negatives", negatives)
 
+    # These three let scikit-learn split annotations into folds.
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.proteins), len(self.terms)
+
+    def __getitem__(self, rows: Any) -> Self:
+        return self.align(np.array(self.proteins, object)[rows])
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.asarray(self.values.toarray(), dtype)
+
     def to_frame(self) -> pl.DataFrame:
         """A Polars table of ``protein`` and ``term``."""
         ids, present = replace(self, values=self.values.sorted_indices())._pairs()

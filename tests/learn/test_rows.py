@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 
 import hierfast as hf
@@ -83,3 +84,14 @@ def test_ids_of_another_kind_are_reported(model, caplog):
     assert "no data" not in caplog.text
     model.predict_proba(["p1", "p2"])
     assert "no data on any of p1, p2" in caplog.text
+
+
+def test_scikit_learn_splits_annotations():
+    model, named = (
+        learn.HierarchicalClassifier(TOY),
+        hf.Annotations(Y[:, ::-1], IDS, TOY.terms[::-1]),
+    )
+    expected = cross_val_score(model, X, Y, cv=3)
+    np.testing.assert_array_equal(cross_val_score(model, X, named, cv=3), expected)
+    search = GridSearchCV(model, {"negatives": ["basic"]}, cv=3, error_score="raise")
+    assert search.fit(X, named).best_score_ == pytest.approx(expected.mean())
