@@ -188,6 +188,7 @@ def test_gpad(saved, version):
         (GAF * 9 + GAF[:20], {}, "line 46.*truncated"),
         ("!gaf-version: 2.2\n" + gaf_row("P1", "G:4").replace("\t", ";"), {}, "starts like GAF"),
         (gaf_row("P1", "G:4", date="31/01/2020"), {"since": "2020-01-01"}, "line 1: the date"),
+        (GAF, {"evidence": "IDA,IPM"}, "'IPM' is no evidence code"),
         (GAF, {"evidence": "experimantal"}, "Did you mean 'experimental'"),
         ("P1\tG:2\n", {"taxa": 9606}, "plain table"),
         ("DB:P1\t\tRO:1\tGO:1\tPMID:1\tECO:1\t\t\t2020-01-31\tDB\n", {}, "GPAD 2.0"),

@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import date
+from difflib import get_close_matches
 
 import polars as pl
 
@@ -68,7 +69,9 @@ def _items(given: object) -> list[str]:
 def _evidence_codes(given: Collection[str]) -> list[str]:
     codes: list[str] = []
     for code in map(str.upper, _items(given)):
-        if code != "EXPERIMENTAL" and not re.fullmatch(r"[A-Z]{2,3}|ECO:\d+", code):
+        # A file may have codes of its own, but one that is nearly GO's is a slip.
+        is_misspelt = code not in _ECO_NUMBERS and get_close_matches(code, _ECO_NUMBERS)
+        if is_misspelt or not re.fullmatch(r"EXPERIMENTAL|[A-Z]{2,3}|ECO:\d+", code):
             known = choices(code, ["experimental", *_ECO_NUMBERS])
             raise InputError(f"{code!r} is no evidence code. {known}")
         codes += EXPERIMENTAL if code == "EXPERIMENTAL" else [_GO_CODES.get(code, code)]
