@@ -38,6 +38,10 @@ def is_lazy(values: object) -> bool:
     return hasattr(values, "map_blocks")
 
 
+def as_dense(matrix: Any) -> Any:
+    return matrix.toarray() if hasattr(matrix, "toarray") else np.asarray(matrix)
+
+
 def sound(matrix: Any) -> Any:
     """`matrix`, unless it is sparse and points outside itself.
 

@@ -53,8 +53,7 @@ def normalise(
     require_choice("method", method, "max", "quantile")
     given = as_scores(scores, ontology, terms)
     raw, dtype = given.scores, result_dtype(given.scores.values.dtype)
-    for batch in batches(raw):
-        batch.require_within()
+    raw.require_within()
     if method == "quantile":
         raw = replace(raw, values=_with_same_distribution(raw))
     low, high = _ranges(raw)

@@ -33,7 +33,3 @@ def stacked(function: Callable[[slice], Any], shape: tuple[int, int], n_jobs: in
     for part, rows in zip(by_blocks(function, shape[0], n_jobs), blocks(shape[0]), strict=True):
         result[rows] = part
     return result
-
-
-def as_dense(block: Any) -> Any:
-    return block.toarray() if hasattr(block, "toarray") else np.asarray(block)

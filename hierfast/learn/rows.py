@@ -51,7 +51,5 @@ def matched(data: Any, X: Any, estimator: Any) -> Any:
 
 def rows_of(data: Any, rows: Places, columns: Places | None = None) -> Any:
     """Some `rows` of features or labels. Of a kernel, also some `columns`."""
-    if isinstance(data, Annotations):
-        return data.align([data.proteins[row] for row in rows])
     part = _safe_indexing(indexable(data)[0], rows)
     return part if columns is None else _safe_indexing(part, columns, axis=1)

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import Tags
 
-from hierfast.labelled import Places
+from hierfast.labelled import Places, as_dense
 from hierfast.learn.base import Floats, HierarchicalEstimator
-from hierfast.learn.blocks import as_dense, blocks, stacked
+from hierfast.learn.blocks import blocks, stacked
 from hierfast.learn.groups import group_numbers
 from hierfast.learn.tasks import one_blas_thread
 from hierfast.methods.method import require_fraction

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hierfast.errors import InputError
+from hierfast.labelled import as_dense
 
 Doubles = NDArray[np.float64]
 Sets = NDArray[np.bool_]
@@ -57,7 +58,7 @@ def adaptive_probability(probabilities: ArrayLike, theta: float) -> Sets:
 
 
 def _checked(scores: ArrayLike) -> Doubles:
-    values = np.asarray(scores.toarray() if hasattr(scores, "toarray") else scores, np.float64)
+    values = np.asarray(as_dense(scores), np.float64)
     if not values.ndim or not values.shape[-1]:
         raise InputError(f"The scores have shape {values.shape}. Give a column for each location.")
     if not np.isfinite(values).all():

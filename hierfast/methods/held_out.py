@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 
 from hierfast._kernels.threads import Result, count_threads, spread
 from hierfast.errors import InputError
-from hierfast.labelled import Places, Scores
+from hierfast.labelled import Places, Scores, as_dense
 from hierfast.methods.dense import Matrix, working_dtype
 from hierfast.ontology import Ontology
 from hierfast.ontology.plan import Plan, plan_for
@@ -92,7 +92,7 @@ class HeldOut:
         return tuple(map(self.ontology.terms.__getitem__, places.tolist()))
 
     def dense_scores(self) -> Matrix:
-        return _dense(self.scores).astype(working_dtype(self.scores.dtype), copy=False)
+        return np.asarray(as_dense(self.scores), working_dtype(self.scores.dtype))
 
     def map_blocks(self, function: Callable[[Matrix, Flags, Flags], Result]) -> list[Result]:
         """``function(scores, positives, negatives)`` for a few of `terms` at a time, on threads.
@@ -113,13 +113,11 @@ class HeldOut:
         """A row for each of the ascending `slots`; columns that name one term act as one."""
         plan = self.plan
         merged = plan.merged[np.isin(plan.merged[:, 0], slots)]
-        rows = _dense(matrix[:, plan.slot_columns[np.append(slots, merged[:, 1])]]).T.copy()
+        rows: Matrix = as_dense(
+            matrix[:, plan.slot_columns[np.append(slots, merged[:, 1])]]
+        ).T.copy()
         np.maximum.at(rows, slots.searchsorted(merged[:, 0]), rows[len(slots) :].copy())
         return rows[: len(slots)]
-
-
-def _dense(matrix: Any) -> Matrix:
-    return np.asarray(matrix.toarray() if hasattr(matrix, "toarray") else matrix)
 
 
 def _by_column(matrix: Any) -> Any:

@@ -12,9 +12,8 @@ from sklearn.utils import check_array, check_consistent_length, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
 from hierfast.errors import InputError, counted
-from hierfast.labelled import sound
+from hierfast.labelled import as_dense, sound
 from hierfast.learn.base import Doubles, MultilabelClassifier, checked_features
-from hierfast.learn.blocks import as_dense
 from hierfast.learn.labels import label_matrix
 from hierfast.learn.parameters import require_count, require_positive, require_weights
 from hierfast.learn.per_term.descent import descend

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import gen_batches
 
-from hierfast.learn.blocks import as_dense
+from hierfast.labelled import as_dense
 
 _MOST_ROTATED = 2048  # the eigenvectors of more features cost more than they save
 _DENSE_FROM = 0.1  # the share of stored values from which BLAS beats a sparse product
