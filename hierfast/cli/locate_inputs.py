@@ -10,7 +10,15 @@ from hierfast.api.locate.examples import Examples
 from hierfast.api.locate.methods import WEIGHTINGS
 from hierfast.api.locate.reference import VECTOR_OPTIONS
 from hierfast.cli.annotation_options import annotation_options
-from hierfast.cli.options import INPUT, Command, combine, file_option, jobs_option, read_slim
+from hierfast.cli.options import (
+    INPUT,
+    Command,
+    combine,
+    file_option,
+    file_or_name,
+    jobs_option,
+    read_slim,
+)
 from hierfast.cli.source_options import fasta_option
 from hierfast.io.annotations.gaf import Filter
 from hierfast.io.annotations.term_counts import read_term_counts
@@ -66,6 +74,7 @@ def example_arguments(command: Command) -> Command:
     @click.option(
         "--slim",
         metavar="FILE|NAME",
+        callback=file_or_name,
         help="Or take locations from ANNOTATIONS, as the cellular components of this slim.",
     )
     @protein_options

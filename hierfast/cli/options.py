@@ -36,6 +36,11 @@ REPLACEABLE = click.Path(exists=True, allow_dash=True)
 """An input that the output may take the place of."""
 
 
+def file_or_name(context: click.Context, option: click.Parameter, given: str | None) -> Any:
+    """A callback for an option whose value is an input if there is such a file."""
+    return INPUT.convert(given, option, context) if given and Path(given).is_file() else given
+
+
 def file_option(*names: str, **settings: Any) -> Callable[[Command], Command]:
     """An option for one input file. A second is refused, where click would drop the first."""
 
@@ -103,6 +108,7 @@ names_option = click.option("--names", is_flag=True, help="Add each term's name 
 slim_option = click.option(
     "--slim",
     metavar="FILE|NAME",
+    callback=file_or_name,
     help="Keep only a slim's terms: an OBO file, a list of ids, or a subset that ONTOLOGY names.",
 )
 

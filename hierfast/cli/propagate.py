@@ -5,7 +5,7 @@ import click
 from hierfast.api.files.propagate import propagate_file
 from hierfast.cli.annotation_options import annotation_options
 from hierfast.cli.options import (
-    REPLACEABLE,
+    INPUT,
     file_option,
     jobs_option,
     names_option,
@@ -22,7 +22,7 @@ from hierfast.ontology import Ontology
 
 @click.command("propagate")
 @ontology_argument
-@click.argument("annotations", type=REPLACEABLE)
+@click.argument("annotations", type=INPUT)
 @output_option
 @annotation_options
 @file_option("--proteins", help="Keep the proteins that this file lists.")
