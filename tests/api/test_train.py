@@ -327,3 +327,24 @@ def test_a_failed_run_leaves_the_old_output(model, files, tmp_path):
         assert (done.exit_code, out.read_text()) == (2, "old")
     path.write_bytes(path.read_bytes()[:-100])
     assert "damaged" in run("predict", path, "--hits", files.new_hits, "-o", out).stderr
+
+
+@pytest.mark.parametrize(("trained", "given"), [("{}", "UniProtKB:{}"), ("UniProtKB:{}", "{}")])
+def test_a_new_network_may_spell_the_reference_otherwise(tmp_path, trained, given):
+    toy = hf.Ontology.from_edges([("function", "kinase"), ("function", "channel")])
+    ids = [f"P{k:05}" for k in range(40)]
+
+    def network(spelling, pairs):
+        path = tmp_path / "network.tsv"
+        path.write_text("".join(f"{a}\t{spelling.format(b)}\n" for a, b in pairs))
+        return hf.read_network(path)
+
+    ring = [(trained.format(ids[k]), ids[k - step]) for k in range(40) for step in (2, 4, 6)]
+    known = {protein: ["kinase" if k % 2 else "channel"] for k, protein in enumerate(ids)}
+    model = hf.train(toy, known, networks=network(trained, ring))
+    new = [("Q99999", ids[1]), ("Q99999", ids[3])]
+    same, other = (
+        hf.predict(model, networks=network(it, new), proteins=["Q99999"]) for it in (trained, given)
+    )
+    assert same.scores.values[0, toy.index("kinase")] > 0.5
+    assert (same.scores.values != other.scores.values).nnz == 0

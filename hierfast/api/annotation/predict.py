@@ -164,6 +164,7 @@ def _matched(model: Annotator, kind: str, given: Any) -> dict[str, Features]:
             pairs = ", ".join(f"{name} for {source}" for name, source in renamed.items())
             logger.warning("Going by their order, taking %s.", pairs)
         tables = {renamed.get(name, name): table for name, table in tables.items()}
+    tables = {name: sources[name].respelt(table) for name, table in tables.items()}
     for name, table in tables.items():
         sources[name].require_like(table)
     return tables

@@ -10,11 +10,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array, issparse, vstack
+from scipy.sparse import csr_array, eye_array, issparse, vstack
 from sklearn.preprocessing import normalize
 
 from hierfast.errors import InputError, examples
 from hierfast.io.features import Features
+from hierfast.io.protein_ids import ProteinIndex
 from hierfast.io.scores.npy import numbered
 from hierfast.labelled import places_of
 from hierfast.learn.annotator.data import Data
@@ -120,6 +121,15 @@ class Table:
         squares = (features**2).sum(axis=1)[:, None] - 2 * np.take_along_axis(products, columns, 1)
         values = np.exp(-2 * squares.clip(0, 40)).ravel()
         return csr_array((values, columns.ravel(), np.arange(len(columns) + 1) * n), products.shape)
+
+    def respelt(self, given: Features) -> Features:
+        """A network's columns are proteins, and so take the spelling that was learned."""
+        if self.kind != "networks":
+            return given
+        spelt = ProteinIndex(self.names).spellings(given.names)
+        names = list(dict.fromkeys(spelt))
+        merging = eye_array(len(names), dtype=given.values.dtype, format="csr")
+        return Features(given.values @ merging[places_of(spelt, names)], given.proteins, names)
 
     def require_like(self, given: Features) -> None:
         """Refuse features of another kind than those that were learned from."""
