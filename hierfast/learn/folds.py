@@ -69,7 +69,8 @@ def out_of_fold(
     random_state : int, RandomState or None
     """
     is_kernel = get_tags(estimator).input_tags.pairwise
-    Y, groups = matched(Y, X, estimator), matched(groups, X, estimator)
+    Y = matched(Y, X, estimator)
+    groups = matched(matched(groups, X, estimator), Y)
 
     def scores_of(train: Places, test: Places) -> Any:
         columns = train if is_kernel else None

@@ -19,7 +19,8 @@ def group_numbers(groups: Any, n_proteins: int) -> Places:
         return np.arange(n_proteins)
     if np.shape(groups) != (n_proteins,):
         raise InputError(
-            f"groups has shape {np.shape(groups)}. Give an id for each of {n_proteins:,} proteins."
+            f"groups has shape {np.shape(groups)}. Give an id for each of {n_proteins:,} proteins, "
+            "in a list, an array or a pandas Series."
         )
     try:
         ids, numbers = np.unique(groups, return_inverse=True)

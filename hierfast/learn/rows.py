@@ -32,11 +32,14 @@ def row_names(data: Any) -> tuple[str, ...]:
     return as_ids(data.index) if is_named else ()
 
 
-def matched(data: Any, X: Any, estimator: Any) -> Any:
-    """The rows of `data` for the proteins of an estimator's `X`, if both name theirs."""
+def matched(data: Any, X: Any, estimator: Any = None) -> Any:
+    """The rows of `data` for the proteins of `X`, if both name theirs.
+
+    An `estimator` may take a list of ids for its `X`.
+    """
     if not (names := row_names(data)):
         return data
-    takes_ids = not get_tags(estimator).input_tags.two_d_array
+    takes_ids = estimator is not None and not get_tags(estimator).input_tags.two_d_array
     proteins = tuple(protein_ids(X)) if takes_ids else row_names(X)
     if proteins in ((), names):
         return data

@@ -45,6 +45,13 @@ def test_out_of_fold_scores_and_their_groups(model, data):
     )
 
 
+@pytest.mark.parametrize("data", [FRAME, X], ids=["named", "bare"])
+def test_folds_match_groups(data):
+    groups, labels = pd.Series(np.arange(len(IDS)) // 3, IDS), pd.DataFrame(Y, IDS)
+    for train, test in learn.MultilabelStratifiedKFold(3).split(data, labels, groups[SHUFFLED]):
+        assert set(groups.iloc[train]).isdisjoint(groups.iloc[test])
+
+
 def test_weights_and_denials(rng):
     weights = pd.Series(rng.uniform(0.1, 9, len(IDS)), IDS)
     labels = hf.Annotations(Y, IDS, TOY.terms, np.outer(X[:, 5] > 1, np.array(TOY.terms) == "c"))
