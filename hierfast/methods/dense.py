@@ -111,8 +111,14 @@ class DenseSweep:
         for row in range(start, stop):
             values = self.scores[row].astype(np.float64)
             for column in np.flatnonzero(~((low <= values) & (values <= high))):
+                term = self.job.plan.columns[column]
+                if self.job.plan.column_terms[column] < 0 and values[column] > high:
+                    return InputError(
+                        f"The column {term!r} names no term, and holds {values[column]:g}. Remove "
+                        "it or, if it holds protein ids, make it the index with set_index."
+                    )
                 protein = f"in row {row}" if self.proteins is None else self.proteins[row]
-                return bad_score(self.scores[row, column], protein, self.job.plan.columns[column])
+                return bad_score(self.scores[row, column], protein, term)
         return InputError("The scores changed while they were being read.")
 
 

@@ -71,6 +71,7 @@ def test_labelled_scores():
         (pd.DataFrame({"a": [0.1, None]}, PROTEINS, dtype="Float64"), {}, "P1 for term a is nan"),
         (pl.DataFrame({"id": PROTEINS, "a": [0.1, None]}), {}, "protein P1 for term a is nan"),
         (pd.DataFrame({"id": PROTEINS} | GIVEN), {}, "'id' does not hold numbers.*set_index"),
+        (pd.DataFrame({"id": [7, 8]} | GIVEN), {"method": "or"}, "'id' names no term.*set_index"),
         (pd.DataFrame([[0.1, 0.2]], columns=["a", "a"]), {}, "Duplicate columns: a"),
         (pd.DataFrame(GIVEN), {"terms": ["a", "c"]}, "name their own columns"),
         (pd.DataFrame(GIVEN), {"out": pd.DataFrame(GIVEN, PROTEINS)}, "same index and columns"),

@@ -63,6 +63,16 @@ def test_a_zip_archive_of_other_files(tmp_path, read):
         read(tmp_path / "x")
 
 
+@pytest.mark.parametrize("heading", ["entrez", "entrezgene_id", "ncbi_id", "taxID"])
+def test_numeric_ids_after_row_numbers(write, heading):
+    features = read_features(write(f",{heading},lipid\n0,7157,3\n1,1,4\n"))
+    assert (features.proteins, features.names) == (("7157", "1"), ("lipid",))
+
+
+def test_a_list_whose_later_rows_are_empty(write):
+    assert read_features(write("P1\tPF1;PF2;\nP2\t\n")).names == ("PF1", "PF2")
+
+
 def test_one_column_of_numbers_is_wide(write):
     features = read_features(write("protein length\nP1 100\nP2 250\n"))
     assert (features.values.tolist(), features.names) == ([[100], [250]], ("length",))

@@ -41,7 +41,7 @@ def _is_list(table: Table) -> bool:
     first, *rows = table.head
     has_index = is_index(first[0]) or all(len(row) == len(first) + 1 for row in rows or [[]])
     start = int(has_index and all(row[0].isdigit() for row in rows))
-    seconds = [row[start + 1] for row in rows or [first] if len(row) > start + 1]
+    seconds = [row[start + 1] for row in rows if len(row) > start + 1] or first[start + 1 :][:1]
     if 2 * sum(map(is_cell, seconds)) < len(seconds):
         return True
     is_headed = len(first) == 2 and _FEATURE_HEADING.fullmatch(column_key(first[1]))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-PROTEIN_WORDS = "protein|entry|target|gene|query|sequence|uniprot|accession|orf"
+PROTEIN_WORDS = "protein|entry|target|gene|query|sequence|uniprot|accession|orf|entrez(?:gene)?"
 PROTEIN_HEADING = (
     rf"({PROTEIN_WORDS})(s|(product|stable)?ids?|acc|accession|names?|symbols?)?|(acc|seq)id|ids?"
 )

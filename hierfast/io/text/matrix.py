@@ -1,5 +1,6 @@
 """The rows of a wide text table: a protein and its numbers."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -22,6 +23,7 @@ _WORDS = {
     **dict.fromkeys(["True", "TRUE", "true"], "1"),
     **dict.fromkeys(["False", "FALSE", "false"], "0"),
 }
+_ID_HEADING = re.compile(r"[\W_](?i:id)$|[a-z]I[dD]$")  # but not lipid or ACID
 # Max and Min are genes.
 _SUMMARIES = {"total", "totals", "subtotal", "grand total", "sum", "mean", "average"}
 
@@ -36,7 +38,8 @@ def has_ids_after_index(header: Sequence[str], rows: Sequence[Sequence[str]]) ->
     if len(header) < 2 or not (is_index(header[0]) and all(row[0].isdigit() for row in rows)):
         return False
     is_text = not all(is_cell(field) for row in rows for field in row[1:2])
-    return is_text or is_index(header[1]) or names_proteins(header[1])
+    is_id = _ID_HEADING.search(header[1]) and all(it.isdigit() for row in rows for it in row[1:2])
+    return is_text or bool(is_id) or is_index(header[1]) or names_proteins(header[1])
 
 
 def refuse_summaries(name: str, proteins: Sequence[str]) -> None:
