@@ -26,7 +26,7 @@ lint: .venv/installed-lint .venv/installed-test
 	$(BIN)/lint-imports --no-cache --no-logo
 
 sturdy: .venv/installed-test
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check Cython setuptools
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check Cython 'setuptools>=77'
 	for check in bounds asan fuzz; do scripts/sturdy.sh $$check || exit; done
 
 # ONLY=benchmarks/test_dense.py runs a part.
