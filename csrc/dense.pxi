@@ -3,7 +3,7 @@
 cdef enum:
     LINE = 64 // sizeof(real)  # scores in a cache line
     STRIP = 64  # columns that go out together, a whole number of lines
-    AHEAD = 16  # how many columns ahead a column-major matrix is fetched
+    AHEAD = 24  # how many columns ahead a column-major matrix is fetched
 
 
 cdef struct Block:
@@ -57,7 +57,6 @@ cdef class DenseDriver(Driver):
     """
 
     cdef const int32_t[::1] column_slots
-    cdef const int32_t[::1] slot_columns
     cdef const int32_t[:, ::1] merged
     cdef Py_ssize_t n_columns
     cdef Py_ssize_t n_tiles
@@ -70,7 +69,6 @@ cdef class DenseDriver(Driver):
     def __init__(self, plan, steps, real low, real high, bint streaming, int tile_bytes):
         Driver.__init__(self, plan, steps)
         self.column_slots = plan.column_slots
-        self.slot_columns = plan.slot_columns
         self.merged = plan.merged
         self.n_columns = self.column_slots.shape[0]
         self.n_tiles = max(1, min(256 // LINE, tile_bytes // <int>sizeof(vec) // self.n_columns))
@@ -216,25 +214,20 @@ cdef class DenseDriver(Driver):
             memcpy(staged - LINE, staged + STRIP - LINE, LINE * sizeof(real))
 
     cdef void exchange_columns(self, Block done, Block fresh) noexcept nogil:
-        """Move each column's run of proteins out of all the tiles, and the next run in.
-
-        Every run lies apart anyway, so the columns are taken in the tiles' order.
-        """
-        cdef const int32_t* columns = &self.slot_columns[0]
+        """Move each column's run of proteins out of all the tiles, and the next run in."""
         cdef vec low = splat(self.low), high = splat(self.high), faults = splat(0)
         cdef Py_ssize_t n_whole = fresh.n_proteins // LANES, rest = fresh.n_proteins % LANES
-        cdef Py_ssize_t n_columns = self.n_columns, slot, t
+        cdef Py_ssize_t n_columns = self.n_columns, column, t
         cdef real* stage = self.stage
         cdef real* run
         cdef vec* q
-        for slot in range(n_columns):
-            if slot + AHEAD < n_columns:
-                self.fetch_runs(done, fresh, columns[slot + AHEAD])
-            q = self.tiles + slot
-            if done.n_proteins:
-                for t in range((done.n_proteins + LANES - 1) // LANES):
-                    store(stage + t * LANES, q[t * n_columns])
-            run = fresh.first + columns[slot] * fresh.column_stride
+        for column in range(n_columns):
+            if column + AHEAD < n_columns:
+                self.fetch_column(done, fresh, column + AHEAD)
+            q = self.tiles + self.column_slots[column]
+            for t in range((done.n_proteins + LANES - 1) // LANES):
+                store(stage + t * LANES, q[t * n_columns])
+            run = fresh.first + column * fresh.column_stride
             for t in range(n_whole):
                 q[0] = load(run + t * LANES)
                 faults = bit_or(faults, excess(q[0], low, high))
@@ -243,21 +236,22 @@ cdef class DenseDriver(Driver):
                 q[0] = splat(0)
                 memcpy(q, run + n_whole * LANES, rest * sizeof(real))
                 faults = bit_or(faults, excess(q[0], low, high))
-            if done.n_proteins:
-                run = done.first + columns[slot] * done.column_stride
-                if self.streaming:
-                    stream_out(run, stage, done.n_proteins)
-                else:
-                    memcpy(run, stage, done.n_proteins * sizeof(real))
+            run = done.first + column * done.column_stride
+            if self.streaming:
+                stream_out(run, stage, done.n_proteins)
+            elif done.n_proteins:
+                memcpy(run, stage, done.n_proteins * sizeof(real))
         self.refuse(faults)
 
-    cdef inline void fetch_runs(self, Block done, Block fresh, Py_ssize_t column) noexcept nogil:
+    cdef inline void fetch_column(self, Block done, Block fresh, Py_ssize_t column) noexcept nogil:
         cdef real* run = fresh.first + column * fresh.column_stride
         cdef Py_ssize_t t
         for t in range(fresh.n_proteins // LINE + 1):
             prefetch(run + t * LINE)
+        for t in range(self.n_tiles):
+            prefetch(self.tiles + t * self.n_columns + self.column_slots[column])
         run = done.first + column * done.column_stride
-        if <uintptr_t>run % 64:  # streaming skips the lines at either end
+        if <uintptr_t>run % 64:  # then the lines at its ends cannot be streamed
             prefetch(run)
             prefetch(run + done.n_proteins - 1)
 

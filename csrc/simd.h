@@ -135,7 +135,11 @@ PRIMITIVE vec exponential(vec x) {
     return (vec)((vec_bits)sum + ((vec_bits)power - (vec_bits)WHOLE) * UNIT);
 }
 
-PRIMITIVE void prefetch(const void *address) { __builtin_prefetch(address, 0, 3); }
+/* Without the empty statement, GCC drops the calls to a function that only prefetches. */
+PRIMITIVE void prefetch(const void *address) {
+    __builtin_prefetch(address, 0, 3);
+    __asm__ volatile("");
+}
 
 #ifdef __clang__
 #define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
