@@ -40,6 +40,12 @@ def test_copy_descendant_tpr(versus, case):
     versus(partial(reconcile, "tpr-w", positive="descendants"), partial(peers.copy, scores, out))
 
 
+@pytest.mark.case("`isotonic`, 5,872 real terms", "a copy", goal=None)
+def test_copy_isotonic(versus, go, flat):
+    reconcile, scores, out = bind(go, *inputs.large_matrix(flat))
+    versus(reconcile, partial(peers.copy, scores, out))
+
+
 @pytest.mark.parametrize("method", ["htd", "tpr-w"])
 @pytest.mark.case(
     "`{method}`, {case}", "a Numba `prange` loop", goal={"all of GO": 1 / 9, ...: 1 / 5}

@@ -34,9 +34,14 @@ def test_osqp(versus, go, flat, noise):
     versus(ours, solve_sample, rounds=3, scale=16)
 
 
-@pytest.mark.case("`gpav`, with N(0, 1) on the logits", "`isotonic`", goal=1 / 3)
-def test_gpav_against_isotonic(versus, go, flat):
-    reconcile = partial(hf.reconcile, inputs.noisy(flat.values, 1), go, terms=flat.terms, n_jobs=1)
+@pytest.mark.parametrize("weights", ["equal", "unequal"])
+@pytest.mark.case(
+    "`gpav`, with N(0, 1) on the logits and {weights} weights", "`isotonic`", goal=1 / 3
+)
+def test_gpav_against_isotonic(versus, go, flat, weights):
+    spread = np.random.default_rng(0).random(len(flat.terms)) * (weights == "unequal")
+    scores = inputs.noisy(flat.values, 1)
+    reconcile = partial(hf.reconcile, scores, go, terms=flat.terms, weights=1 + spread, n_jobs=1)
     versus(partial(reconcile, "gpav"), partial(reconcile, "isotonic"))
 
 
