@@ -15,7 +15,7 @@ cdef struct Edges:
 cdef struct Doubt:
     Edges open  # the edges that can bind, in order of child
     uint16_t* lanes  # by term
-    # What `collect` found, for the `chosen` lanes:
+    # What was last listed, for the `chosen` lanes at least:
     unsigned chosen
     Edges edges
     int32_t* terms
@@ -81,24 +81,25 @@ cdef unsigned doubt_violations(Doubt* doubt, const vec* q) noexcept nogil:
     return found
 
 
-cdef vec count_doubts(const Doubt* doubt, int n_terms) noexcept nogil:
+cdef vec list_terms(Doubt* doubt, int n_terms, unsigned lanes) noexcept nogil:
+    """List the terms that any of `lanes` has in doubt, and return how many each lane has."""
     cdef vec count = splat(0)
-    cdef int i
-    for i in range(n_terms):
-        count += where(mask_of(doubt.lanes[i]), splat(1), splat(0))
-    return count
-
-
-cdef void collect(Doubt* doubt, int n_terms, unsigned lanes) noexcept nogil:
-    """List the terms that any of `lanes` has in doubt, and the open edges among them."""
-    cdef Edges found = Edges(doubt.edges.items, 0)
-    cdef Py_ssize_t k
-    cdef Edge edge
     cdef int i, n = 0
     for i in range(n_terms):
         doubt.terms[n] = i
         n += (doubt.lanes[i] & lanes) != 0
+    for i in range(n):
+        count += where(mask_of(doubt.lanes[doubt.terms[i]] & lanes), splat(1), splat(0))
+    doubt.n_terms = n
+    return count
+
+
+cdef void list_edges(Doubt* doubt, unsigned lanes) noexcept nogil:
+    """List the open edges whose ends any of `lanes` has in doubt."""
+    cdef Edges found = Edges(doubt.edges.items, 0)
+    cdef Py_ssize_t k
+    cdef Edge edge
     for k in range(doubt.open.size):
         edge = doubt.open.items[k]
         append(&found, edge, edge.lanes & lanes & both_doubted(doubt, edge))
-    doubt.chosen, doubt.edges, doubt.n_terms = lanes, found, n
+    doubt.chosen, doubt.edges = lanes, found

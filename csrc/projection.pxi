@@ -117,7 +117,8 @@ cdef class Project(Step):
     cdef void solve_lanes(self, Tile* tile, unsigned lanes, vec* q) noexcept nogil:
         cdef Projection* memory = <Projection*>tile.scratch
         cdef int lane
-        collect(&memory.doubt, tile.n_terms, lanes)
+        list_terms(&memory.doubt, tile.n_terms, lanes)
+        list_edges(&memory.doubt, lanes)
         for lane in range(tile.n_proteins):
             if lanes >> lane & 1:
                 self.solve(tile, <Pool>memory.pool, lane, <real*>q + lane)

@@ -8,8 +8,8 @@
 # A block that fails either test stays in doubt. No lane's result depends on another's.
 
 cdef enum:
-    STAGES = 5
-    FIRST_ROUNDS = 7  # each stage has twice those of the one before
+    STAGES = 3
+    FIRST_ROUNDS = 7  # each stage has three times those of the one before
     MOST_TURNS = 64  # between down and up, on the way from a block's first term to another
     LARGEST_BLOCK = 256  # the sum of more terms needs the scalar solver's precision
 
@@ -28,7 +28,7 @@ cdef unsigned settle(
 
     Of `lanes`, each goes on to the next stage while its doubt shrinks by a tenth.
     """
-    cdef vec n_doubts = count_doubts(doubt, tile.n_terms), before
+    cdef vec n_doubts = list_terms(doubt, tile.n_terms, ALL_LANES), before
     cdef int stage
     memcpy(q, tile.scores, tile.n_terms * sizeof(vec))
     memset(blocks.flows, 0, doubt.open.size * sizeof(vec))
@@ -37,11 +37,11 @@ cdef unsigned settle(
         lanes &= lanes_of(above(n_doubts, splat(0)))
         if not lanes:
             break
-        collect(doubt, tile.n_terms, lanes)
+        list_edges(doubt, lanes)
         form_blocks(blocks, doubt, stage, tile.scores, q, spare)
         doubt_violations(doubt, q)
         spread_doubt(blocks.links, doubt)
-        before, n_doubts = n_doubts, count_doubts(doubt, tile.n_terms)
+        before, n_doubts = n_doubts, list_terms(doubt, tile.n_terms, ALL_LANES)
         lanes &= lanes_of(above(before * splat(0.9), n_doubts))
     return lanes_of(above(n_doubts, splat(0)))
 
@@ -49,7 +49,7 @@ cdef unsigned settle(
 cdef void form_blocks(
     Blocks* blocks, Doubt* doubt, int stage, const vec* p, vec* q, vec* spare
 ) noexcept nogil:
-    """Replace the collected blocks, and doubt only the new ones that no flow levels."""
+    """Replace the listed blocks, and doubt only the new ones that no flow levels."""
     cdef Py_ssize_t n_kept = unlink(blocks, doubt)
     cdef unsigned undone
     cdef Edges links
@@ -71,7 +71,7 @@ cdef void form_blocks(
 
 
 cdef Py_ssize_t unlink(Blocks* blocks, const Doubt* doubt) noexcept nogil:
-    """Forget the collected blocks' trees, and return how many links are left."""
+    """Forget the listed blocks' trees, and return how many links are left."""
     cdef Edges kept = Edges(blocks.links.items, 0)
     cdef Py_ssize_t k
     cdef Edge link
@@ -98,11 +98,11 @@ cdef void relax(vec* flows, Edges* edges, int stage, vec* levels) noexcept nogil
     settle sooner with a longer one.
     """
     cdef Edges given = edges[0], flowing = Edges(edges.items, 0)
-    cdef vec zero = splat(0), stride = splat(1 - 1 / (3.0 + 1.5 * stage)), parent, child, flow, back
+    cdef vec zero = splat(0), stride = splat(1 - 1 / (2.75 + 2 * stage)), parent, child, flow, back
     cdef Py_ssize_t k
     cdef Edge edge
-    cdef int _
-    for _ in range(FIRST_ROUNDS << stage):
+    cdef int _, rounds = FIRST_ROUNDS * <int>(3 ** stage)
+    for _ in range(rounds):
         for k in reversed(range(given.size)):
             edge = given.items[k]
             parent, child, flow = levels[edge.start], levels[edge.end], flows[edge.number]
@@ -173,7 +173,8 @@ cdef Edges latest(Edges links, const Doubt* doubt, uint16_t* hung, unsigned drop
 
 
 cdef inline void pass_up(Edge link, vec* values) noexcept nogil:
-    values[link.start] += where(mask_of(link.lanes), values[link.end], splat(0))
+    cdef vec own = values[link.start]
+    values[link.start] = where(mask_of(link.lanes), own + values[link.end], own)
 
 
 cdef void average(Edges links, const Doubt* doubt, const vec* p, vec* q, vec* sizes) noexcept nogil:

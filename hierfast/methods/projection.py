@@ -45,7 +45,7 @@ class Isotonic(Method):
 
 @dataclass(frozen=True, kw_only=True)
 class GPAV(Isotonic):
-    """Generalised pool-adjacent-violators: quicker than `Isotonic`, and exact on trees.
+    """Generalised pool-adjacent-violators: near `Isotonic`, and exact on trees.
 
     From the leaves up, a term's block absorbs its highest child block while that is
     higher. Edges that the exact projection cannot use are left out, and results stay
