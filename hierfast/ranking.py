@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 
 from hierfast._kernels.pairs import rank, trim
 from hierfast._kernels.threads import count_threads, spread
 from hierfast.errors import InputError
-from hierfast.labelled import Scores
+from hierfast.labelled import Scores, row_slices
 from hierfast.ontology import Ontology
 from hierfast.ontology.relation import Indices
 
@@ -36,16 +36,27 @@ def at_least(scores: Scores, threshold: float = 0) -> Scores:
     """The pairs that reach `threshold`, compared in the scores' dtype, and are not 0."""
     if not isinstance(threshold, Real) or np.isnan(threshold):
         raise InputError(f"The threshold is {threshold!r}. Give a number.")
-    values = scores.values.data if scores.is_sparse else scores.values
-    values = values.astype(np.promote_types(values.dtype, np.float32), copy=False)
-    kept = ~(values < values.dtype.type(threshold)) & (values != 0) if threshold else values != 0
+    matrix = scores.values
     if scores.is_sparse:
-        matrix = scores.values if kept.all() else filter_pairs(scores.values, kept)
-    else:
-        indptr = np.append(0, np.count_nonzero(kept, axis=1).cumsum())
-        columns = np.broadcast_to(np.arange(values.shape[1], dtype=np.int32), values.shape)
-        matrix = csr_array((values[kept], columns[kept], indptr), values.shape)
-    return replace(scores, values=matrix)
+        kept = _reaching(_as_floats(matrix.data), threshold)
+        return replace(scores, values=matrix if kept.all() else filter_pairs(matrix, kept))
+    parts = [_listed(matrix[rows], threshold) for rows in row_slices(len(matrix), matrix.size)]
+    return replace(scores, values=vstack(parts, "csr") if len(parts) > 1 else parts[0])
+
+
+def _listed(dense: NDArray[Any], threshold: float) -> csr_array:
+    kept = _reaching(dense := _as_floats(dense), threshold)
+    indptr = np.append(0, np.count_nonzero(kept, axis=1).cumsum())
+    columns = np.broadcast_to(np.arange(dense.shape[1], dtype=np.int32), dense.shape)
+    return csr_array((dense[kept], columns[kept], indptr), dense.shape)
+
+
+def _reaching(values: NDArray[Any], threshold: float) -> Any:
+    return ~(values < values.dtype.type(threshold)) & (values != 0) if threshold else values != 0
+
+
+def _as_floats(values: NDArray[Any]) -> NDArray[Any]:
+    return values.astype(np.promote_types(values.dtype, np.float32), copy=False)
 
 
 def ranked(scores: Scores, ontology: Ontology | None, n_jobs: int | None = None) -> Scores:
@@ -84,7 +95,7 @@ def trimmed(
     data, indices, indptr = trim(
         matrix.indptr.astype(np.int64),
         np.ascontiguousarray(matrix.indices, np.int32),
-        np.ascontiguousarray(matrix.data, np.promote_types(matrix.dtype, np.float32)),
+        np.ascontiguousarray(_as_floats(matrix.data)),
         _precedence(scores, ontology),
         groups,
         floor,
