@@ -3,15 +3,6 @@
 # A tile holds only the terms that its proteins store, and their ancestors, in the
 # plan's order. So the steps are those of the dense driver, and add in the same order.
 
-cdef extern from *:
-    int lowest_bit "__builtin_ctz" (unsigned word) noexcept nogil
-    int leading_zeros "__builtin_clzll" (uint64_t word) noexcept nogil
-
-
-cdef inline int highest_bit(uint64_t word) noexcept nogil:
-    return 63 - leading_zeros(word)
-
-
 cdef struct Frontier:
     # The slots that are still to be visited, and the lanes that have reached them.
     uint64_t* marks  # a bit for each slot

@@ -1,5 +1,14 @@
 # What steps and drivers share.
 
+cdef extern from *:
+    int lowest_bit "__builtin_ctz" (unsigned word) noexcept nogil
+    int leading_zeros "__builtin_clzll" (uint64_t word) noexcept nogil
+
+
+cdef inline int highest_bit(uint64_t word) noexcept nogil:
+    return 63 - leading_zeros(word)
+
+
 cdef enum:
     ALL_LANES = 0xffff
 

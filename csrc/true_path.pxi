@@ -6,6 +6,13 @@ cdef inline void add_if_above(vec score, vec bar, vec* total, vec* count) noexce
     count[0] = count[0] + where(positive, splat(1), splat(0))
 
 
+cdef inline void mark_parents(uint64_t* marks, Relation parents, int i) noexcept nogil:
+    cdef int k
+    for k in range(parents.start[i], parents.start[i + 1]):
+        marks[parents.terms[k] >> 6] |= 1ULL << (parents.terms[k] & 63)
+
+
+@cython.final
 cdef class TruePath(Step):
     """Average each term with the positive terms below it.
 
@@ -16,18 +23,56 @@ cdef class TruePath(Step):
     """
 
     cdef bint has_w
-    cdef real w
+    cdef real w, least_threshold
     cdef const real[::1] threshold
     cdef const real[::1] accuracy
 
-    def __init__(self, w, const real[::1] threshold, const real[::1] accuracy, bint descendants):
+    def __init__(self, w, threshold, const real[::1] accuracy, bint descendants):
         self.needs_descendants = descendants
         self.has_w = w is not None
         self.w = w or 0
         self.threshold = threshold
+        self.least_threshold = 0 if threshold is None else threshold.min()
         self.accuracy = accuracy
 
+    cdef void* scratch(self, plan, list arena) except? NULL:
+        cdef Py_ssize_t n = len(plan.slots)
+        return allocate(arena, (n // 64 + 1) * sizeof(uint64_t) + n * sizeof(int32_t))
+
     cdef void run(self, Tile* tile) noexcept nogil:
+        if self.threshold is None or tile.stored or not self.lift_few(tile):
+            self.lift(tile, 0, tile.n_inner)
+
+    cdef bint lift_few(self, Tile* tile) noexcept nogil:
+        """Visit only the terms above positive ones, since real scores have few of those.
+
+        Returns False, with nothing done, if there are too many for that to pay.
+        """
+        cdef int n_words = tile.n_inner // 64 + 1, n_positive = 0, word, i
+        cdef uint64_t* marks = <uint64_t*>tile.scratch
+        cdef int32_t* positive = <int32_t*>(marks + n_words)
+        cdef Relation parents = tile.parents
+        cdef const vec* b = tile.scores
+        cdef vec bar = splat(self.least_threshold)
+        cdef int most = tile.n_terms // 6
+        for i in range(tile.n_terms):
+            positive[n_positive] = i
+            n_positive += lanes_of(above(b[i], bar)) != 0
+            if n_positive > most:
+                return False
+        memset(marks, 0, n_words * sizeof(uint64_t))
+        for i in range(n_positive):
+            mark_parents(marks, parents, positive[i])
+        for word in reversed(range(n_words)):
+            while marks[word]:
+                i = 64 * word + highest_bit(marks[word])
+                marks[word] ^= 1ULL << (i & 63)
+                self.lift(tile, i, i + 1)
+                if self.needs_descendants or lanes_of(above(b[i], bar)):
+                    mark_parents(marks, parents, i)
+        return True
+
+    cdef void lift(self, Tile* tile, int start, int stop) noexcept nogil:
         cdef const real* threshold = NULL if self.threshold is None else <real*>&self.threshold[0]
         cdef const real* accuracy = NULL if self.accuracy is None else <real*>&self.accuracy[0]
         cdef bint per_term = threshold != NULL and self.threshold.shape[0] > 1
@@ -39,7 +84,7 @@ cdef class TruePath(Step):
         cdef vec p, bar, count, weight, total, share, lifted
         cdef mask positive
         cdef int i, j, k
-        for i in reversed(range(tile.n_inner)):
+        for i in reversed(range(start, stop)):
             p = b[i]
             bar = splat(threshold[0]) if threshold else p
             count = weight = total = zero

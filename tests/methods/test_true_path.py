@@ -61,3 +61,15 @@ def test_without_any_lift_it_is_htd(options, ontology):
     scores = random_scores(ontology)
     result = hf.reconcile(scores, ontology, "tpr-w", **options)
     assert_identical(result, hf.reconcile(scores, ontology, "htd"))
+
+
+@pytest.mark.parametrize("positive", ["children", "descendants"])
+@pytest.mark.parametrize("spread", [0, 0.4], ids=["one threshold", "one a term"])
+@pytest.mark.parametrize("method", ["tpr", "tpr-w"])
+def test_skipping_the_terms_without_positives_changes_nothing(method, spread, positive, rng):
+    """A protein that is positive everywhere makes its tile visit every term."""
+    go = graphs.GO
+    few = rng.random(len(go)) * np.where(rng.random(len(go)) < 0.05, 1, 0.45)
+    options = {"threshold": 0.46 + spread * rng.random(len(go)), "positive": positive}
+    beside = hf.reconcile([few, np.ones(len(go))], go, method, **options)
+    assert_identical(hf.reconcile(few, go, method, **options), beside[0])
