@@ -14,7 +14,7 @@ import sys
 import time
 from contextlib import chdir, suppress
 from functools import partial
-from multiprocessing import get_context
+from multiprocessing import active_children, get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -157,6 +157,8 @@ def measure(name, seconds):
     print(
         f"{name:16} ran {heard - start:5.1f}  stop {stop}  deaf {deaf:.2f} at {place}", flush=True
     )
+    for worker in active_children():  # joblib's, which would idle for five minutes
+        worker.terminate()
 
 
 def apart(function, *arguments):

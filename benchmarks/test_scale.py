@@ -4,9 +4,11 @@
 scores are larger than the page cache, and 100,000 are not.
 """
 
+import os
 import shutil
 import subprocess
 from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
@@ -104,5 +106,6 @@ def test_5_million_sparse_proteins_against_half_a_million(versus, report, folder
 def test_two_dask_workers_against_two_threads(versus, folder, go, flat, method):
     scores, out = write_matrix(flat, folder / "x.zarr", 100_000), folder / "y.zarr"
     run = partial(hf.reconcile_file, scores, out, go, method)
-    with connect(None, 2) as client:
+    # Dask leaves OMP_NUM_THREADS=1 behind, which later benchmarks would obey.
+    with patch.dict(os.environ), connect(None, 2) as client:
         versus(partial(run, client=client), partial(run, n_jobs=2), 3, prepare=partial(clear, out))
