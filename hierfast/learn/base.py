@@ -10,7 +10,7 @@ from sklearn.utils import Tags, check_consistent_length, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hierfast.errors import InputError
-from hierfast.labelled import sound
+from hierfast.labelled import row_slices, sound
 from hierfast.learn.labels import closed_labels, column_names, flat_ontology, label_matrix
 from hierfast.learn.rows import matched
 from hierfast.methods import HTD, Method
@@ -136,10 +136,14 @@ class HierarchicalEstimator(MultilabelClassifier, ABC):
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Consistent 0/1 labels: the terms that reach `threshold_`, if their parents do."""
-        labels = (self.predict_proba(X) >= self.threshold_).astype(np.float32)
-        if np.ndim(self.threshold_):
-            labels = reconciled(labels, self.ontology_, HTD())
-        return np.asarray(labels, self._label_dtype)
+        scores = self.predict_proba(X)
+        result = np.empty(scores.shape, self._label_dtype)
+        for rows in row_slices(len(scores), scores.size):
+            labels = scores[rows] >= self.threshold_
+            if np.ndim(self.threshold_):
+                labels = reconciled(labels.astype(np.float32), self.ontology_, HTD())
+            result[rows] = labels
+        return result
 
     def score(self, X: Any, y: Any, sample_weight: None = None) -> float:
         """Micro average precision over the terms that were learned."""
@@ -156,19 +160,24 @@ class HierarchicalEstimator(MultilabelClassifier, ABC):
 
     def _on_all_terms(self, scores: Floats) -> Floats:
         """Reconcile the learned terms' `scores`, and set the constant terms beside them."""
-        if self.learned_ontology_ is not None:
+        if self.learned_ontology_ is None:
+            return self._with_constants(scores)
+        method, n_jobs = self._reconciler(), getattr(self, "n_jobs", None)
+        consistent = np.empty(scores.shape, np.float32)
+        for rows in row_slices(len(scores), scores.size):
             # What was seen both ways is never certain, and scikit-learn insists on that.
-            scores = np.clip(scores, _LEAST, _MOST, dtype=np.float32)
-            n_jobs = getattr(self, "n_jobs", None)
-            scores = reconciled(scores, self.learned_ontology_, self._reconciler(), n_jobs=n_jobs)
-        return self._with_constants(scores)
+            part = np.clip(scores[rows], _LEAST, _MOST, dtype=np.float32)
+            consistent[rows] = reconciled(part, self.learned_ontology_, method, n_jobs=n_jobs)
+        return self._with_constants(consistent)
 
     def _with_constants(self, scores: Floats) -> Floats:
         """The learned terms' `scores` in their places among all of the ontology's."""
         if np.array_equal(self.learned_, np.arange(len(self.classes_))):
             return scores
-        result = np.tile(self.frequencies_.astype(np.float32), (len(scores), 1))
+        constants = self.frequencies_.astype(np.float32)
+        result = np.empty((len(scores), len(constants)), np.float32)
         for target, row in zip(result, scores, strict=True):
+            target[:] = constants
             target[self.learned_] = row  # twice as quick as assigning whole columns
         return result
 
