@@ -10,7 +10,8 @@ from scipy.sparse import csr_array
 from scipy.special import expit, logit
 
 from hierfast._kernels.neighbours import WIDTH, descend, multiply
-from hierfast._kernels.threads import count_threads
+from hierfast._kernels.threads import count_threads, stop_if_abandoned
+from hierfast.labelled import row_slices
 from hierfast.learn.base import Floats
 from hierfast.learn.labels import closed_labels
 from hierfast.learn.networks.graph import LabelledGraph, count_votes
@@ -115,7 +116,8 @@ def gaussian_field(
         for first in range(0, len(prior), WIDTH):
             is_solved &= _solve(to_free, field[:, first : first + WIDTH])
         field = field[rows] * scales[rows, None] + prior
-        np.clip(field, 0, 1, out=scores[:, start:stop])
+        for part in row_slices(len(scores), scores.size):  # the first columns touch every page
+            np.clip(field[part], 0, 1, out=scores[part, start:stop])
         return is_solved
 
     step = WIDTH * max(_BLOCK_WORK // (to_free.nnz + len(nodes) + 1), 1)
@@ -138,6 +140,7 @@ def _solve(S: Any, field: Floats) -> bool:
     for _ in range(_MAX_STEPS):
         if (energy <= goal).all():
             break
+        stop_if_abandoned()
         multiply(S, direction, product, 0)
         descend(x, residual, direction, product, energy)
     inflow = np.empty((len(field) - n_free, WIDTH), np.float32)
