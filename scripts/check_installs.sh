@@ -61,7 +61,9 @@ for check in $checks; do
         lowest)
             lowest > lowest.txt
             install env --requirement lowest.txt "$(wheel)[test]"
-            rm -rf suite && cp -r source suite && rm -r suite/hierfast
+            rm -rf suite && cp -r source suite
+            # The tests must import the installed package, but the manual's examples read its data.
+            find suite/hierfast -mindepth 1 -maxdepth 1 ! -name data -exec rm -r {} +
             (cd suite && ../env/bin/python -m pytest --quiet tests) ;;
         *) echo "There is no check $check." >&2; exit 2 ;;
     esac
