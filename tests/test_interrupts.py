@@ -61,13 +61,26 @@ def test_while_diamond_runs(tmp_path):
         assert select([search], [], [], 60)[0], "The search still holds its end of the pipe"
 
 
+def interrupted_while_reading(folder, header, row):
+    process = start(folder, "reconcile obo - -o out.tsv", stdin=subprocess.PIPE, bufsize=0)
+    process.stdin.write(header + row * 100_000)  # more than a pipe holds, so it is being read
+    process.send_signal(signal.SIGINT)
+    return process
+
+
+@pytest.mark.parametrize(
+    ("header", "row"), [(b"", b"P1\tT:3\t0.5\n"), (b"protein\tT:3\n", b"P1\t0.5\n")]
+)
+def test_while_a_pipe_is_stalled(tmp_path, header, row):
+    process = interrupted_while_reading(tmp_path, header, row)
+    assert_aborted(process, tmp_path)  # with the pipe still open
+
+
 @pytest.mark.parametrize(
     ("header", "row"), [(b"", b"P1\tT:3\t0.5\n"), (b"protein\tT:2\tT:3\n", b"P1\t0.1\t0.5\n")]
 )
 def test_while_a_table_without_end_is_read(tmp_path, header, row):
-    process = start(tmp_path, "reconcile obo - -o out.tsv", stdin=subprocess.PIPE, bufsize=0)
-    process.stdin.write(header + row * 100_000)  # more than a pipe holds, so it is being read
-    process.send_signal(signal.SIGINT)
+    process = interrupted_while_reading(tmp_path, header, row)
     with pytest.raises(BrokenPipeError):  # noqa: PT012
         for _ in range(1000):
             process.stdin.write(row * 100_000)

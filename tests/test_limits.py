@@ -1,15 +1,12 @@
 """What docs/limits.md states: large input works, and larger is refused before it fills memory."""
 
-import os
-import sys
-
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
 import hierfast as hf
 from tests import graphs
-from tests.process import python
+from tests.process import assert_refused_under_a_cap
 from tests.variants import each_precision
 
 CELLS = 2**31
@@ -47,10 +44,8 @@ def test_a_sparse_matrix_of_more_cells():
     assert hf.propagate(scores > 0, star)[last, 0]
 
 
-UNDER_A_CAP = """
-import resource, sys, numpy as np, hierfast as hf
+SETUP = """
 from hierfast.cli.demo import DATA
-from pathlib import Path
 
 def holes(start, size):
     with path.open("wb") as file:
@@ -62,19 +57,10 @@ def lines(text, times):
     path.write_bytes(text * times)
     return path
 
-path, *cases = Path(sys.argv[1]), *sys.argv[2:]
 chain = hf.Ontology([f"{k:05}" for k in range(20_000)], range(19_999), range(1, 20_000))
 for name in hf.__all__:
     getattr(hf, name)
 hf.read_annotations(DATA / "truth.tsv.gz")  # starts the threads, which set addresses aside
-used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
-resource.setrlimit(resource.RLIMIT_AS, (used + (900 << 20),) * 2)
-hf.read_ontology(DATA / "go.obo.gz")
-for case in cases:
-    try:
-        print("accepted", eval(case))
-    except hf.InputError as error:
-        print(error)
 """
 REFUSALS = {
     "hf.read_ontology(holes(b'[Term]', 2**31))": "over 1 GiB, the limit",
@@ -90,10 +76,6 @@ REFUSALS = {
 }
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces the cap")
-@pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="The sanitizer holds freed memory back")
 def test_refusals_under_a_memory_cap(tmp_path):
-    done = python("-c", UNDER_A_CAP, tmp_path / "input", *REFUSALS, MALLOC_ARENA_MAX="1")
-    assert done.returncode == 0, done.stderr
-    for message, expected in zip(done.stdout.splitlines(), REFUSALS.values(), strict=True):
-        assert expected in message
+    setup = f"path = Path({str(tmp_path / 'input')!r})" + SETUP
+    assert_refused_under_a_cap(setup, REFUSALS, works='hf.read_ontology(DATA / "go.obo.gz")')

@@ -1,22 +1,9 @@
 import gzip
-import signal
-import subprocess
 
 import pytest
 
 from hierfast import InputError, Scores, write_scores
 from hierfast.io.workspace import open_output
-from tests.test_interrupts import assert_aborted, start
-
-
-@pytest.mark.parametrize(
-    ("header", "row"), [(b"", b"P1\tT:3\t0.5\n"), (b"protein\tT:3\n", b"P1\t0.5\n")]
-)
-def test_ctrl_c_while_a_pipe_is_stalled(tmp_path, header, row):
-    process = start(tmp_path, "reconcile obo - -o out.tsv", stdin=subprocess.PIPE, bufsize=0)
-    process.stdin.write(header + row * 100_000)  # more than a pipe holds, so it is being read
-    process.send_signal(signal.SIGINT)
-    assert_aborted(process, tmp_path)  # with the pipe still open
 
 
 def test_output_replaces_an_older_file_only_when_whole(write):

@@ -1,15 +1,8 @@
 """The learners refuse what is past their limits before they train or fill the memory."""
 
-import os
-import sys
+from tests.process import assert_refused_under_a_cap
 
-import pytest
-
-from tests.process import python
-
-UNDER_A_CAP = """
-import resource, sys, numpy as np, hierfast as hf
-from pathlib import Path
+SETUP = """
 from scipy.sparse import eye_array
 from hierfast.learn import *
 from hierfast.localize import MPLRLoc
@@ -25,13 +18,6 @@ ids = [f"P{k}" for k in range(32_000)]
 X = np.random.default_rng(0).random((len(ids), 2))
 Y = X > 0.5
 HierarchicalKernelRidge().fit(X[:99], Y[:99])  # BLAS sets addresses aside
-used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
-resource.setrlimit(resource.RLIMIT_AS, (used + (900 << 20),) * 2)
-for case in sys.argv[1:]:
-    try:
-        print("accepted", type(eval(case)))
-    except hf.InputError as error:
-        print(error)
 """
 REFUSALS = {
     "MultitaskNetwork().fit(unique(99, 262_000), Y[:99])": "67,108,864",
@@ -50,10 +36,5 @@ REFUSALS = {
 }
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces the cap")
-@pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="The sanitizer holds freed memory back")
 def test_refusals_under_a_memory_cap():
-    done = python("-c", UNDER_A_CAP, *REFUSALS, MALLOC_ARENA_MAX="1", OMP_NUM_THREADS="1")
-    assert done.returncode == 0, done.stderr
-    for message, expected in zip(done.stdout.splitlines(), REFUSALS.values(), strict=True):
-        assert expected in message
+    assert_refused_under_a_cap(SETUP, REFUSALS, OMP_NUM_THREADS="1")
