@@ -104,7 +104,7 @@ class HierarchicalEstimator(MultilabelClassifier, ABC):
                 "Get one from read_ontology, or give None for unrelated labels."
             )
         Y = self._begin_fit(X, Y)
-        parameters = {name: matched(matched(it, X, self), Y) for name, it in parameters.items()}
+        parameters = {name: matched(it, X, self, Y=Y) for name, it in parameters.items()}
         X = self._features(X, reset=True)
         if self.ontology is None:
             labels = label_matrix(Y)

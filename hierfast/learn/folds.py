@@ -70,7 +70,7 @@ def out_of_fold(
     """
     is_kernel = get_tags(estimator).input_tags.pairwise
     Y = matched(Y, X, estimator)
-    groups = matched(matched(groups, X, estimator), Y)
+    groups = matched(groups, X, estimator, Y=Y)
 
     def scores_of(train: Places, test: Places) -> Any:
         columns = train if is_kernel else None

@@ -32,15 +32,15 @@ def row_names(data: Any) -> tuple[str, ...]:
     return as_ids(data.index) if is_named else ()
 
 
-def matched(data: Any, X: Any, estimator: Any = None) -> Any:
+def matched(data: Any, X: Any, estimator: Any = None, *, Y: Any = None) -> Any:
     """The rows of `data` for the proteins of `X`, if both name theirs.
 
-    An `estimator` may take a list of ids for its `X`.
+    An `estimator` may take a list of ids for its `X`. If `X` names none, its labels `Y` may.
     """
     if not (names := row_names(data)):
         return data
     takes_ids = estimator is not None and not get_tags(estimator).input_tags.two_d_array
-    proteins = tuple(protein_ids(X)) if takes_ids else row_names(X)
+    proteins = tuple(protein_ids(X)) if takes_ids else row_names(X) or row_names(Y)
     if proteins in ((), names):
         return data
     places = places_of(proteins, names)

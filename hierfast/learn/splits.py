@@ -52,8 +52,8 @@ class MultilabelStratifiedKFold(BaseCrossValidator):
     def _iter_test_masks(self, X: Any, y: Any, groups: Any) -> Iterator[NDArray[np.bool_]]:
         if y is None:
             raise InputError("Stratified folds need the labels. Call split(X, Y).")
-        labels = label_matrix(y := matched(y, X))
-        group = group_numbers(matched(matched(groups, X), y), labels.shape[0])
+        labels = label_matrix(matched(y, X))
+        group = group_numbers(matched(groups, X, Y=y), labels.shape[0])
         if (n_groups := group.max() + 1) < self.n_splits:
             unit = "proteins" if groups is None else "groups"
             raise InputError(f"{n_groups} {unit} cannot fill {self.n_splits} folds. Ask for fewer.")
