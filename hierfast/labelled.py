@@ -42,6 +42,11 @@ def as_dense(matrix: Any) -> Any:
     return matrix.toarray() if hasattr(matrix, "toarray") else np.asarray(matrix)
 
 
+def as_floats(values: NDArray[Any]) -> NDArray[Any]:
+    """In float32 or, if that would lose digits, in float64. Copied only if need be."""
+    return values.astype(np.promote_types(values.dtype, np.float32), copy=False)
+
+
 def sound(matrix: Any) -> Any:
     """`matrix`, unless it is sparse and points outside itself.
 
@@ -237,7 +242,7 @@ def take(matrix: Any, rows: Places | None, columns: Places | None = None) -> Any
         if isinstance(matrix, np.ndarray):
             if not matrix.shape[axis]:
                 matrix = np.pad(matrix, [(0, 1 - axis), (0, axis)])
-            matrix = matrix.take(places, axis)
+            matrix = matrix.take(places, 1) if axis else matrix[places]
             matrix.swapaxes(0, axis)[places < 0] = 0
         else:
             indptr = np.append(matrix.indptr, matrix.indptr[-1:][: axis == 0])
@@ -262,7 +267,7 @@ def on_whole_ontology(data: Kind, ontology: Ontology, *, report: bool = True) ->
         from scipy.sparse import csr_array
 
         pairs, shape = matrix.tocoo(), (matrix.shape[0], len(ontology))
-        scores = pairs.data.astype(np.promote_types(pairs.dtype, np.float32))
+        scores = np.ascontiguousarray(as_floats(pairs.data))
         values, indices, indptr = group(
             pairs.row.astype(np.int32), places[pairs.col], scores, *shape
         )

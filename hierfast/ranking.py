@@ -13,7 +13,7 @@ from scipy.sparse import csr_array, vstack
 from hierfast._kernels.pairs import rank, trim
 from hierfast._kernels.threads import count_threads, spread
 from hierfast.errors import InputError
-from hierfast.labelled import Scores, row_slices
+from hierfast.labelled import Scores, as_floats, row_slices
 from hierfast.ontology import Ontology
 from hierfast.ontology.relation import Indices
 
@@ -38,14 +38,14 @@ def at_least(scores: Scores, threshold: float = 0) -> Scores:
         raise InputError(f"The threshold is {threshold!r}. Give a number.")
     matrix = scores.values
     if scores.is_sparse:
-        kept = _reaching(_as_floats(matrix.data), threshold)
+        kept = _reaching(as_floats(matrix.data), threshold)
         return replace(scores, values=matrix if kept.all() else filter_pairs(matrix, kept))
     parts = [_listed(matrix[rows], threshold) for rows in row_slices(len(matrix), matrix.size)]
     return replace(scores, values=vstack(parts, "csr") if len(parts) > 1 else parts[0])
 
 
 def _listed(dense: NDArray[Any], threshold: float) -> csr_array:
-    kept = _reaching(dense := _as_floats(dense), threshold)
+    kept = _reaching(dense := as_floats(dense), threshold)
     indptr = np.append(0, np.count_nonzero(kept, axis=1).cumsum())
     columns = np.broadcast_to(np.arange(dense.shape[1], dtype=np.int32), dense.shape)
     return csr_array((dense[kept], columns[kept], indptr), dense.shape)
@@ -53,10 +53,6 @@ def _listed(dense: NDArray[Any], threshold: float) -> csr_array:
 
 def _reaching(values: NDArray[Any], threshold: float) -> Any:
     return ~(values < values.dtype.type(threshold)) & (values != 0) if threshold else values != 0
-
-
-def _as_floats(values: NDArray[Any]) -> NDArray[Any]:
-    return values.astype(np.promote_types(values.dtype, np.float32), copy=False)
 
 
 def ranked(scores: Scores, ontology: Ontology | None, n_jobs: int | None = None) -> Scores:
@@ -95,7 +91,7 @@ def trimmed(
     data, indices, indptr = trim(
         matrix.indptr.astype(np.int64),
         np.ascontiguousarray(matrix.indices, np.int32),
-        np.ascontiguousarray(_as_floats(matrix.data)),
+        np.ascontiguousarray(as_floats(matrix.data)),
         _precedence(scores, ontology),
         groups,
         floor,

@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils import gen_batches
 
 from hierfast.io.scores.npy import numbered
-from hierfast.labelled import Annotations, Scores, on_whole_ontology
+from hierfast.labelled import Annotations, Scores, on_whole_ontology, row_slices
 from hierfast.methods import HTD, TPR, And, HBayes, Method, TPRTau
 from hierfast.methods.dense import reconciled
 from hierfast.methods.method import require_choice, require_fraction
@@ -25,7 +24,6 @@ from hierfast.ontology import Ontology
 _SETTINGS = Settings(propagation="none")
 _THRESHOLDS = _SETTINGS.thresholds
 _LEAST_POSITIVES = 5  # for a threshold of the term's own
-_BATCH_SCORES = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -128,7 +126,7 @@ class Tuning:
 
     def _batches(self, method: Method, scores: Any) -> Iterator[tuple[slice, NDArray[Any]]]:
         """Reconciled scores. A fixed threshold makes them 0/1, so that no other can win."""
-        for rows in gen_batches(len(scores), _BATCH_SCORES // len(self.terms) + 1):
+        for rows in row_slices(len(scores), scores.size):
             batch = self.apply(method, scores[rows])
             if not isinstance(self.threshold, str):
                 batch = (batch >= self.threshold).astype(np.float32)

@@ -15,7 +15,7 @@ from hierfast.io.files import FilePath, format_of, label, open_input
 from hierfast.io.ids import id_file, read_ids
 from hierfast.io.scores.npy import numbered
 from hierfast.io.text.table import Table
-from hierfast.labelled import one_or_more_ids, places_of, sound, take
+from hierfast.labelled import as_floats, one_or_more_ids, places_of, sound, take
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,7 +53,7 @@ class Features:
                 f"The matrix has shape {values.shape}, but there are {len(proteins):,} protein "
                 f"ids and {len(names):,} names. Give one a row and one a column."
             )
-        values = values.astype(np.promote_types(values.dtype, np.float32), copy=False)
+        values = as_floats(values)
         for field, value in {"values": values, "proteins": proteins, "names": names}.items():
             object.__setattr__(self, field, value)
 
@@ -82,10 +82,7 @@ class Features:
         names = self.names if names is None else one_or_more_ids(names)
         rows = places_of(proteins, self.proteins)
         columns = None if names == self.names else places_of(names, self.names)
-        if self.is_sparse or not self.values.size:
-            values = take(self.values, rows, columns)
-        else:  # `take` would copy the whole matrix to pad it
-            values = take(self.values[rows], None, columns)
+        values = take(self.values, rows, columns)
         if not self.is_sparse:
             values[rows < 0] = np.nan
             if columns is not None:

@@ -3,12 +3,11 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-import numpy as np
 import polars as pl
 
 from hierfast.errors import InputError
 from hierfast.io.text.dialect import MISLEADING_START, guard
-from hierfast.labelled import Scores
+from hierfast.labelled import Scores, as_floats
 from hierfast.ontology import Ontology
 
 
@@ -19,7 +18,7 @@ def wide_frame(batch: Scores, for_text: bool) -> pl.DataFrame:
         raise InputError(f"Two columns would be called {repeated[0]!r}. Rename or remove one.")
     values, terms = batch.values, list(batch.terms)
     if for_text:
-        values = values.astype(np.promote_types(values.dtype, np.float32), copy=False)
+        values = as_floats(values)
         terms = list(map(guard, terms))
     proteins = _texts({"protein": batch.proteins}, for_text).to_series()
     return pl.from_numpy(values, terms, orient="row").insert_column(0, proteins)

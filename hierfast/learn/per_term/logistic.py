@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import expit
-from sklearn.utils import check_array, check_consistent_length, gen_batches
+from sklearn.utils import check_array, check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
 from hierfast.errors import InputError, counted
-from hierfast.labelled import as_dense, sound
+from hierfast.labelled import as_dense, row_slices, sound
 from hierfast.learn.base import Doubles, MultilabelClassifier, checked_features
 from hierfast.learn.labels import label_matrix
 from hierfast.learn.parameters import require_count, require_positive, require_weights
@@ -199,7 +199,7 @@ class AllTermsLogistic(MultilabelClassifier):
         X = checked_features(self, X, reset=False)
         result = np.empty((X.shape[0], len(self.coef_)), np.float32)
         coef = np.ascontiguousarray(self.coef_.T)  # float64, as raw features may cancel
-        for rows in gen_batches(len(result), max(1, (1 << 22) // len(self.coef_))):
+        for rows in row_slices(len(result), result.size):
             result[rows] = X[rows] @ coef + self.intercept_
         return result
 
