@@ -2,9 +2,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-# The folder is listed too, because its date changes when a source is removed.
-BUILD_INPUTS := pyproject.toml setup.py csrc $(wildcard csrc/*)
-CYTHON_SOURCES := $(wildcard csrc/*.pyx csrc/*.pxd csrc/*.pxi)
+# The folders are listed too, because their dates change when a source is removed.
+BUILD_INPUTS := pyproject.toml setup.py csrc $(wildcard csrc/* csrc/*/*)
+CYTHON_SOURCES := $(wildcard csrc/*/*.pyx csrc/*/*.pxd csrc/*/*.pxi)
 LIST_EXTRA := import sys, tomllib; project = tomllib.load(open("pyproject.toml", "rb"))["project"]; \
 	print(*project["optional-dependencies"][sys.argv[1]], sep="\n")
 

@@ -13,6 +13,7 @@ from setuptools.command.build_ext import build_ext
 
 PACKAGE = "hierfast._kernels"
 SOURCES = Path("csrc")
+FOLDERS = sorted(str(folder) for folder in SOURCES.iterdir() if folder.is_dir())
 
 CHECKS = os.getenv("HIERFAST_CHECKS", "")
 CHECK_FLAGS = {
@@ -55,16 +56,16 @@ def extension(name, source, flags=()):
     return Extension(
         f"{PACKAGE}.{name}",
         [str(source)],
-        include_dirs=[str(SOURCES)],
-        depends=[str(SOURCES / "simd.h")],
+        include_dirs=[str(SOURCES / "common")],
+        depends=[str(SOURCES / "common/simd.h")],
         extra_compile_args=[*FLAGS, *flags, *CHECK_FLAGS[CHECKS]],
     )
 
 
 def extensions():
     # Cython looks for a module's declarations under the module's full name.
-    generate("hierfast/_kernels/pooling.pxd", (SOURCES / "pooling.pxd").read_text())
-    for source in sorted(SOURCES.glob("*.pyx")):
+    generate("hierfast/_kernels/pooling.pxd", (SOURCES / "isotonic/pooling.pxd").read_text())
+    for source in sorted(SOURCES.glob("*/*.pyx")):
         if source.stem != "sweeps":
             yield extension(source.stem, source)
     for instruction_set, flags in INSTRUCTION_SETS.items():
@@ -90,7 +91,7 @@ setup(
     ext_modules=cythonize(
         list(extensions()),
         build_dir=str(GENERATED),
-        include_path=[str(SOURCES), str(GENERATED)],
+        include_path=[*FOLDERS, str(GENERATED)],
         compiler_directives={
             "language_level": 3,
             "boundscheck": CHECKS == "bounds",

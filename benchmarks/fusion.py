@@ -16,13 +16,11 @@ import hierfast as hf
 from benchmarks.inputs import DATA
 from hierfast.io.fasta import read_fasta
 from hierfast.io.features import Features
-from hierfast.learn.fusion.early import Concatenation, fuse_networks
-from hierfast.learn.fusion.kernels import KernelSum
-from hierfast.learn.fusion.late import LateFusion
-from hierfast.learn.fusion.rules import RULES
-from hierfast.learn.kmers import kmer_counts
-from hierfast.learn.networks.estimators import GaussianField, HTDNet, NeighbourVote
-from hierfast.learn.per_term.logistic import AllTermsLogistic
+from hierfast.learn.early_fusion import Concatenation, KernelSum, fuse_networks
+from hierfast.learn.late_fusion import RULES, LateFusion
+from hierfast.learn.logistic import AllTermsLogistic
+from hierfast.learn.networks import GaussianField, HTDNet, NeighbourVote
+from hierfast.learn.sequences import kmer_counts
 from hierfast.metrics.ranks import rank_terms
 
 NETWORKS = {

@@ -3,10 +3,10 @@
 import argparse
 
 from benchmarks.inputs import DATA
-from hierfast.api.locate.methods import LINEAR, METHODS, make_predictor
 from hierfast.io.arff import read_arff
 from hierfast.localize import ADSVM, hold_out
-from hierfast.metrics.text import format_table
+from hierfast.localize.tuning import LINEAR, METHODS, make_predictor
+from hierfast.metrics.report import format_table
 
 FOLDS = {"virus": "loo", "plant": 20, "eukaryote": 5}
 KNOWN = {

@@ -8,13 +8,13 @@ from tqdm import tqdm
 
 import hierfast as hf
 from benchmarks.inputs import DATA
-from hierfast.api.locate.examples import Examples, hits_of
-from hierfast.api.locate.methods import LINEAR, make_predictor
-from hierfast.io.annotations.term_counts import read_term_counts
+from hierfast.io.annotations import read_term_counts
 from hierfast.io.fasta import read_fasta
 from hierfast.io.hits import read_hits
 from hierfast.localize import GOVectors, measure, slim_locations
-from hierfast.metrics.text import format_table
+from hierfast.localize.examples import Examples, hits_of
+from hierfast.localize.tuning import LINEAR, make_predictor
+from hierfast.metrics.report import format_table
 
 SLIM = {
     "GO:0005576": "extracellular region",

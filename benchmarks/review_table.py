@@ -14,17 +14,16 @@ from scipy.sparse import csr_array
 
 import hierfast as hf
 from benchmarks.inputs import DATA
-from hierfast.io.features.networks import read_network
+from hierfast.io.networks import read_network
+from hierfast.learn.base import closed_labels
 from hierfast.learn.folds import gather, make_folds
-from hierfast.learn.labels import closed_labels
-from hierfast.learn.per_term.classifier import HierarchicalClassifier
-from hierfast.learn.per_term.logistic import AllTermsLogistic
+from hierfast.learn.logistic import AllTermsLogistic
+from hierfast.learn.per_term import HierarchicalClassifier
 from hierfast.learn.reconciler import Reconciler
 from hierfast.methods import TPR, HBayes
-from hierfast.metrics.hierarchical import hierarchical_measures
-from hierfast.metrics.measures import ratio
+from hierfast.metrics.measures import hierarchical_measures, ratio
 from hierfast.metrics.ranks import rank_terms
-from hierfast.metrics.text import format_table
+from hierfast.metrics.report import format_table
 
 # The reconciler and the threshold. A method given by name has its parameters tuned.
 ENSEMBLES = {

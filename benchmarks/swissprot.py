@@ -11,8 +11,8 @@ from tempfile import TemporaryDirectory
 import hierfast as hf
 from benchmarks.inputs import DATA
 from benchmarks.process import HIERFAST, Process
-from hierfast.learn.homology import transfer
-from hierfast.metrics.text import format_table
+from hierfast.learn.sequences import transfer
+from hierfast.metrics.report import format_table
 
 ROUNDS = 3
 

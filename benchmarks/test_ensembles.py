@@ -9,8 +9,8 @@ from sklearn.neural_network import MLPClassifier
 from threadpoolctl import threadpool_limits
 
 from benchmarks.yeast import joined, load, micro_precision
-from hierfast.learn.ensemble.auto import AutoEnsemble
-from hierfast.learn.neural.estimators import MultitaskNetwork
+from hierfast.learn.ensemble import AutoEnsemble
+from hierfast.learn.neural import MultitaskNetwork
 
 SETTINGS = {"hidden_layer_sizes": (256, 256), "batch_size": 128, "max_iter": 10, "random_state": 0}
 

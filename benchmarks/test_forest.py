@@ -12,7 +12,7 @@ from sklearn.ensemble import RandomForestRegressor
 
 import hierfast as hf
 from benchmarks import yeast
-from hierfast.learn.trees.forest import HierarchicalForest
+from hierfast.learn.forest import HierarchicalForest
 
 EQUAL = {"max_features": "sqrt", "min_samples_leaf": 5, "random_state": 0, "n_jobs": 2}
 

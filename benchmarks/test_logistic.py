@@ -17,9 +17,9 @@ from sklearn.linear_model import LogisticRegression
 import hierfast as hf
 from benchmarks.process import Process
 from hierfast.io.features import read_features
-from hierfast.learn.labels import closed_labels
-from hierfast.learn.per_term.classifier import HierarchicalClassifier
-from hierfast.learn.per_term.logistic import fit_logistic
+from hierfast.learn.base import closed_labels
+from hierfast.learn.logistic import fit_logistic
+from hierfast.learn.per_term import HierarchicalClassifier
 
 
 def yeast(data, go):

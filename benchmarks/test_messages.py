@@ -14,10 +14,9 @@ from scipy.special import logit
 
 import hierfast as hf
 from benchmarks import inputs
-from hierfast.api.convergence import convergence
-from hierfast.api.fit_method import fit_method
 from hierfast.methods import BPLRF, LEARNED_METHODS
 from hierfast.methods.evidence import Curves
+from hierfast.transforms.fit import convergence, fit_method
 
 N_PROTEINS = 2048
 ROUNDS = 5

@@ -17,8 +17,8 @@ import pytest
 import hierfast as hf
 from benchmarks import inputs
 from benchmarks.process import HIERFAST, Process
+from hierfast.core.cluster import connect
 from hierfast.io.scores import Source
-from hierfast.scale.workers import connect
 
 
 @pytest.fixture

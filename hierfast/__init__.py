@@ -5,40 +5,36 @@ from typing import TYPE_CHECKING, Any
 
 from hierfast import methods
 from hierfast._kernels import instruction_set
-from hierfast.api.reconcile import reconcile
-from hierfast.api.violations import violations
+from hierfast.core.containers import Annotations, Scores
 from hierfast.errors import CycleError, InputError
-from hierfast.labelled import Annotations, Scores
 from hierfast.methods import Rule
 from hierfast.ontology import Ontology
+from hierfast.transforms.reconcile import reconcile
+from hierfast.transforms.violations import violations
 
 if TYPE_CHECKING:
-    from hierfast.api.annotation.predict import predict, predict_file
-    from hierfast.api.annotation.train import train
-    from hierfast.api.combine import average, normalise
-    from hierfast.api.convergence import convergence
-    from hierfast.api.evaluation.compare import compare
-    from hierfast.api.evaluation.evaluate import evaluate
-    from hierfast.api.evaluation.frequencies import information_accretion, naive_scores
-    from hierfast.api.evaluation.scorer import scorer
-    from hierfast.api.files.propagate import propagate_file
-    from hierfast.api.files.reconcile import reconcile_file
-    from hierfast.api.files.species import reconcile_species
-    from hierfast.api.fit_method import fit_method
-    from hierfast.api.forbid import forbid
-    from hierfast.api.propagate import propagate, to_slim
-    from hierfast.api.select import select
-    from hierfast.api.submission import write_cafa
+    from hierfast.annotate.model import read_model
+    from hierfast.annotate.prediction import predict, predict_file
+    from hierfast.annotate.training import train
     from hierfast.io.annotations import read_annotations, write_annotations
     from hierfast.io.arff import read_arff
     from hierfast.io.fasta import read_fasta
     from hierfast.io.features import Features, read_features
-    from hierfast.io.features.networks import Network, read_network
     from hierfast.io.hits import read_hits
+    from hierfast.io.networks import Network, read_network
     from hierfast.io.ontologies import read_ontology
-    from hierfast.io.scores import read_scores
-    from hierfast.io.sinks import write_scores
-    from hierfast.learn.annotator.model import read_model
+    from hierfast.io.scores import read_scores, write_scores
+    from hierfast.metrics.baselines import information_accretion, naive_scores
+    from hierfast.metrics.comparison import compare
+    from hierfast.metrics.evaluation import evaluate, scorer
+    from hierfast.stream.propagate import propagate_file
+    from hierfast.stream.reconcile import reconcile_file
+    from hierfast.stream.species import reconcile_species
+    from hierfast.transforms.combine import average, normalise
+    from hierfast.transforms.fit import convergence, fit_method
+    from hierfast.transforms.propagate import propagate, to_slim
+    from hierfast.transforms.select import forbid, select
+    from hierfast.transforms.submission import write_cafa
 
 __version__ = "0.1.0"
 
@@ -90,39 +86,39 @@ __all__ = [
 
 # These are imported on first use, which keeps `import hierfast` as quick as NumPy's.
 _DEFERRED = {
-    "fit_method": "api.fit_method",
-    "convergence": "api.convergence",
+    "fit_method": "transforms.fit",
+    "convergence": "transforms.fit",
     "Features": "io.features",
-    "Network": "io.features.networks",
-    "train": "api.annotation.train",
-    "predict": "api.annotation.predict",
-    "predict_file": "api.annotation.predict",
-    "read_model": "learn.annotator.model",
+    "Network": "io.networks",
+    "train": "annotate.training",
+    "predict": "annotate.prediction",
+    "predict_file": "annotate.prediction",
+    "read_model": "annotate.model",
     "read_fasta": "io.fasta",
     "read_hits": "io.hits",
-    "propagate_file": "api.files.propagate",
-    "reconcile_file": "api.files.reconcile",
-    "reconcile_species": "api.files.species",
-    "evaluate": "api.evaluation.evaluate",
-    "compare": "api.evaluation.compare",
-    "scorer": "api.evaluation.scorer",
-    "information_accretion": "api.evaluation.frequencies",
-    "naive_scores": "api.evaluation.frequencies",
-    "average": "api.combine",
-    "normalise": "api.combine",
-    "forbid": "api.forbid",
-    "select": "api.select",
-    "propagate": "api.propagate",
-    "to_slim": "api.propagate",
-    "write_cafa": "api.submission",
+    "propagate_file": "stream.propagate",
+    "reconcile_file": "stream.reconcile",
+    "reconcile_species": "stream.species",
+    "evaluate": "metrics.evaluation",
+    "compare": "metrics.comparison",
+    "scorer": "metrics.evaluation",
+    "information_accretion": "metrics.baselines",
+    "naive_scores": "metrics.baselines",
+    "average": "transforms.combine",
+    "normalise": "transforms.combine",
+    "forbid": "transforms.select",
+    "select": "transforms.select",
+    "propagate": "transforms.propagate",
+    "to_slim": "transforms.propagate",
+    "write_cafa": "transforms.submission",
     "read_arff": "io.arff",
     "read_features": "io.features",
-    "read_network": "io.features.networks",
+    "read_network": "io.networks",
     "read_annotations": "io.annotations",
     "write_annotations": "io.annotations",
     "read_ontology": "io.ontologies",
     "read_scores": "io.scores",
-    "write_scores": "io.sinks",
+    "write_scores": "io.scores",
 }
 
 

@@ -17,7 +17,7 @@ enter_build() {
     HIERFAST_CHECKS=$1 "$python" setup.py --quiet build_ext --build-lib "build/$1/lib"
     rm -rf "$tree"
     mkdir -p "$tree"
-    cp -Rp benchmarks docs fuzz hierfast scripts tests pyproject.toml ./*.md "$tree"
+    cp -Rp benchmarks docs hierfast scripts tests pyproject.toml ./*.md "$tree"
     rm -f "$tree"/hierfast/_kernels/*.so
     cp -p "build/$1"/lib/hierfast/_kernels/*.so "$tree/hierfast/_kernels"
     cd "$tree"
@@ -45,7 +45,7 @@ fuzz)
     enter_build asan
     # Another copy of the sanitizer would take the coverage that libFuzzer needs.
     LD_PRELOAD=$tools/asan_with_fuzzer.so PYTHONPATH=$PYTHONPATH:$tools \
-        "$python" -m fuzz "$findings" "${@:2}"
+        "$python" -m tests.fuzz "$findings" "${@:2}"
     ;;
 *)
     echo "Usage: $0 bounds|asan [pytest arguments], or $0 fuzz [seconds [targets]]" >&2

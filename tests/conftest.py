@@ -30,6 +30,18 @@ def rng():
 
 
 @pytest.fixture
+def write(tmp_path):
+    """Put text or bytes in a file."""
+
+    def write(content, name="input"):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write
+
+
+@pytest.fixture
 def ctrl_c():
     """Press it, even where the tests were started with the signal ignored."""
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 import hierfast as hf
-from hierfast.learn.kmers import AMINO_ACIDS
+from hierfast.learn.sequences import AMINO_ACIDS
 
 TERMS = {
     "T:1": ("function", "mf", []),

@@ -9,7 +9,7 @@ from select import select
 
 import pytest
 
-from hierfast.io.workspace import Workspace
+from hierfast.core.files import Workspace
 from tests.families import OBO, Proteome
 
 # A shell that runs the tests in the background makes them ignore the signal.

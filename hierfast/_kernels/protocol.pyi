@@ -1,4 +1,4 @@
-"""The interface of csrc/sweeps.pyx, which every sweeps_<instruction set>_<bits> module has."""
+"""The interface of csrc/sweeps, which every sweeps_<instruction set>_<bits> module has."""
 
 from collections.abc import Sequence
 from typing import Any, Protocol

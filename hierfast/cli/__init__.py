@@ -13,19 +13,20 @@ import click
 from hierfast import __version__, instruction_set
 from hierfast.errors import InputError, MissingExtraError
 
-_COMMANDS = [
-    "reconcile",
-    "check",
-    "evaluate",
-    "compare",
-    "train",
-    "predict",
-    "locate",
-    "propagate",
-    "ia",
-    "naive",
-    "demo",
-]
+# The module that holds each command, in the order in which the help lists them.
+_COMMANDS = {
+    "reconcile": "reconcile",
+    "check": "evaluate",
+    "evaluate": "evaluate",
+    "compare": "evaluate",
+    "train": "annotate",
+    "predict": "annotate",
+    "locate": "locate",
+    "propagate": "annotations",
+    "ia": "annotations",
+    "naive": "annotations",
+    "demo": "reconcile",
+}
 
 
 class Refusal(click.ClickException):
@@ -36,11 +37,14 @@ class _Commands(click.Group):
     """Imports only the command that is run, and turns bad input into a plain message."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return _COMMANDS
+        return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        known = cmd_name in _COMMANDS
-        return import_module(f"{__name__}.{cmd_name}").command if known else None
+        if cmd_name not in _COMMANDS:
+            return None
+        module = import_module(f"{__name__}.{_COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, f"{cmd_name}_command")
+        return command
 
     def invoke(self, ctx: click.Context) -> Any:
         # Imports and commands make many objects and hardly any cycles, so looking for those

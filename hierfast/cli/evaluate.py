@@ -1,32 +1,128 @@
+"""The commands that judge scores: ``check``, ``evaluate`` and ``compare``."""
+
 import json
 import logging
+import sys
 from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial, wraps
 from pathlib import Path
 from typing import Any
 
 import click
 import polars as pl
+from tqdm import tqdm
 
-from hierfast.api.evaluation.benchmark import make_benchmark
-from hierfast.api.evaluation.evaluate import score_against
-from hierfast.api.evaluation.species import truths_of
-from hierfast.cli.benchmark_options import benchmark_options
-from hierfast.cli.options import INPUT, cluster_options, id_options, ontology_argument
-from hierfast.cli.progress import with_progress
-from hierfast.errors import InputError
+from hierfast.cli.annotations import annotation_options
+from hierfast.cli.options import (
+    INPUT,
+    Command,
+    cluster_options,
+    combine,
+    file_option,
+    id_options,
+    jobs_option,
+    ontology_argument,
+    read_slim,
+    with_progress,
+)
+from hierfast.core.containers import Annotations
+from hierfast.core.files import is_zarr
+from hierfast.errors import InputError, counted
 from hierfast.io.annotations import read_annotations
-from hierfast.io.annotations.gaf import Filter
-from hierfast.io.files import is_zarr
-from hierfast.io.results import write_results
-from hierfast.io.scores import open_scores, stack
+from hierfast.io.gaf import Filter
+from hierfast.io.scores import open_scores, read_scores, stack
 from hierfast.io.species import files_in, read_species
-from hierfast.labelled import Annotations
-from hierfast.metrics.benchmark import Benchmark
+from hierfast.io.writers import write_results
+from hierfast.metrics.benchmark import (
+    METRICS,
+    PRESETS,
+    Benchmark,
+    Settings,
+    make_benchmark,
+    truths_of,
+)
+from hierfast.metrics.comparison import compare
+from hierfast.metrics.evaluation import score_against
 from hierfast.metrics.report import Report
-from hierfast.metrics.settings import Settings
 from hierfast.ontology import Ontology
+from hierfast.transforms.submission import check
+
+_SETTINGS = ("propagation", "norm", "step", "max_terms", "metric", "roots")
+
+_flags = combine(
+    file_option("--ia", "-ia", help="Information accretion: 'term value' rows."),
+    click.option("--preset", type=click.Choice(list(PRESETS)), help="A challenge's settings."),
+    click.option(
+        "--propagation",
+        "--prop",
+        "-prop",
+        type=click.Choice(["max", "fill", "none"]),
+        help="How ancestors get their scores.  [default: max]",
+    ),
+    click.option(
+        "--norm",
+        "-norm",
+        type=click.Choice(["cafa", "pred", "gt"]),
+        help="Which proteins to average over.  [default: cafa]",
+    ),
+    click.option(
+        "--step", "--th-step", "-th_step", type=float, help="Between thresholds.  [default: 0.01]"
+    ),
+    click.option(
+        "--max-terms",
+        "-max_terms",
+        type=int,
+        help="The best terms to keep, for a protein and aspect.",
+    ),
+    click.option(
+        "--no-roots",
+        "--no-orphans",
+        "-no_orphans",
+        "no_roots",
+        is_flag=True,
+        help="Leave the roots out.",
+    ),
+    file_option("--known", "-known", help="Annotations known beforehand, which do not count."),
+    file_option("--toi", "-toi", help="Terms of interest: count only these."),
+    click.option("--metric", type=click.Choice(METRICS), help="The headline metric.  [default: f]"),
+    click.option(
+        "-j",
+        "--jobs",
+        "--threads",
+        "-threads",
+        "n_jobs",
+        type=int,
+        help="Threads.  [default: all cores]",
+    ),
+)
 
 _LEVELS = ["debug", "info", "warning", "error", "critical"]
+
+
+def benchmark_options(command: Command) -> Command:
+    """Add TRUTH and the flags.
+
+    `command` gets the `settings` that were given, the filter `wanted` for the truth, and
+    `scope`, the other arguments that `hierfast.evaluate` takes.
+    """
+
+    @click.argument("truth", type=INPUT)
+    @_flags
+    @annotation_options
+    @wraps(command)
+    def build(ontology: Ontology, *, no_roots: bool, **rest: Any) -> Any:
+        rest["roots"] = False if no_roots else None
+        settings = {name: value for name in _SETTINGS if (value := rest.pop(name)) is not None}
+        scope = {
+            "ia": rest.pop("ia"),
+            "known": rest.pop("known"),
+            "terms_of_interest": read_slim(ontology, rest.pop("toi")),
+            "n_jobs": rest.pop("n_jobs") or None,
+        }
+        return command(ontology, settings=settings, scope=scope, **rest)
+
+    return build
 
 
 def _set_log_level(context: click.Context, _: click.Parameter, level: str) -> None:
@@ -87,7 +183,7 @@ def _set_log_level(context: click.Context, _: click.Parameter, level: str) -> No
 )
 @id_options
 @cluster_options
-def command(
+def evaluate_command(
     ontology: Ontology,
     predictions: str,
     truth: str,
@@ -182,3 +278,101 @@ def _tables(
         for table in Report.per_term, Report.per_level, Report.per_aspect, Report.hierarchical:
             tables[table.__name__] = of_all(table, threshold)
     return tables
+
+
+@click.command("compare")
+@ontology_argument
+@click.argument("scores", type=INPUT)
+@benchmark_options
+@click.option(
+    "-m",
+    "--methods",
+    metavar="NAMES",
+    help="Comma-separated, or 'all'.  [default: all but the slower ones that learn]",
+)
+@click.option("--folds", type=int, default=5, show_default=True, help="For tuning.")
+@click.option("--seed", type=click.IntRange(0), default=0, help="For the folds and the bootstrap.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON in place of the table.")
+@id_options
+def compare_command(
+    ontology: Ontology,
+    scores: str,
+    truth: str,
+    wanted: Filter,
+    settings: dict[str, Any],
+    scope: dict[str, Any],
+    preset: str | None,
+    methods: str | None,
+    folds: int,
+    seed: int,
+    as_json: bool,
+    **ids: str | None,
+) -> None:
+    """Show what each reconciler gains on SCORES, judged on held-out proteins of TRUTH."""
+    found = compare(
+        read_scores(scores, ontology, **ids),
+        read_annotations(truth, ontology, **vars(wanted)),
+        ontology,
+        methods.replace(",", " ").split() if methods else None,
+        folds=folds,
+        preset=preset,
+        random_state=seed,
+        progress=partial(tqdm, unit=" runs", leave=False, disable=None),
+        **scope,
+        **settings,
+    )
+    summary = {
+        "metric": found.metric,
+        "flat": found.flat,
+        "informative": found.informative,
+        "methods": found.table.to_dicts(),
+    }
+    click.echo(json.dumps(summary, indent=2) if as_json else found)
+
+
+@click.command("check")
+@ontology_argument
+@click.argument("scores", type=INPUT)
+@click.option("--cafa", is_flag=True, help="Also fail on a breach of CAFA's submission rules.")
+@click.option(
+    "--show", type=click.IntRange(0), default=5, show_default=True, help="Violations to list."
+)
+@id_options
+@jobs_option
+def check_command(
+    ontology: Ontology,
+    scores: str,
+    cafa: bool,
+    show: int,
+    terms: str | None,
+    proteins: str | None,
+    n_jobs: int | None,
+) -> None:
+    """Report where SCORES break ONTOLOGY, or CAFA's submission rules.
+
+    The exit status is 1 if a child outscores its parent.
+    """
+    with open_scores(scores, ontology, terms=terms, proteins=proteins) as source:
+        found = check(
+            replace(source, batches=with_progress(source.batches, source.n_proteins)),
+            ontology,
+            show,
+            n_jobs,
+        )
+    click.echo(
+        f"{counted(found.n_violations, 'violation')} in {counted(found.n_proteins, 'protein')}."
+    )
+    for v in found.examples:
+        click.echo(
+            f"  {v.protein}: {v.child} at {v.child_score:.6g} "
+            f"is above {v.parent} at {v.parent_score:.6g}"
+        )
+    is_submission = source.layout == "long" and not found.breaches
+    if is_submission:
+        click.echo("The rows keep CAFA's rules on scores and terms.")
+    elif cafa or found.breaches:
+        click.echo("Not a valid CAFA submission; `hierfast reconcile --cafa` writes one.")
+        for rule, times in found.breaches.items():
+            click.echo(f"  {rule}: {times:,}")
+    if found.n_violations or (cafa and not is_submission):
+        sys.exit(1)

@@ -1,16 +1,19 @@
 """Arguments that several commands share."""
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from pathlib import Path
 from typing import Any
 
 import click
 
-from hierfast.io.files import is_pipe, require_folder_for
+from hierfast.core.cluster import connect
+from hierfast.core.containers import Kind
+from hierfast.core.files import is_pipe, require_folder_for
 from hierfast.io.ontologies import RELATIONS, read_ontology
 from hierfast.ontology import Ontology
-from hierfast.scale.workers import connect
 
 Command = Callable[..., Any]
 
@@ -117,7 +120,7 @@ def read_slim(ontology: Ontology, slim: str | None) -> tuple[str, ...] | None:
     """The terms in the file or the subset `slim`."""
     if slim is None:
         return None
-    from hierfast.api.propagate import slim_terms
+    from hierfast.transforms.propagate import slim_terms
 
     return slim_terms(ontology, slim)
 
@@ -135,3 +138,78 @@ def cluster_options(command: Command) -> Command:
             return command(*arguments, client=client, **rest)
 
     return connected
+
+
+def _files(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> Any:
+    """The files as a list or, if any is written ``NAME=FILE``, by name."""
+    pairs = [text.split("=", 1) if not Path(text).exists() else [text] for text in given]
+    paths = [INPUT.convert(pair[-1], option, context) for pair in pairs]
+    if all(len(pair) == 1 for pair in pairs):
+        return paths
+    named = {pair[0]: path for pair, path in zip(pairs, paths, strict=True) if len(pair) == 2}
+    if len(named) < len(paths):
+        raise click.BadParameter("Give each file a name of its own, or name none.")
+    return named
+
+
+def _table_option(*names: str, help: str) -> Callable[[Command], Command]:
+    return click.option(*names, multiple=True, callback=_files, metavar="[NAME=]FILE", help=help)
+
+
+def fasta_option(name: str, help: str) -> Callable[[Command], Command]:
+    """An option for FASTA files, which gives None without any."""
+    return click.option(
+        name,
+        type=INPUT,
+        multiple=True,
+        callback=lambda context, option, given: given or None,
+        metavar="FASTA",
+        help=f"{help} May be repeated.",
+    )
+
+
+def _no_folder(context: click.Context, option: click.Parameter, path: str) -> str:
+    if Path(path).is_dir():  # which saving would find only after the training
+        raise click.BadParameter(f"{path} is a folder. Name a file.")
+    return path
+
+
+model_option = click.option(
+    "-o", "--output", required=True, type=OUTPUT, callback=_no_folder, help="The model to write."
+)
+
+source_options = combine(
+    fasta_option("--sequences", "For homology and k-mers."),
+    file_option(
+        "--hits", help="Your own search against the annotated proteins, in place of DIAMOND's."
+    ),
+    _table_option("--embeddings", help="A matrix of proteins' embeddings. May be repeated."),
+    _table_option("--features", help="A wide table or a 'protein feature' list. May be repeated."),
+    _table_option("--network", "networks", help="An edge list. May be repeated."),
+)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[int, int | None], None]]:
+    """A function to call with the number of proteins done, and their total if known."""
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+    from tqdm import tqdm
+
+    with tqdm(unit=" proteins", unit_scale=True, leave=False) as bar:
+
+        def show(done: int, total: int | None) -> None:
+            bar.total = total
+            bar.update(done - bar.n)
+
+        yield show
+
+
+def with_progress(batches: Iterable[Kind], total: int | None = None) -> Iterator[Kind]:
+    """The `batches`, each counted once its consumer is done with it."""
+    done = 0
+    with progress_bar() as show:
+        for batch in batches:
+            yield batch
+            show(done := done + len(batch.proteins), total)

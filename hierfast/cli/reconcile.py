@@ -1,28 +1,95 @@
+"""The commands ``reconcile`` and ``demo``."""
+
+from functools import wraps
 from pathlib import Path
+from textwrap import indent
+from time import perf_counter
 from typing import Any
 
 import click
+import numpy as np
 
 import hierfast as hf
-from hierfast.api.files.tally import Tally
-from hierfast.cli.method_options import method_options
 from hierfast.cli.options import (
     INPUT,
     REPLACEABLE,
+    Command,
     cluster_options,
+    combine,
     file_option,
     id_options,
     jobs_option,
     names_option,
     ontology_argument,
     output_option,
+    progress_bar,
     read_slim,
     slim_option,
 )
-from hierfast.cli.progress import progress_bar
+from hierfast.core.files import is_zarr
 from hierfast.errors import counted
-from hierfast.io.files import is_zarr
-from hierfast.methods import Method
+from hierfast.io.ids import read_term_values
+from hierfast.methods import Method, get_method
+from hierfast.methods.method import all_methods
+from hierfast.transforms.violations import Tally, Violations
+
+_HELP = {
+    "w": "The weight of a term against what lies below it, from 0 to 1.",
+    "threshold": "A child is positive above this: a number, a file of 'term value' rows, "
+    "or 'none' to compare it with its parent.",
+    "accuracy": "A file of 'term value' rows that weight the positive children.",
+    "alpha": "The cost of a false negative over a false positive's: a number or a file.",
+    "conditional": "The scores are probabilities given the parents.",
+    "costs": "The H-loss costs: normalised or uniform.",
+    "tau": "The weight of the children against deeper descendants, from 0 to 1.",
+    "positive": "Where positive terms are taken from: children or descendants.",
+    "top_down": "The second step: htd, gpav or isotonic.",
+    "weights": "A file of 'term value' rows; heavier terms move less.",
+    "max_rounds": "The most rounds of messages for a protein.",
+    "tolerance": "A protein stops once no probability moves by more than this.",
+    "methods": "The methods to weigh, comma-separated.",
+}
+
+DATA = Path(hf.__file__).with_name("data")
+_SHOWN = 14
+
+
+def _parse(text: str, annotation: str) -> Any:
+    if text.lower() == "none":
+        return None
+    try:
+        return int(text) if annotation == "int" else float(text)
+    except ValueError:
+        return read_term_values(text) if "PerTerm" in annotation else text
+
+
+def method_options(command: Command) -> Command:
+    """Add the flags; `command` gets the `Method` that they describe."""
+    takes = {key: kind.parameters() for key, kind in all_methods().items()}
+    types = {field.name: str(field.type) for fields in takes.values() for field in fields}
+
+    @wraps(command)
+    def build(*arguments: Any, method: str, **options: Any) -> Any:
+        given = {name: value for name in types if (value := options.pop(name))}
+        parameters = {
+            name: value if value is True else _parse(value, types[name])
+            for name, value in given.items()
+        }
+        return command(*arguments, method=get_method(method, **parameters), **options)
+
+    def flag(name: str) -> Any:
+        users = [key for key, fields in takes.items() if name in (f.name for f in fields)]
+        return click.option(
+            *(["-w"] if name == "w" else []),
+            f"--{name.replace('_', '-')}",
+            is_flag=types[name] == "bool",
+            help=f"{_HELP.get(name, '')} For {', '.join(users)}.",
+        )
+
+    choose = click.option(
+        "-m", "--method", default="isotonic", show_default=True, help=f"{', '.join(takes)}."
+    )
+    return combine(choose, *map(flag, types))(build)
 
 
 @click.command("reconcile")
@@ -76,7 +143,7 @@ from hierfast.methods import Method
 @id_options
 @jobs_option
 @cluster_options
-def command(
+def reconcile_command(
     ontology: hf.Ontology,
     scores: tuple[str, ...],
     output: str,
@@ -143,3 +210,53 @@ def _summary(tally: Tally, method: Method) -> str:
     if tally.n_unconverged:
         summary += f"\nMessages had not converged for {counted(tally.n_unconverged, 'protein')}."
     return summary
+
+
+@click.command("demo")
+def demo_command() -> None:
+    """Reconcile real predictions for human proteins, and show what changes."""
+    go = hf.read_ontology(DATA / "go.obo.gz")
+    flat = hf.read_scores(DATA / "scores.npz")
+    before = hf.violations(flat, go)
+    click.echo(
+        f"Real flat predictions: {len(flat.proteins)} human proteins x {len(flat.terms):,} GO "
+        f"terms.\nA child outscores its parent {len(before):,} times.\n"
+    )
+    _show_protein(go, flat, hf.reconcile(flat, go), before)
+    _show_speed(go, flat)
+    click.echo("\nWhat reconciling gains on these proteins, tuned and judged by cross-validation:")
+    methods = ["htd", "max", "blend", "tpr", "tpr-w", "hbayes", "isotonic", "kl"]
+    click.echo(indent(str(hf.compare(flat, DATA / "truth.tsv.gz", go, methods, roots=False)), "  "))
+    click.echo(f"\nData: see {DATA / 'README.md'}")
+
+
+def _show_protein(go: hf.Ontology, flat: hf.Scores, fixed: hf.Scores, found: Violations) -> None:
+    """The terms above the worst violation that has few enough of them to print."""
+    worst = max(
+        (v for v in found if v.child_score > 0.5 and 4 < len(go.ancestors(v.child)) < _SHOWN),
+        key=lambda v: v.child_score - v.parent_score,
+    )
+    terms = [*go.ancestors(worst.child), worst.child]
+    old, new = (
+        dict(zip(terms, scores.align([worst.protein], terms).values[0], strict=True))
+        for scores in (flat, fixed)
+    )
+    click.echo(f"Protein {worst.protein} (! marks a term above one of its parents)")
+    click.echo("  before    after")
+    for term in terms:
+        mark = "!" if any(old[term] > old[parent] for parent in go.parents(term)) else " "
+        indented = f"{'  ' * go.depth(term)}{go.name(term)}"
+        click.echo(f"   {old[term]:.3f} {mark}  {new[term]:.3f}  {term}  {indented}")
+
+
+def _show_speed(go: hf.Ontology, flat: hf.Scores) -> None:
+    scores = np.tile(flat.values, (16, 1))
+    out = scores.copy()
+    click.echo(f"\nOn {len(scores):,} rows, with {hf.instruction_set} kernels:")
+    click.echo("  method    violations left  proteins a second")
+    for method in ("htd", "tpr-w", "hbayes", "isotonic"):
+        start = perf_counter()
+        hf.reconcile(scores, go, method, terms=flat.terms, out=out)
+        rate = len(scores) / (perf_counter() - start)
+        left = len(hf.violations(out, go, terms=flat.terms))
+        click.echo(f"  {method:<9} {left:>15,} {rate:>18,.0f}")

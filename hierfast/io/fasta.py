@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sized
 from string import ascii_lowercase, ascii_uppercase, digits, whitespace
 from typing import IO
 
+from hierfast.core.files import FilePath, decode, is_path, label, open_input
+from hierfast.core.protein_ids import accession
 from hierfast.errors import InputError, counted, examples
-from hierfast.io.files import FilePath, decode, is_path, label, open_input
-from hierfast.io.protein_ids import accession
 
 logger = logging.getLogger(__name__)
 

@@ -10,14 +10,12 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
+from hierfast.core.containers import Labelled, places_of, take
+from hierfast.core.files import FilePath, label, open_input
+from hierfast.core.protein_ids import ProteinIndex, accession
 from hierfast.errors import InputError, counted
-from hierfast.io.files import FilePath, label, open_input
-from hierfast.io.protein_ids import ProteinIndex, accession
-from hierfast.io.text.dialect import is_number
-from hierfast.io.text.headings import column_key, is_index
-from hierfast.io.text.rows import read_rows
-from hierfast.io.text.table import Table
-from hierfast.labelled import Labelled, places_of, take
+from hierfast.io.rows import read_rows
+from hierfast.io.text import Table, column_key, is_index, is_number
 
 _THREE = {"query": 0, "subject": 1, "bits": 2}
 _TWELVE = {"query": 0, "subject": 1, "identity": 2, "bits": 11}

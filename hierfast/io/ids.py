@@ -1,17 +1,28 @@
-"""Lists of ids, such as those that name the rows and columns of a ``.npy`` file."""
+"""Lists of ids, and tables of one number for each term."""
 
 import os
 import re
 from collections.abc import Iterable, Sequence
+from math import isfinite
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 
+from hierfast.core.files import FilePath, decode, label, open_input, read_whole, readable
 from hierfast.errors import InputError
-from hierfast.io.files import FilePath, decode, label, read_whole, readable
-from hierfast.io.text.dialect import PREFIXED_ID, Dialect
-from hierfast.io.text.headings import PROTEIN_HEADING, best_headed, column_key, has_row_numbers
+from hierfast.io.text import (
+    PREFIXED_ID,
+    PROTEIN_HEADING,
+    Block,
+    Dialect,
+    Table,
+    best_headed,
+    column_key,
+    has_row_numbers,
+    is_number,
+    unguard,
+)
 from hierfast.ontology.plan import as_ids
 
 _HEADING = re.compile(rf"(go|(go)?term)(s|ids?)?|{PROTEIN_HEADING}")
@@ -19,6 +30,8 @@ _ID_HEADING = rf"(?!.*(name|symbol))(?:{_HEADING.pattern})"
 # What pandas, R and Polars call a column without a name. These could also be ids.
 _DEFAULT_HEADING = re.compile(r"0|x|v1|column[01]")
 _NEEDS_QUOTES = re.compile(r'[\s,;"]|^#')
+
+_PLAIN_ROW = re.compile(r"^(\w[\w:.-]*)\t(-?\d{1,9}(?:\.\d*)?(?:e-\d+)?)\r?$", re.MULTILINE)
 
 
 def read_ids(path: FilePath | Iterable[str], expected: int | None = None) -> tuple[str, ...]:
@@ -112,3 +125,43 @@ def id_file(path: FilePath, axis: str) -> Path:
     """Where the ids of the `axis`, "terms" or "proteins", of a ``.npy`` file are kept."""
     file = Path(str(path).removesuffix(".gz"))
     return file.parent / f"{file.stem}.{axis}.txt"
+
+
+def read_term_values(path: FilePath) -> dict[str, float]:
+    """Read ``term value`` rows, with or without a header. Further columns may hold text."""
+    with open_input(path) as stream:
+        table = Table(stream, label(path), least=2)
+        if table.head and _is_header(table.head[0]):
+            table.skip_header()
+        blocks = list(table.blocks())
+    if len(blocks) == 1 and (plain := _read_plain(blocks[0])):
+        return plain
+    rows = [row for block in blocks for row in table.rows(block)]
+    values: dict[str, float] = {}
+    for line, fields in rows:
+        term, text, *others = [*fields, "", ""]
+        if not (term and is_number(text) and isfinite(value := float(text.replace(",", ".")))):
+            raise table.error(
+                line, f"{fields!r:.80} is not a term and a finite number. Give 'term value' rows."
+            )
+        if any(map(is_number, others)):
+            raise table.error(line, f"{term} has several numbers. Keep one column of values.")
+        if values.setdefault(unguard(term), value) != value:
+            raise table.error(line, f"{term} already has another value. Keep one row a term.")
+    if not values:
+        raise InputError(f"{table.name} holds no values. Give 'term value' rows.")
+    return values
+
+
+def _read_plain(block: Block) -> dict[str, float] | None:
+    """The fast way, for distinct ids that each have a tab and a plain decimal."""
+    rows = _PLAIN_ROW.findall(block.data.decode("ascii", "replace"))
+    values = {term: float(number) for term, number in rows}
+    return values if len(values) == block.n_lines else None
+
+
+def _is_header(fields: list[str]) -> bool:
+    """Ids have digits and headings do not. Above an unnamed series, pandas writes ``,0``."""
+    term, value, *_ = [*fields, "", ""]
+    is_cell = is_number(value) or value.upper() in ("NA", "N/A", "#N/A")
+    return not term or not (is_cell or any(map(str.isdigit, term)))

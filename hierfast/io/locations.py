@@ -6,15 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.sparse import csr_array
 
+from hierfast.core.containers import Annotations
+from hierfast.core.files import FilePath, label, open_input
+from hierfast.core.protein_ids import accession
 from hierfast.errors import InputError
-from hierfast.io.files import FilePath, label, open_input
-from hierfast.io.protein_ids import accession
-from hierfast.io.text.dialect import is_number, unguard
-from hierfast.io.text.header import Header
-from hierfast.io.text.headings import column_key, is_index
-from hierfast.io.text.pair_table import take_pair_header
-from hierfast.io.text.table import Table
-from hierfast.labelled import Annotations
+from hierfast.io.rows import take_pair_header
+from hierfast.io.text import Header, Table, column_key, is_index, is_number, unguard
 
 _HEADING = re.compile(r"(subcellular)?(location|locali[sz]ation|compartment|label|term)s?\d*")
 _MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none", "unknown"}

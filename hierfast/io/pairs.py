@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from hierfast._kernels.pairs import group
+from hierfast.core.containers import Scores
 from hierfast.errors import InputError, counted
-from hierfast.io.text.dialect import unguard
-from hierfast.labelled import Scores
+from hierfast.io.text import unguard
 from hierfast.ontology import Ontology
-from hierfast.ontology.matching import report_matches
+from hierfast.ontology.ontology import report_matches
 
 logger = logging.getLogger(__name__)
 

@@ -5,12 +5,10 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
+from hierfast.core.files import SUFFIX, FilePath, is_zarr, label, open_input
 from hierfast.errors import InputError
-from hierfast.io.files import FilePath, is_zarr, label, open_input
 from hierfast.io.ids import taxon_number
-from hierfast.io.text.headings import column_key
-from hierfast.io.text.table import Table
-from hierfast.io.workspace import SUFFIX
+from hierfast.io.text import Table, column_key
 
 _HEADINGS = {"file", "path", "scores", "taxon", "taxonid", "species", "term"}
 

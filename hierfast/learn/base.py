@@ -1,27 +1,132 @@
-"""What all hierarchical estimators share: their input, and their consistent output."""
+"""What all hierarchical estimators share: their input, their labels and their output."""
 
 from abc import ABC, abstractmethod
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags, check_consistent_length, get_tags
+from sklearn.utils import (
+    Tags,
+    _safe_indexing,
+    check_array,
+    check_consistent_length,
+    get_tags,
+    indexable,
+)
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from hierfast.errors import InputError
-from hierfast.labelled import row_slices, sound
-from hierfast.learn.labels import closed_labels, column_names, flat_ontology, label_matrix
-from hierfast.learn.rows import matched
+from hierfast.core.containers import (
+    Annotations,
+    Floats,
+    Places,
+    numbered,
+    on_whole_ontology,
+    places_of,
+    row_slices,
+    sound,
+)
+from hierfast.core.sweep import Job, SparseSweep, reconciled
+from hierfast.errors import InputError, examples
 from hierfast.methods import HTD, Method
-from hierfast.methods.dense import reconciled
 from hierfast.metrics.ranks import rank_terms
 from hierfast.ontology import Ontology
+from hierfast.ontology.plan import as_ids, plan_for
 
-Floats = NDArray[np.float32]
-Doubles = NDArray[np.float64]
+Ids = NDArray[np.object_]
 
 _LEAST, _MOST = np.float32(1e-30), np.nextafter(np.float32(1), np.float32(0))
+
+
+def flat_ontology(n_terms: int) -> Ontology:
+    """Unrelated terms, whose ids are their places."""
+    return Ontology([f"{term:0{len(str(n_terms - 1))}}" for term in range(n_terms)], [], [])
+
+
+def label_matrix(Y: Any) -> Any:
+    """Dense or sparse 0/1 labels as a boolean CSR array that stores only the ones."""
+    values = Y.values if isinstance(Y, Annotations) else Y
+    values = check_array(sound(values), accept_sparse="csr", ensure_2d=False, input_name="y")
+    stored = values if isinstance(values, np.ndarray) else values.data
+    if values.dtype != bool and len(others := stored[(stored != 0) & (stored != 1)]):
+        raise InputError(f"Unknown label type: Y holds {examples(np.unique(others))}. Give 0 or 1.")
+    if values.ndim != 2:
+        raise InputError("Y has one dimension. Give a row a protein and a 0/1 column a term.")
+    labels = csr_array(values != 0)
+    labels.sum_duplicates()
+    return labels
+
+
+def column_names(matrix: Any) -> tuple[str, ...]:
+    """The terms that `Annotations` or a data frame name; none for a plain matrix."""
+    names = matrix.terms if isinstance(matrix, Annotations) else getattr(matrix, "columns", ())
+    return as_ids(names) if any(isinstance(name, str) for name in names) else ()
+
+
+def closed_labels(Y: Any, ontology: Ontology) -> Any:
+    """`Y` over ``ontology.terms`` and closed upwards, as `label_matrix` gives it.
+
+    `Annotations` and data frames name their columns; a plain matrix has one for each term.
+    """
+    labels = label_matrix(Y)
+    if names := column_names(Y):
+        rows = numbered(0, labels.shape[0])
+        labels = on_whole_ontology(Annotations(labels, rows, names), ontology).values
+    elif labels.shape[1] != len(ontology):
+        raise InputError(
+            f"Y has {labels.shape[1]:,} columns, but the ontology has {len(ontology):,} terms. "
+            "Give a column for each of ontology.terms, or name the columns in a data frame."
+        )
+    job = Job(ontology, plan_for(ontology), np.dtype(np.float32))
+    closed = csr_array(SparseSweep(job, labels, unscored=False).close())
+    closed.sort_indices()
+    return closed
+
+
+def protein_ids(X: Any) -> Ids:
+    """A list or a single column of ids, as a vector of text."""
+    ids = np.asarray(X)
+    if not ids.size or ids.shape[1:] not in ((), (1,)) or not ids.ndim or ids.dtype.kind in "bfc":
+        raise InputError(
+            f"X holds {ids.dtype} of shape {ids.shape}. Give a list of protein ids: this "
+            "estimator looks their data up itself."
+        )
+    return np.array(as_ids(ids.ravel().tolist()), object)
+
+
+def row_names(data: Any) -> tuple[str, ...]:
+    """The proteins of `Annotations`, or pandas' index if that is text; otherwise none."""
+    if isinstance(data, Annotations):
+        return tuple(data.proteins)
+    is_named = hasattr(data, "iloc") and data.index.inferred_type == "string"
+    return as_ids(data.index) if is_named else ()
+
+
+def matched(data: Any, X: Any, estimator: Any = None, *, Y: Any = None) -> Any:
+    """The rows of `data` for the proteins of `X`, if both name theirs.
+
+    An `estimator` may take a list of ids for its `X`. If `X` names none, its labels `Y` may.
+    """
+    if not (names := row_names(data)):
+        return data
+    takes_ids = estimator is not None and not get_tags(estimator).input_tags.two_d_array
+    proteins = tuple(protein_ids(X)) if takes_ids else row_names(X) or row_names(Y)
+    if proteins in ((), names):
+        return data
+    places = places_of(proteins, names)
+    if lacking := [proteins[row] for row in np.flatnonzero(places < 0)]:
+        raise InputError(
+            f"The labels, weights or groups lack {examples(lacking)}. Leave those out of X. "
+            "scikit-learn splits by position, so give a search its rows in the order of X."
+        )
+    return rows_of(data, places)
+
+
+def rows_of(data: Any, rows: Places, columns: Places | None = None) -> Any:
+    """Some `rows` of features or labels. Of a kernel, also some `columns`."""
+    part = _safe_indexing(indexable(data)[0], rows)
+    return part if columns is None else _safe_indexing(part, columns, axis=1)
 
 
 class MultilabelClassifier(ClassifierMixin, BaseEstimator):

@@ -8,12 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import Tags
 
+from hierfast.core.containers import places_of
 from hierfast.errors import InputError, examples
 from hierfast.io.features import Features
-from hierfast.io.features.networks import Network
-from hierfast.labelled import places_of
-from hierfast.learn.base import HierarchicalEstimator
-from hierfast.learn.rows import Ids, protein_ids
+from hierfast.io.networks import Network
+from hierfast.learn.base import HierarchicalEstimator, Ids, protein_ids
 
 logger = logging.getLogger(__name__)
 

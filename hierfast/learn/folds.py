@@ -1,23 +1,154 @@
-"""Scores for each training protein from a model that never saw it."""
+"""Folds that keep related proteins together, and scores from models that never saw them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from hashlib import blake2b
+from itertools import pairwise
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array, issparse
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, TransformerMixin, clone
-from sklearn.utils import Tags, get_tags
+from sklearn.model_selection import BaseCrossValidator
+from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted
 
+from hierfast.core.checks import require_count
+from hierfast.core.containers import Floats, Places
 from hierfast.errors import InputError
-from hierfast.labelled import Places
-from hierfast.learn.base import Floats
-from hierfast.learn.groups import group_numbers
-from hierfast.learn.labels import label_matrix
-from hierfast.learn.rows import matched, rows_of
-from hierfast.learn.splits import MultilabelStratifiedKFold
+from hierfast.learn.base import label_matrix, matched, rows_of
 
 Folds = list[tuple[Places, Places]]
+
+
+def group_numbers(groups: Any, n_proteins: int) -> Places:
+    """A user's `groups`, checked and numbered. Without any, each protein is its own."""
+    if groups is None:
+        return np.arange(n_proteins)
+    if np.shape(groups) != (n_proteins,):
+        raise InputError(
+            f"groups has shape {np.shape(groups)}. Give an id for each of {n_proteins:,} proteins, "
+            "in a list, an array or a pandas Series."
+        )
+    try:
+        ids, numbers = np.unique(groups, return_inverse=True)
+    except TypeError:  # None or NaN among text
+        ids = np.array([np.nan])
+    if (ids != ids).any():
+        raise InputError("Some proteins have no group. Give each of those an id of its own.")
+    if len(ids) == 1:
+        raise InputError("1 group leaves nothing to hold out. Give more groups, or none.")
+    return numbers
+
+
+def distinct_rows(matrix: Any) -> tuple[Places, Places]:
+    """The first of each set of equal rows, and each row's place among those."""
+    rows = _stored_rows(matrix) if issparse(matrix) else (row.tobytes() for row in matrix)
+    first: dict[bytes, int] = {}
+    firsts = [first.setdefault(blake2b(row).digest(), place) for place, row in enumerate(rows)]
+    return np.unique(firsts, return_inverse=True)
+
+
+def _stored_rows(matrix: Any) -> Iterator[bytes]:
+    matrix = csr_array(matrix, copy=True)
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    for start, stop in pairwise(matrix.indptr):
+        yield matrix.indices[start:stop].tobytes() + matrix.data[start:stop].tobytes()
+
+
+def totals(labels: Any, groups: Places) -> Any:
+    """How many proteins of each group have each term, as CSR."""
+    return csr_array((np.ones(len(groups), np.int32), (groups, np.arange(len(groups))))) @ labels
+
+
+def some_groups(groups: Places, n_proteins: int, random: Any) -> NDArray[np.bool_]:
+    """Marks about `n_proteins` proteins, in whole groups drawn at random.
+
+    A group of more than that is drawn only if it is the smallest.
+    """
+    sizes = np.bincount(groups)
+    order = random.permutation(len(sizes))
+    order = order[sizes[order] <= max(n_proteins, sizes.min())]
+    return np.isin(groups, order[sizes[order].cumsum() - sizes[order] < n_proteins])
+
+
+def whole_groups(groups: Places, size: int) -> list[Places]:
+    """The proteins in blocks of about `size`, none of which splits a group."""
+    order, sizes = np.argsort(groups, kind="stable"), np.bincount(groups)
+    block = ((sizes.cumsum() - sizes) // size)[groups[order]]
+    return np.split(order, np.flatnonzero(np.diff(block)) + 1)
+
+
+class MultilabelStratifiedKFold(BaseCrossValidator):
+    """K folds with about the same share of each term, by iterative stratification.
+
+    The term with the fewest proteins left is dealt first. Each of them goes to the fold
+    that has the fewest of that term, or on a tie the smallest. Sechidis et al. (2011).
+
+    ``split(X, Y, groups)`` takes dense or sparse labels. Proteins of one group, such as a
+    sequence cluster, stay in one fold.
+
+    Parameters
+    ----------
+    n_splits : int
+    shuffle : bool
+        Whether a term's proteins are dealt in random order, or in that of the rows.
+    random_state : int, RandomState or None
+
+    Examples
+    --------
+    >>> Y = np.array([[1, 0], [1, 0], [0, 1], [0, 1]])
+    >>> [test for _, test in MultilabelStratifiedKFold(2, shuffle=False).split(Y, Y)]
+    [array([0, 2]), array([1, 3])]
+    """
+
+    __metadata_request__split: ClassVar = {"groups": True}
+
+    def __init__(self, n_splits: int = 5, *, shuffle: bool = True, random_state: Any = 0) -> None:
+        require_count("n_splits", n_splits, 2)
+        self.n_splits = n_splits
+        self.shuffle = shuffle
+        self.random_state = random_state
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        return self.n_splits
+
+    def _iter_test_masks(self, X: Any, y: Any, groups: Any) -> Iterator[NDArray[np.bool_]]:
+        if y is None:
+            raise InputError("Stratified folds need the labels. Call split(X, Y).")
+        labels = label_matrix(matched(y, X))
+        group = group_numbers(matched(groups, X, Y=y), labels.shape[0])
+        if (n_groups := group.max() + 1) < self.n_splits:
+            unit = "proteins" if groups is None else "groups"
+            raise InputError(f"{n_groups} {unit} cannot fill {self.n_splits} folds. Ask for fewer.")
+        if self.shuffle:
+            group = check_random_state(self.random_state).permutation(n_groups)[group]
+        # Large groups go first, so that small ones can even out what they leave.
+        group = np.argsort(np.argsort(-np.bincount(group), kind="stable"))[group]
+        folds = _deal(totals(labels, group), np.bincount(group), self.n_splits)[group]
+        return (folds == fold for fold in range(self.n_splits))
+
+
+def _deal(counts: Any, sizes: NDArray[np.intp], n_folds: int) -> NDArray[np.intp]:
+    """The fold of each group, given its size and its number of proteins with each term."""
+    by_term, left = counts.tocsc(), counts.sum(axis=0)
+    held, filled = np.zeros((n_folds, len(left)), np.int64), np.zeros(n_folds, np.int64)
+    folds = np.full(len(sizes), -1)
+    while len(waiting := np.flatnonzero(left)):
+        term = waiting[left[waiting].argmin()]
+        groups = by_term.indices[by_term.indptr[term] : by_term.indptr[term + 1]]
+        for group in groups[folds[groups] < 0].tolist():
+            fold = folds[group] = np.lexsort((filled, held[:, term]))[0]
+            own = slice(counts.indptr[group], counts.indptr[group + 1])
+            held[fold][counts.indices[own]] += counts.data[own]
+            left[counts.indices[own]] -= counts.data[own]
+            filled[fold] += sizes[group]
+    for group in np.flatnonzero(folds < 0).tolist():
+        fold = folds[group] = filled.argmin()
+        filled[fold] += sizes[group]
+    return folds
 
 
 def make_folds(cv: Any, X: Any, Y: Any, groups: Any = None, random_state: Any = 0) -> Folds:

@@ -8,12 +8,11 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import Tags
 
-from hierfast.labelled import Places, as_dense
-from hierfast.learn.base import Floats, HierarchicalEstimator
-from hierfast.learn.blocks import blocks, stacked
-from hierfast.learn.groups import group_numbers
-from hierfast.learn.tasks import one_blas_thread
-from hierfast.methods.method import require_fraction
+from hierfast.core.checks import require_fraction
+from hierfast.core.containers import Floats, Places, as_dense
+from hierfast.core.tasks import blocks, one_blas_thread, stacked
+from hierfast.learn.base import HierarchicalEstimator
+from hierfast.learn.folds import group_numbers
 
 _WIDEST_DENSE = 1024  # sparse features up to this many are treated as dense ones
 _SAMPLE_CELLS = 1 << 23

@@ -1,28 +1,28 @@
 """Subcellular localization: one or several locations for each protein, from its GO terms."""
 
-from hierfast.localize.adaptation import AdaBoostMH, EntropyTree
-from hierfast.localize.base import Locator
-from hierfast.localize.components import slim_locations
-from hierfast.localize.evaluation import HeldOut, hold_out
-from hierfast.localize.logistic import MPLRLoc
-from hierfast.localize.measures import Measures, measure
-from hierfast.localize.rank_svm import RankSVM
-from hierfast.localize.rules import (
+from hierfast.localize.base import (
+    Locator,
+    Measures,
     adaptive_margin,
     adaptive_probability,
     best_location,
+    measure,
     positive_locations,
 )
-from hierfast.localize.svm import ADSVM, GOASVM, MGOASVM
-from hierfast.localize.transformation import (
+from hierfast.localize.baselines import (
+    AdaBoostMH,
     BinaryRelevance,
     ClassifierChains,
     CompressiveSensing,
+    EntropyTree,
     LabelPowerset,
+    RankSVM,
 )
+from hierfast.localize.evaluation import HeldOut, hold_out
+from hierfast.localize.linear import ADSVM, GOASVM, MGOASVM
+from hierfast.localize.logistic import MPLRLoc
 from hierfast.localize.tuning import Tuned
-from hierfast.localize.vectors import GOVectors
-from hierfast.localize.weighting import TermWeights
+from hierfast.localize.vectors import GOVectors, TermWeights, slim_locations
 
 __all__ = [
     "ADSVM",

@@ -1,6 +1,11 @@
-"""What all predictors of locations share."""
+"""What all predictors of locations share: their input, their rules and their measures.
+
+They are those of Wan and Mak (2015), chapter 5. Of equal best scores, the first wins.
+"""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -10,11 +15,12 @@ from scipy.special import expit, logit
 from sklearn.utils import check_consistent_length
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from hierfast.core.containers import Doubles, as_dense, sound
 from hierfast.errors import InputError
-from hierfast.labelled import sound
-from hierfast.learn.base import MultilabelClassifier
-from hierfast.localize.measures import location_sets
-from hierfast.localize.rules import Doubles, Sets, positive_locations
+from hierfast.learn.base import MultilabelClassifier, label_matrix
+from hierfast.metrics.measures import ratio
+
+Sets = NDArray[np.bool_]
 
 CERTAIN = 500.0
 """The size of the score of a location that all training proteins have, or none."""
@@ -23,6 +29,137 @@ LEAST = 1e-15
 """The smallest probability that is told from 0."""
 
 _LARGEST_FEATURE = 1e15
+
+
+def best_location(scores: ArrayLike) -> Sets:
+    """GOASVM's rule: the location with the highest score."""
+    values = _checked(scores)
+    return np.asarray(np.arange(values.shape[-1]) == values.argmax(axis=-1, keepdims=True))
+
+
+def positive_locations(scores: ArrayLike) -> Sets:
+    """mGOASVM's rule: ``s > 0``, or if there is no such location, the best."""
+    return adaptive_margin(scores, 0)
+
+
+def adaptive_margin(scores: ArrayLike, theta: float) -> Sets:
+    """AD-SVM's rule: the best location and, if its score is positive, ``s > min(1, theta * top)``.
+
+    Examples
+    --------
+    >>> adaptive_margin([-0.7, 0.9, 1.6, 0.3], theta=0.5)
+    array([False,  True,  True, False])
+    """
+    if not (isinstance(theta, Real) and 0 <= theta <= 1):
+        raise InputError(f"theta is {theta!r}. Give a number from 0 to 1.")
+    values = _checked(scores)
+    reference = np.clip(theta * values.max(axis=-1, keepdims=True), 0, 1)
+    return np.asarray(best_location(values) | (values > reference))
+
+
+def adaptive_probability(probabilities: ArrayLike, theta: float) -> Sets:
+    """mPLR-Loc's rule: ``p > 0.5`` or ``p >= theta * top``.
+
+    Examples
+    --------
+    >>> adaptive_probability([0.1, 0.4, 0.3], theta=0.7)
+    array([False,  True,  True])
+    """
+    if not (isinstance(theta, Real) and 0 < theta <= 1):
+        raise InputError(f"theta is {theta!r}. Give a number above 0, up to 1.")
+    values = _checked(probabilities)
+    if ((values < 0) | (values > 1)).any():
+        raise InputError("This rule needs probabilities from 0 to 1. Apply a sigmoid to log-odds.")
+    return np.asarray((values > 0.5) | (values >= theta * values.max(axis=-1, keepdims=True)))
+
+
+def _checked(scores: ArrayLike) -> Doubles:
+    values = np.asarray(as_dense(scores), np.float64)
+    if not values.ndim or not values.shape[-1]:
+        raise InputError(f"The scores have shape {values.shape}. Give a column for each location.")
+    if not np.isfinite(values).all():
+        raise InputError("A score is NaN or infinite. Give finite scores.")
+    return values
+
+
+@dataclass(frozen=True)
+class Measures:
+    """The measures of Wan and Mak (2015), for predicted sets M and true sets L. 0 / 0 is 0.
+
+    Attributes
+    ----------
+    actual_accuracy : float
+        ``mean(M == L)``.
+    locative_accuracy : float
+        ``sum(len(M & L)) / sum(len(L))``.
+    accuracy, precision, recall, f1 : float
+        The mean of ``len(M & L)`` over ``len(M | L)``, ``len(M)``, ``len(L)``, and the mean of
+        those two.
+    hamming_loss : float
+        The share of (protein, location) pairs that are wrong.
+    n_true, n_predicted, n_correct : ndarray of shape (n_locations,)
+        Each location's proteins.
+    """
+
+    actual_accuracy: float
+    locative_accuracy: float
+    accuracy: float
+    precision: float
+    recall: float
+    f1: float
+    hamming_loss: float
+    n_true: NDArray[np.intp]
+    n_predicted: NDArray[np.intp]
+    n_correct: NDArray[np.intp]
+
+    @property
+    def overall(self) -> dict[str, float]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, float)}
+
+    @property
+    def by_location(self) -> dict[str, Doubles]:
+        """Each location's locative accuracy, which is its recall, its precision and its F1."""
+        return {
+            "locative_accuracy": ratio(self.n_correct, self.n_true),
+            "precision": ratio(self.n_correct, self.n_predicted),
+            "f1": ratio(2 * self.n_correct, self.n_true + self.n_predicted),
+        }
+
+
+def location_sets(Y: Any) -> Sets:
+    """Dense or sparse 0/1 labels as a boolean array."""
+    return np.asarray(label_matrix(Y).toarray())
+
+
+def measure(true: Any, predicted: Any) -> Measures:
+    """Compare two 0/1 matrices of proteins by locations.
+
+    Examples
+    --------
+    >>> found = measure([[1, 1, 0], [0, 0, 1]], [[1, 0, 0], [0, 0, 1]])
+    >>> found.actual_accuracy, round(found.locative_accuracy, 2), found.recall
+    (0.5, 0.67, 0.75)
+    """
+    true, predicted = location_sets(true), location_sets(predicted)
+    if true.shape != predicted.shape:
+        raise InputError(
+            f"The truth has shape {true.shape} and the predictions {predicted.shape}. "
+            "Give the same proteins and locations."
+        )
+    correct = true & predicted
+    shared, n_true, n_predicted = (sets.sum(axis=1) for sets in (correct, true, predicted))
+    return Measures(
+        actual_accuracy=float((true == predicted).all(axis=1).mean()),
+        locative_accuracy=float(ratio(shared.sum(), n_true.sum())),
+        accuracy=float(ratio(shared, n_true + n_predicted - shared).mean()),
+        precision=float(ratio(shared, n_predicted).mean()),
+        recall=float(ratio(shared, n_true).mean()),
+        f1=float(ratio(2 * shared, n_true + n_predicted).mean()),
+        hamming_loss=float((true != predicted).mean()),
+        n_true=true.sum(axis=0),
+        n_predicted=predicted.sum(axis=0),
+        n_correct=correct.sum(axis=0),
+    )
 
 
 def checked_vectors(estimator: Any, X: Any, *, reset: bool) -> Any:

@@ -10,11 +10,11 @@ from sklearn.model_selection import LeaveOneOut, check_cv
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags, indexable
 
+from hierfast.core.containers import Doubles
+from hierfast.core.tasks import shown
 from hierfast.errors import InputError
-from hierfast.learn.progress import shown
-from hierfast.learn.splits import MultilabelStratifiedKFold
-from hierfast.localize.measures import Measures, location_sets, measure
-from hierfast.localize.rules import Doubles, Sets
+from hierfast.learn.folds import MultilabelStratifiedKFold
+from hierfast.localize.base import Measures, Sets, location_sets, measure
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""GO vectors, from a protein's own terms and from those of its homologs."""
+"""GO vectors, from a protein's own terms and those of its homologs, and their weights."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
@@ -6,21 +6,72 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, diags_array, eye_array
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
+from hierfast.core.checks import require_choice, require_count
+from hierfast.core.containers import (
+    Annotations,
+    Doubles,
+    Labelled,
+    Places,
+    on_whole_ontology,
+    one_or_more_ids,
+    take,
+)
+from hierfast.core.protein_ids import ProteinIndex, protein_key
+from hierfast.core.ranking import owners, with_values
 from hierfast.errors import InputError
 from hierfast.io.hits import Hits
-from hierfast.io.protein_ids import ProteinIndex, protein_key
-from hierfast.labelled import Labelled, Places, on_whole_ontology, one_or_more_ids, take
-from hierfast.learn.parameters import require_count
-from hierfast.localize.components import ancestor_matrix, components
-from hierfast.localize.rules import Doubles, Sets
-from hierfast.methods.method import require_choice
+from hierfast.localize.base import Sets, checked_vectors, location_sets, proteins_with
 from hierfast.metrics.measures import ratio
 from hierfast.ontology import Ontology
 
+_COMPONENT, _COMPONENT_ROOT = "cellular_component", "GO:0005575"
+
 SOURCES = ("own", "homologs", "both", "either")
+
+_LEAST_PHI = 1e-6  # so that a term that was seen stays seen
+
+
+def slim_locations(annotations: Labelled, ontology: Ontology, slim: Iterable[str]) -> Annotations:
+    """Map each annotation to the nearest cellular components of `slim` at or above its term.
+
+    A protein in the mitochondrial matrix is then in the mitochondrion, but not in the cytoplasm
+    unless it is annotated so. Roots, other aspects and proteins without a location are left out.
+    """
+    terms = np.unique(np.fromiter(map(ontology.index, slim), np.intp))
+    terms = terms[components(ontology)[terms] & (ontology.depths[terms] > 0)]
+    if not len(terms):
+        raise InputError("The slim has no cellular component below the root. Give one that has.")
+    above = ancestor_matrix(ontology)[:, terms]
+    reached = above + eye_array(len(ontology), format="csr")[:, terms]
+    nearest = (reached > 0) > (reached @ above[terms] > 0)
+    located = (on_whole_ontology(annotations, ontology).values > 0) @ nearest
+    rows = np.flatnonzero(located.sum(axis=1))
+    proteins = [annotations.proteins[row] for row in rows.tolist()]
+    return Annotations(located[rows], proteins, [ontology.terms[term] for term in terms])
+
+
+def components(ontology: Ontology) -> Sets:
+    """Which terms are cellular components."""
+    is_component = np.array(ontology.aspects) == _COMPONENT
+    if _COMPONENT_ROOT in ontology:
+        below = ontology.locate([_COMPONENT_ROOT, *ontology.descendants(_COMPONENT_ROOT)])
+        is_component[below] = True
+    elif not {_COMPONENT, "biological_process", "molecular_function"} & set(ontology.aspects):
+        raise InputError(
+            "This ontology does not say which terms are cellular components, and those give a "
+            "protein's location away. Give GO as an OBO file."
+        )
+    return np.asarray(is_component)
+
+
+def ancestor_matrix(ontology: Ontology) -> Any:
+    """A row for each term, with a 1 at each of its ancestors."""
+    above = ontology.parent_csr.transitive()
+    return csr_array((np.ones(len(above.indices)), above.indices, above.indptr), (len(above),) * 2)
 
 
 class GOVectors(TransformerMixin, BaseEstimator):
@@ -212,3 +263,66 @@ def _numbered(*sides: Sequence[str]) -> list[NDArray[np.intp]]:
 def _scaled(matrix: Any, factors: Any) -> Any:
     """Each row times its factor, without stored zeros."""
     return csr_array(diags_array(np.asarray(factors, np.float64)) @ matrix)
+
+
+class TermWeights(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+    """Multiplies each term by a weight, which is 0 if no training protein has it.
+
+    Parameters
+    ----------
+    weighting : {"none", "idf", "phi"}
+        For a term that `m` of `n` proteins have, "idf" is ``1 + log((1 + n) / (1 + m))``.
+        "phi" is the square root of its largest absolute correlation with a location. It
+        learns from the labels, so it belongs inside the folds.
+    normalise : bool
+        Then scale each vector to a length of 1.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (n_features,)
+    """
+
+    def __init__(self, weighting: str = "none", *, normalise: bool = True) -> None:
+        self.weighting = weighting
+        self.normalise = normalise
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        require_choice("weighting", self.weighting, "none", "idf", "phi")
+        X = checked_vectors(self, X, reset=True)
+        counts = proteins_with(X)
+        self.weights_ = (counts > 0).astype(np.float64)
+        if self.weighting == "idf":
+            self.weights_ *= 1 + np.log((1 + X.shape[0]) / (1 + counts))
+        elif self.weighting == "phi":
+            self.weights_ *= np.sqrt(_largest_phi(X, y).clip(_LEAST_PHI))
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """The weighted vectors, as a CSR array."""
+        check_is_fitted(self)
+        return weighted(checked_vectors(self, X, reset=False), self.weights_, self.normalise)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def weighted(X: Any, weights: Doubles, normalise: bool) -> Any:
+    """CSR `X` times the `weights` of its columns, perhaps with rows of length 1."""
+    values = X.data * weights[X.indices]
+    if normalise:
+        rows = owners(X)
+        values = ratio(values, np.sqrt(np.bincount(rows, values**2))[rows])
+    return with_values(X, values)
+
+
+def _largest_phi(X: Any, Y: Any) -> Doubles:
+    if Y is None:
+        raise InputError("The weighting 'phi' learns from labels. Call fit(X, Y).")
+    labels = location_sets(Y).astype(np.float64)
+    check_consistent_length(X, labels)
+    n, having, located = len(labels), proteins_with(X)[:, None], labels.sum(axis=0)
+    covariance = n * (X.astype(bool).T @ labels) - having * located
+    spread = np.sqrt(having * (n - having) * (located * (n - located)))
+    return np.asarray(ratio(np.abs(covariance), spread).max(axis=1))

@@ -9,14 +9,16 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from hierfast.core.checks import require_fraction
+from hierfast.core.sweep import Job
 from hierfast.errors import InputError
 from hierfast.methods.learned import LearnedMethod
-from hierfast.methods.method import Job, Record, require_fraction
+from hierfast.methods.method import Record
 
 if TYPE_CHECKING:
     from hierfast._kernels.protocol import Step
-    from hierfast.methods.held_out import HeldOut
-    from hierfast.methods.network import Network
+    from hierfast.methods.belief_network import Network
+    from hierfast.methods.evidence import HeldOut
 
 _MOST_ROUNDS = 1000
 
@@ -66,8 +68,9 @@ class BayesNet(LearnedMethod):
         return 0 if self.model is None else 2 * self.max_rounds * len(self.model.prior.terms)
 
     def learn(self, held: HeldOut) -> BayesianModel:
-        from hierfast.methods import evidence, neighbourhoods
-        from hierfast.methods.network import Network
+        from hierfast.methods import belief_network as neighbourhoods
+        from hierfast.methods import evidence
+        from hierfast.methods.belief_network import Network
 
         prior = Network.fit(held, getattr(neighbourhoods, self._networks), negated=self._downward)
         return BayesianModel(held.terms, prior, getattr(evidence, self._evidence)(held).rows())

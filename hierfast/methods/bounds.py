@@ -1,11 +1,13 @@
-"""Methods that take minima and maxima along the edges."""
+"""Methods that take minima, maxima or products along the edges."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from hierfast.methods.method import Job, Method, require_fraction
+from hierfast.core.checks import require_fraction
+from hierfast.core.sweep import Job
+from hierfast.methods.method import Method
 
 if TYPE_CHECKING:
     from hierfast._kernels.protocol import Step
@@ -56,3 +58,30 @@ class Blend(Method):
 
     def steps(self, job: Job) -> list[Step]:
         return [job.kernels.Blend(self.w)]
+
+
+@dataclass(frozen=True)
+class And(Method):
+    """The product over the term and its ancestors.
+
+    It also turns probabilities given the parents into marginal ones. Valentini (2014),
+    equations 6, 20 and 22.
+    """
+
+    name = "and"
+
+    def steps(self, job: Job) -> list[Step]:
+        return [job.kernels.And()]
+
+
+@dataclass(frozen=True)
+class Or(Method):
+    """The chance that the term or a descendant holds: ``1 - product(1 - p)``.
+
+    Valentini (2014), equation 21.
+    """
+
+    name = "or"
+
+    def steps(self, job: Job) -> list[Step]:
+        return [job.kernels.Or()]

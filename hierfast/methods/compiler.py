@@ -1,4 +1,4 @@
-"""Compiles a user's rule with Numba, into the form that csrc/rule.pxi calls."""
+"""Compiles a user's rule with Numba, into the form that csrc/sweeps/rule.pxi calls."""
 
 import inspect
 import re

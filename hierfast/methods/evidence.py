@@ -1,19 +1,27 @@
-"""What a score says about its term: log-likelihood ratios, fitted on the scores' logits.
+"""The held-out scores that a reconciler learns from, and what a score says about its term.
 
 Rare terms have few positives or none, so each term's fit is shrunk towards all terms'.
 """
 
-from collections.abc import Callable
-from functools import partial
-from typing import NamedTuple
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import csr_array
 
-from hierfast.methods.dense import Matrix
-from hierfast.methods.held_out import BLOCK_SCORES, Flags, HeldOut
+from hierfast.core.containers import Doubles, Mask, Matrix, Places, Scores, as_dense
+from hierfast.core.sweep import working_dtype
+from hierfast.core.threads import Result, count_threads, spread
+from hierfast.errors import InputError
+from hierfast.ontology import Ontology
+from hierfast.ontology.plan import Plan, plan_for
 
-Floats = NDArray[np.float64]
+BLOCK_SCORES = 1 << 17  # several arrays of this size fit in the caches
 
 _CLIP = 1e-7
 _FAR = 17.0  # beyond every clipped logit
@@ -21,6 +29,107 @@ _GAP_PRIOR, _SPREAD_PRIOR = 1, 4  # the pooled value counts as so many proteins
 _LEAST_VARIANCE = 1e-8
 _SLOPE_PRIOR, _LEVEL_PRIOR = 4, 1  # precisions round the pooled logistic fit
 _NEWTON_STEPS, _NEWTON_TOLERANCE = 100, 1e-2
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """Dense or CSR `scores` and CSR `labels`, both over the columns of `plan`.
+
+    A protein counts only in the aspects for which its row of `annotated` is true.
+    """
+
+    scores: Any
+    labels: Any
+    annotated: Mask
+    ontology: Ontology
+    plan: Plan
+    n_jobs: int | None
+
+    @classmethod
+    def checked(
+        cls,
+        scores: Any,
+        Y: Any,
+        ontology: Ontology,
+        terms: Sequence[str] | None,
+        annotated: Mask | None,
+        n_jobs: int | None,
+    ) -> HeldOut:
+        """From the arguments of `Method.fit`."""
+        plan = plan_for(ontology, terms)
+        scores = scores.tocsr() if hasattr(scores, "tocsr") else np.asarray(scores)
+        working_dtype(scores.dtype)  # refuses what is not numbers
+        if scores.shape[1:] != (len(plan.columns),) or np.shape(Y) != scores.shape:
+            raise InputError(
+                f"The scores have shape {scores.shape} and the labels {np.shape(Y)}. Both need "
+                f"a row for each protein and a column for each of {len(plan.columns):,} terms."
+            )
+        rows = tuple(f"in row {row}" for row in range(scores.shape[0]))
+        Scores(scores, rows, plan.columns).require_within(0, 1)
+        shape = len(rows), len(ontology.aspect_codes[0])
+        annotated = np.ones(shape, bool) if annotated is None else np.asarray(annotated, bool)
+        if annotated.shape != shape:
+            raise InputError(f"annotated has shape {annotated.shape}, and needs {shape}.")
+        held = cls(scores, csr_array(Y) > 0, annotated, ontology, plan, n_jobs)
+        if not held.labels.nnz or not held.terms:
+            raise InputError("No protein has any of the scored terms, so there is nothing to fit.")
+        return held
+
+    def __len__(self) -> int:
+        return len(self.annotated)
+
+    def take(self, rows: Places) -> HeldOut:
+        """Some of the proteins."""
+        parts = {name: getattr(self, name)[rows] for name in ("scores", "labels", "annotated")}
+        return replace(self, **parts)
+
+    @cached_property
+    def aspects(self) -> NDArray[np.int32]:
+        """The aspect code of each slot of the plan."""
+        return self.ontology.aspect_codes[1][self.plan.term_indices]
+
+    @cached_property
+    def slots(self) -> Places:
+        """Those of the terms that can be learned: some protein counts in their aspect."""
+        return np.flatnonzero(self.annotated.sum(axis=0)[self.aspects])
+
+    @cached_property
+    def terms(self) -> tuple[str, ...]:
+        """The ids of `slots`."""
+        places = self.plan.term_indices[self.slots]
+        return tuple(map(self.ontology.terms.__getitem__, places.tolist()))
+
+    def dense_scores(self) -> Matrix:
+        return np.asarray(as_dense(self.scores), working_dtype(self.scores.dtype))
+
+    def map_blocks(self, function: Callable[[Matrix, Mask, Mask], Result]) -> list[Result]:
+        """``function(scores, positives, negatives)`` for a few of `terms` at a time, on threads.
+
+        Each argument has a row for a term and a column for a protein.
+        """
+        scores, labels = map(_by_column, (self.scores, self.labels))
+
+        def work(start: int, stop: int) -> Result:
+            slots = self.slots[start:stop]
+            counted, held = self.annotated.T[self.aspects[slots]], self.by_slot(labels, slots)
+            return function(self.by_slot(scores, slots), counted & held, counted & ~held)
+
+        step = max(1, BLOCK_SCORES // len(self))
+        return spread(lambda: work, len(self.slots), step, count_threads(self.n_jobs))
+
+    def by_slot(self, matrix: Any, slots: Places) -> Matrix:
+        """A row for each of the ascending `slots`; columns that name one term act as one."""
+        plan = self.plan
+        merged = plan.merged[np.isin(plan.merged[:, 0], slots)]
+        rows: Matrix = as_dense(
+            matrix[:, plan.slot_columns[np.append(slots, merged[:, 1])]]
+        ).T.copy()
+        np.maximum.at(rows, slots.searchsorted(merged[:, 0]), rows[len(slots) :].copy())
+        return rows[: len(slots)]
+
+
+def _by_column(matrix: Any) -> Any:
+    return matrix.tocsc() if hasattr(matrix, "tocsc") else matrix
 
 
 class Curves(NamedTuple):
@@ -40,17 +149,17 @@ class Curves(NamedTuple):
     slope_below: ArrayLike = 0
     slope_above: ArrayLike = 0
 
-    def rows(self) -> Floats:
+    def rows(self) -> Doubles:
         return np.column_stack(np.broadcast_arrays(*self)).astype(np.float64)
 
 
 class _Moments(NamedTuple):
     """Each has a row for the negatives and one for the positives, and a column for a term."""
 
-    means: Floats
-    shrunk_means: Floats
-    shrunk_variances: Floats
-    pooled_variances: Floats
+    means: Doubles
+    shrunk_means: Doubles
+    shrunk_variances: Doubles
+    pooled_variances: Doubles
 
 
 def gaussian(held: HeldOut) -> Curves:
@@ -99,7 +208,7 @@ def logistic(held: HeldOut) -> Curves:
     return Curves(centre=centres, level=levels - priors, slope=np.maximum(slopes, 0))
 
 
-def _logit(scores: Matrix) -> Floats:
+def _logit(scores: Matrix) -> Doubles:
     p = scores.astype(np.float64)
     return np.log(np.maximum(p, _CLIP) / np.maximum(1 - p, _CLIP))
 
@@ -110,10 +219,10 @@ def _scattered(block: Matrix, every: int) -> Matrix:
     return block.ravel() if every == 1 else block.ravel()[(fractions * block.size).astype(np.intp)]
 
 
-def _by_class(held: HeldOut, fit: Callable[[Matrix, Flags, int], list[Floats]]) -> Floats:
+def _by_class(held: HeldOut, fit: Callable[[Matrix, Mask, int], list[Doubles]]) -> Doubles:
     """Statistic x class x term, from ``fit(logits, members, class)``."""
 
-    def both(scores: Matrix, positive: Flags, negative: Flags) -> Floats:
+    def both(scores: Matrix, positive: Mask, negative: Mask) -> Doubles:
         x = _logit(scores)
         return np.stack([fit(x, negative, 0), fit(x, positive, 1)], axis=1)
 
@@ -121,7 +230,7 @@ def _by_class(held: HeldOut, fit: Callable[[Matrix, Flags, int], list[Floats]]) 
 
 
 def _moments(held: HeldOut) -> _Moments:
-    def describe(x: Matrix, member: Flags, _: int) -> list[Floats]:
+    def describe(x: Matrix, member: Mask, _: int) -> list[Doubles]:
         count = member.sum(axis=1)
         mean = np.einsum("tp,tp->t", x, member) / np.maximum(count, 1)
         offsets = (x - mean[:, None]) * member
@@ -134,7 +243,7 @@ def _moments(held: HeldOut) -> _Moments:
     gaps = np.maximum((weights * gaps + _GAP_PRIOR * pooled_gap) / (weights + _GAP_PRIOR), 0)
     shrunk_means = (shares * means).sum(axis=0) + gaps * [-shares[1], shares[0]]
 
-    def shrunk(squares: Floats, freedom: Floats, pooled: Floats) -> Floats:
+    def shrunk(squares: Doubles, freedom: Doubles, pooled: Doubles) -> Doubles:
         return (squares + _SPREAD_PRIOR * pooled) / (freedom + _SPREAD_PRIOR) + _LEAST_VARIANCE
 
     overall = squares.sum() / max(freedom.sum(), 1)
@@ -142,7 +251,7 @@ def _moments(held: HeldOut) -> _Moments:
     return _Moments(means, shrunk_means, shrunk(squares, freedom, pooled), pooled)
 
 
-def _fit_laplace(x: Matrix, member: Flags, padding: float) -> list[Floats]:
+def _fit_laplace(x: Matrix, member: Mask, padding: float) -> list[Doubles]:
     """The likeliest mode and scales, with `padding` added to each side's summed distances.
 
     The mode is the value with the least ``sqrt(below) + sqrt(above)`` of those sums.
@@ -160,8 +269,8 @@ def _fit_laplace(x: Matrix, member: Flags, padding: float) -> list[Floats]:
 
 
 def _fit_logistic(
-    usual_slope: float, usual_intercept: float, scores: Matrix, positive: Flags, negative: Flags
-) -> Floats:
+    usual_slope: float, usual_intercept: float, scores: Matrix, positive: Mask, negative: Mask
+) -> Doubles:
     """Rows of centre, level, slope and prior log-odds, with normal priors round the usual line."""
     x, counted = _logit(scores), positive | negative
     n_positive, n_negative = positive.sum(axis=1), negative.sum(axis=1)

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from hierfast.core.checks import require_choice
+from hierfast.core.sweep import Job, PerTerm
 from hierfast.errors import InputError
-from hierfast.methods.method import Job, Method, PerTerm, require_choice
+from hierfast.methods.method import Method
 
 if TYPE_CHECKING:
     from hierfast._kernels.protocol import Step

@@ -11,14 +11,15 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from hierfast.core.sweep import Job
 from hierfast.errors import InputError, counted, examples
-from hierfast.methods.method import Job, Method, Record
+from hierfast.methods.method import Method, Record
 from hierfast.methods.projection import Isotonic
 from hierfast.ontology import Ontology
 
 if TYPE_CHECKING:
     from hierfast._kernels.protocol import Step
-    from hierfast.methods.held_out import HeldOut
+    from hierfast.methods.evidence import HeldOut
 
 logger = logging.getLogger(__name__)
 
@@ -60,7 +61,7 @@ class LearnedMethod(Method):
         annotated: NDArray[np.bool_] | None = None,
         n_jobs: int | None = None,
     ) -> Self:
-        from hierfast.methods.held_out import HeldOut
+        from hierfast.methods.evidence import HeldOut
 
         return self.fitted(HeldOut.checked(scores, Y, ontology, terms, annotated, n_jobs))
 

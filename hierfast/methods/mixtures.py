@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from hierfast.core.containers import Doubles
+from hierfast.core.sweep import Job, reconciled
 from hierfast.errors import InputError
-from hierfast.methods.dense import reconciled
 from hierfast.methods.learned import LearnedMethod
-from hierfast.methods.method import Job, Method, Record, get_method
+from hierfast.methods.method import Method, Record, get_method
 
 if TYPE_CHECKING:
     from hierfast._kernels.protocol import Step
-    from hierfast.methods.held_out import HeldOut
+    from hierfast.methods.evidence import HeldOut
 
-Floats = NDArray[np.float64]
 
 _FOLDS = 3
 _LEAST_POSITIVES = 5
@@ -35,7 +35,7 @@ class MixtureModel:
 
     terms: tuple[str, ...]
     members: tuple[Method, ...]
-    weights: Floats
+    weights: Doubles
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,7 +57,7 @@ class _Mixture(LearnedMethod):
             raise InputError(f"The methods of a fitted {self.name!r} cannot change. Fit a new one.")
 
     @abstractmethod
-    def _weigh(self, errors: Floats, n_positive: Floats) -> Floats:
+    def _weigh(self, errors: Doubles, n_positive: Doubles) -> Doubles:
         """Weights for some terms, from each one's summed products of the members' errors."""
 
     @property
@@ -125,7 +125,7 @@ class SelectPerTerm(_Mixture):
 
     name = "test-and-select"
 
-    def _weigh(self, errors: Floats, n_positive: Floats) -> Floats:
+    def _weigh(self, errors: Doubles, n_positive: Doubles) -> Doubles:
         own = errors.diagonal(axis1=1, axis2=2)
         best = np.where(n_positive < _LEAST_POSITIVES, own.sum(axis=0).argmin(), own.argmin(axis=1))
         return np.asarray(np.eye(len(self.methods))[best])
@@ -141,7 +141,7 @@ class MetaIntegration(_Mixture):
 
     name = "meta-integration"
 
-    def _weigh(self, errors: Floats, n_positive: Floats) -> Floats:
+    def _weigh(self, errors: Doubles, n_positive: Doubles) -> Doubles:
         from scipy.optimize import nnls
 
         values, vectors = np.linalg.eigh(errors.sum(axis=0))

@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
-from hierfast.methods.method import Job, Method, PerTerm
+from hierfast.core.sweep import Job, PerTerm
+from hierfast.methods.method import Method
 
 if TYPE_CHECKING:
     from hierfast._kernels.protocol import Step

@@ -6,8 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from hierfast.core.sweep import Job
 from hierfast.errors import InputError
-from hierfast.methods.method import Job, Method
+from hierfast.methods.method import Method
 
 if TYPE_CHECKING:
     from hierfast._kernels.protocol import Step

@@ -5,14 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from hierfast.methods.method import (
-    Job,
-    Method,
-    PerTerm,
-    get_method,
-    require_choice,
-    require_fraction,
-)
+from hierfast.core.checks import require_choice, require_fraction
+from hierfast.core.sweep import Job, PerTerm
+from hierfast.methods.method import Method, get_method
 
 if TYPE_CHECKING:
     from hierfast._kernels.protocol import Step

@@ -8,14 +8,13 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array, vstack
 
-from hierfast.labelled import Places, Scores
-from hierfast.methods.dense import result_dtype
-from hierfast.methods.method import require_fraction
+from hierfast.core.checks import require_fraction
+from hierfast.core.containers import Places, Scores
+from hierfast.core.ranking import filter_pairs
+from hierfast.core.sweep import result_dtype
 from hierfast.metrics.benchmark import Benchmark
-from hierfast.metrics.hierarchical import hierarchical_measures, sweep_of
-from hierfast.metrics.measures import f_measure, ratio
+from hierfast.metrics.measures import f_measure, hierarchical_measures, ratio, sweep_of
 from hierfast.metrics.ranks import Ranking, rank_one, rank_terms, scores_at
-from hierfast.ranking import filter_pairs
 
 _BLOCK_PAIRS = 1 << 22
 

@@ -1,13 +1,16 @@
-"""The CAFA metrics, from sums over proteins."""
+"""The formulas of the CAFA metrics and of the hierarchical measures."""
 
 from collections.abc import Iterable
 from enum import IntEnum
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from hierfast._kernels.overlap import best_overlap, first_misses
+from hierfast.core.containers import Doubles
+from hierfast.core.sweep import Job, SparseSweep
+from hierfast.ontology import Ontology, Relation
+from hierfast.ontology.plan import plan_for
 
 _NAMES = (
     "n", "tp", "fp", "fn", "pr", "rc", "cov", "mi", "ru", "f", "s",
@@ -27,90 +30,90 @@ class Sum(IntEnum):
     TRUE = 6
 
 
-def ratio(above: Any, below: Any) -> Floats:
+def ratio(above: Any, below: Any) -> Doubles:
     """The quotient, where 0 / 0 is 0."""
-    quotient: Floats = above / np.where(below > 0, below, np.inf)
+    quotient: Doubles = above / np.where(below > 0, below, np.inf)
     return quotient
 
 
-def f_measure(precision: Any, recall: Any) -> Floats:
+def f_measure(precision: Any, recall: Any) -> Doubles:
     return ratio(2 * precision * recall, precision + recall)
 
 
 class _Measures:
     """Each measure, under cafaeval's name, of `sums` that end in (plain, weighted) x `Sum`."""
 
-    def __init__(self, sums: Floats, weighted: bool, norm: str) -> None:
+    def __init__(self, sums: Doubles, weighted: bool, norm: str) -> None:
         self._sums, self._norm = np.moveaxis(sums[..., int(weighted), :], -1, 0), norm
-        self.n: Floats = self._sums[Sum.COVERED]
+        self.n: Doubles = self._sums[Sum.COVERED]
         self._proteins = self._counted = self._sums[Sum.PROTEINS]
         if norm == "pred":  # predicting nothing must not pass for a distance of 0
             self._counted = np.where(sums[..., 0, Sum.COVERED] > 0, self.n, self._proteins)
 
     @property
-    def cov(self) -> Floats:
+    def cov(self) -> Doubles:
         return np.minimum(ratio(self.n, self._proteins), 1)
 
     @property
-    def pr(self) -> Floats:
+    def pr(self) -> Doubles:
         return ratio(self._sums[Sum.PRECISION], self._proteins if self._norm == "gt" else self.n)
 
     @property
-    def rc(self) -> Floats:
+    def rc(self) -> Doubles:
         return ratio(self._sums[Sum.RECALL], self._counted)
 
     @property
-    def f(self) -> Floats:
+    def f(self) -> Doubles:
         return f_measure(self.pr, self.rc)
 
     @property
-    def tp(self) -> Floats:
+    def tp(self) -> Doubles:
         return ratio(self._sums[Sum.HIT], self._counted)
 
     @property
-    def mi(self) -> Floats:
+    def mi(self) -> Doubles:
         """Misinformation."""
         return ratio(np.maximum(self._sums[Sum.PREDICTED] - self._sums[Sum.HIT], 0), self._counted)
 
     @property
-    def ru(self) -> Floats:
+    def ru(self) -> Doubles:
         """Remaining uncertainty."""
         return ratio(np.maximum(self._sums[Sum.TRUE] - self._sums[Sum.HIT], 0), self._counted)
 
     fp, fn = mi, ru
 
     @property
-    def s(self) -> Floats:
+    def s(self) -> Doubles:
         return np.hypot(self.mi, self.ru)
 
     @property
-    def pr_micro(self) -> Floats:
+    def pr_micro(self) -> Doubles:
         return ratio(self._sums[Sum.HIT], self._sums[Sum.PREDICTED])
 
     @property
-    def rc_micro(self) -> Floats:
+    def rc_micro(self) -> Doubles:
         return ratio(self._sums[Sum.HIT], self._sums[Sum.TRUE])
 
     @property
-    def f_micro(self) -> Floats:
+    def f_micro(self) -> Doubles:
         return f_measure(self.pr_micro, self.rc_micro)
 
 
-def measures(sums: Floats, weighted: bool, norm: str) -> dict[str, Floats]:
+def measures(sums: Doubles, weighted: bool, norm: str) -> dict[str, Doubles]:
     """All the measures, in the order of cafaeval's columns."""
     found = _Measures(sums, weighted, norm)
     return {name: getattr(found, name) for name in _NAMES}
 
 
-def measure(sums: Floats, metric: str, norm: str) -> Floats:
+def measure(sums: Doubles, metric: str, norm: str) -> Doubles:
     """One of them, which is weighted if its name ends in ``_w``."""
-    values: Floats = getattr(
+    values: Doubles = getattr(
         _Measures(sums, metric.endswith("_w"), norm), metric.removesuffix("_w")
     )
     return values
 
 
-def merit(sums: Floats, metric: str, norm: str) -> Floats:
+def merit(sums: Doubles, metric: str, norm: str) -> Doubles:
     """Like `measure` along thresholds, but higher is better and predicting nothing is worst."""
     predicts = sums[..., int(norm == "pred" and metric.endswith("_w")), Sum.COVERED] > 0
     predicts[..., 0] = True
@@ -121,7 +124,7 @@ def sign_of(metric: str) -> int:
     return -1 if metric.startswith("s") else 1
 
 
-def resampled(sums: Floats, n_resamples: int, seed: int | None) -> Iterable[Floats]:
+def resampled(sums: Doubles, n_resamples: int, seed: int | None) -> Iterable[Doubles]:
     """Totals of `sums` over groups drawn with replacement, some resamples at a time."""
     random, n_groups = np.random.default_rng(seed), len(sums)
     step = max(1, (1 << 21) // max(sums[0].size, n_groups))
@@ -130,3 +133,61 @@ def resampled(sums: Floats, n_resamples: int, seed: int | None) -> Iterable[Floa
             n_groups, [1 / n_groups] * n_groups, min(step, n_resamples - start)
         )
         yield np.tensordot(times.astype(float), sums, 1)
+
+
+def hierarchical_measures(
+    predicted: Any, true: Any, ontology: Ontology, ancestors: Relation
+) -> dict[str, float]:
+    """Means over proteins, whose `predicted` and `true` terms are rows closed upwards.
+
+    A protein without predictions has a precision of 0.
+    """
+    leaves = _leaves(predicted, ontology), _leaves(true, ontology)
+    shared = _sizes(predicted.multiply(true))
+    found: dict[str, Any] = {}
+    for suffix, amounts, sets in [
+        ("leaf", [best_overlap(a, b, ancestors) for a, b in (leaves, leaves[::-1])], leaves),  # B.3
+        ("set", [shared, shared], (predicted, true)),  # B.5
+    ]:
+        precision, recall = (
+            ratio(amount, _sizes(s)).mean() for amount, s in zip(amounts, sets, strict=True)
+        )
+        found |= {
+            f"hp_{suffix}": precision,
+            f"hr_{suffix}": recall,
+            f"hf_{suffix}": f_measure(precision, recall),
+        }
+    for name, costs in [
+        ("h_loss", np.ones(len(ontology))),
+        ("h_loss_normalised", _shares(ontology)),
+    ]:
+        found[name] = sum(
+            first_misses(wanted, given, ontology.parent_csr, costs).mean()
+            for wanted, given in [(true, predicted), (predicted, true)]
+        )
+    return {name: float(value) for name, value in found.items()}
+
+
+def _sizes(sets: Any) -> Any:
+    return np.diff(sets.indptr)
+
+
+def sweep_of(sets: Any, ontology: Ontology) -> SparseSweep:
+    return SparseSweep(
+        Job(ontology, plan_for(ontology), np.dtype(np.float32)), sets, unscored=False
+    )
+
+
+def _leaves(sets: Any, ontology: Ontology) -> Any:
+    sweep = sweep_of(sets, ontology)
+    return sweep.run([sweep.job.kernels.MostSpecific()])
+
+
+def _shares(ontology: Ontology) -> Doubles:
+    """An aspect's roots share a cost of 1, and each term's children share its own."""
+    codes, is_root = ontology.aspect_codes[1], ontology.depths == 0
+    costs = ratio(is_root, np.bincount(codes, is_root)[codes])
+    children = ontology.child_csr
+    for term in np.flatnonzero(children.counts).tolist():
+        costs[children[term]] += costs[term] / len(children[term])
+    return costs

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from hierfast.core.containers import Scores
+from hierfast.core.files import open_output
 from hierfast.errors import InputError, MissingExtraError
-from hierfast.io.workspace import open_output
-from hierfast.labelled import Scores
 from hierfast.metrics.report import TITLES, Report
 from hierfast.ontology import Ontology
 

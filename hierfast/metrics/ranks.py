@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csc_array, sparray, spmatrix
 
+from hierfast.core.checks import require_choice, require_fraction
+from hierfast.core.containers import sound
 from hierfast.errors import InputError
-from hierfast.labelled import sound
-from hierfast.methods.method import require_choice, require_fraction
 
 Average = Literal["macro", "micro"] | None
 

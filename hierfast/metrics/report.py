@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -9,14 +10,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
+from hierfast.core.checks import require_choice
+from hierfast.core.containers import Doubles, Scores
 from hierfast.errors import InputError
-from hierfast.labelled import Scores
-from hierfast.methods.method import require_choice
-from hierfast.metrics.benchmark import Benchmark
-from hierfast.metrics.measures import Floats, Sum, measures, merit, resampled, sign_of
+from hierfast.metrics.benchmark import METRICS, Benchmark
+from hierfast.metrics.measures import Sum, measures, merit, resampled, sign_of
 from hierfast.metrics.ranks import Ranking
-from hierfast.metrics.settings import METRICS
-from hierfast.metrics.text import format_table
 
 if TYPE_CHECKING:
     from hierfast.metrics.details import Details
@@ -50,7 +49,7 @@ class Report:
     def __init__(
         self,
         benchmark: Benchmark,
-        sums: Floats,
+        sums: Doubles,
         scores: Scores | None = None,
         bootstrap: int = 0,
         seed: int | None = 0,
@@ -102,7 +101,7 @@ class Report:
         """95% bootstrap intervals over proteins, for each metric's optimum and aspect."""
         if not self._bootstrap:
             raise InputError("Intervals need resamples: call evaluate with bootstrap=1000.")
-        draws: dict[str, list[Floats]] = {metric: [] for metric in self.metrics}
+        draws: dict[str, list[Doubles]] = {metric: [] for metric in self.metrics}
         for totals in resampled(self._sums, self._bootstrap, self._seed):
             is_drawn = totals[:, :, 0, 0, Sum.PROTEINS] > 0
             for metric, found in draws.items():
@@ -183,7 +182,7 @@ class Report:
         ]
         return f"{format_table(rows)}\nMean {TITLES[chosen]}: {self.score:.4f}"
 
-    def _merit(self, sums: Floats, metric: str) -> Floats:
+    def _merit(self, sums: Doubles, metric: str) -> Doubles:
         require_choice("metric", metric, *self.metrics)
         return merit(sums, metric, self.settings.norm)
 
@@ -212,3 +211,16 @@ class Report:
         if self._scores is None:
             raise InputError("These results need all scores at once. Pass read_scores(path).")
         return Details(self._benchmark, self._scores)
+
+
+def format_table(rows: Sequence[dict[str, str]], n_left: int = 1) -> str:
+    """Rows under their keys, with all but the first `n_left` columns flush right."""
+    lines = [list(rows[0]), *(list(row.values()) for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join(
+        "  ".join(
+            cell.ljust(widths[k]) if k < n_left else cell.rjust(widths[k])
+            for k, cell in enumerate(line)
+        ).rstrip()
+        for line in lines
+    )

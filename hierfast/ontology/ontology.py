@@ -1,7 +1,8 @@
-"""The hierarchy of terms."""
+"""The hierarchy of terms, and the matching of users' term ids to it."""
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import repeat
@@ -11,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hierfast._kernels import graph
-from hierfast.errors import CycleError, InputError, UnknownTermError, choices
+from hierfast.errors import CycleError, InputError, UnknownTermError, choices, counted, examples
 from hierfast.ontology.relation import Indices, Relation
 
 MAX_TERMS = 5_000_000
@@ -25,6 +26,8 @@ _GO_ASPECTS = {
     }.items()
     for short in shorts
 }
+
+logger = logging.getLogger(__name__)
 
 
 class Ontology:
@@ -282,3 +285,46 @@ def _describe_cycle(
         f"The ontology has a cycle: {child}{path}. Drop one of these edges, for example with "
         f"read_ontology(..., drop_edges=[({parent!r}, {child!r})]) or --drop-edge {parent} {child}."
     )
+
+
+def report_matches(
+    ontology: Ontology,
+    ids: Sequence[str],
+    places: Indices,
+    uses: NDArray[np.integer],
+    *,
+    unit: str,
+    fate: str,
+    source: str = "The scores",
+) -> None:
+    """Log the `ids` that were remapped or not found, and refuse if most were not found.
+
+    `places` is ``ontology.locate(ids)``. Each id stands in `uses` rows or columns,
+    as `unit` calls them, and `fate` says what happens to those without a term.
+    """
+    lost = np.flatnonzero(places < 0).tolist()
+    n_lost = int(uses[lost].sum())
+    if 2 * n_lost > uses.sum():
+        raise InputError(
+            f"{source}: {n_lost:,} of {counted(int(uses.sum()), unit)} name no term "
+            f"of the ontology "
+            f"({examples([repr(ids[i]) for i in lost])}), whose ids look like "
+            f"{ontology.terms[0]!r}. Check that this is the right ontology, and that the data "
+            "names its terms by id."
+        )
+    moved = [i for i, at in enumerate(places.tolist()) if at >= 0 and ontology.terms[at] != ids[i]]
+    if moved:
+        logger.warning(
+            "%s: remapped %s from an alternative or replaced id: %s",
+            source,
+            counted(int(uses[moved].sum()), unit),
+            examples([f"{ids[i]} -> {ontology.terms[places[i]]}" for i in moved]),
+        )
+    if n_lost:
+        logger.warning(
+            "%s: %s %s with an obsolete or unknown id: %s",
+            source,
+            fate,
+            counted(n_lost, unit),
+            examples([ids[i] for i in lost]),
+        )

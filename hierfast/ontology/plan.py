@@ -12,8 +12,7 @@ import numpy as np
 
 from hierfast._kernels import graph
 from hierfast.errors import InputError, examples
-from hierfast.ontology.matching import report_matches
-from hierfast.ontology.ontology import Ontology
+from hierfast.ontology.ontology import Ontology, report_matches
 from hierfast.ontology.relation import Indices, Relation
 
 Derived = TypeVar("Derived")

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 import hierfast as hf
 from hierfast.cli import main
-from hierfast.io.scores import npy
+from hierfast.io import npy
 from tests.graphs import assert_identical, from_text, random_scores
 from tests.process import python
 from tests.variants import each_method

@@ -12,18 +12,6 @@ SAVED_AS = {
 
 
 @pytest.fixture
-def write(tmp_path):
-    """Put text or bytes in a file."""
-
-    def write(content, name="input"):
-        path = tmp_path / name
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return path
-
-    return write
-
-
-@pytest.fixture
 def saved(write):
     """Yield a file of the text for each way that such files get saved."""
     return lambda text: (write(save(text.encode()), way) for way, save in SAVED_AS.items())

@@ -11,7 +11,6 @@ from hierfast import (
     read_annotations,
     write_annotations,
 )
-from hierfast.io.text import table
 from tests.io.samples import TOY, gaf_row, rows
 
 PAIRS = [("007", "G:2"), ("007", "G:3"), ("NA", "G:4")]
@@ -109,7 +108,7 @@ def test_gaf(saved):
 
 @pytest.mark.parametrize(("text", "protein"), [(GAF, "P3"), (TABLES["evidence"], "NA")])
 def test_nd_rows_are_counted_once(write, monkeypatch, caplog, text, protein):
-    monkeypatch.setattr(table, "BLOCK_BYTES", 200)
+    monkeypatch.setattr("hierfast.io.text.BLOCK_BYTES", 200)
     read_annotations(write(text + text.splitlines(True)[-1] * 29), TOY)
     assert [it.partition(": ")[2] for it in caplog.messages] == [
         f"skipped 30 rows with evidence ND: {protein}"
@@ -122,7 +121,7 @@ def test_nd_rows_that_a_filter_leaves_out_are_not_reported(write, caplog):
 
 
 def test_a_gaf_is_filtered_as_it_streams(write, monkeypatch):
-    monkeypatch.setattr(table, "BLOCK_BYTES", 1 << 17)
+    monkeypatch.setattr("hierfast.io.text.BLOCK_BYTES", 1 << 17)
     path = write(gaf_row("P0", "G:2", evidence="IEA") * 100_000 + GAF)
     read_annotations(write(GAF, "small"), TOY)  # loads what is loaded only once
     tracemalloc.start()
@@ -202,7 +201,7 @@ def test_gpad(saved, version):
     ids=lambda value: value[:20] if isinstance(value, str) else "",
 )
 def test_refusals(write, monkeypatch, text, wanted, message):
-    monkeypatch.setattr(table, "BLOCK_BYTES", 200)
+    monkeypatch.setattr("hierfast.io.text.BLOCK_BYTES", 200)
     with pytest.raises(InputError, match=message):
         read_annotations(write(text), TOY, **wanted)
 

@@ -3,7 +3,7 @@ import pytest
 from scipy import sparse
 
 import hierfast as hf
-from hierfast.io.arff import cells, read_arff
+from hierfast.io.arff import read_arff
 
 FEATURES = """% A comment
 @RELATION 'toy%s'
@@ -38,7 +38,7 @@ def assert_features(data, is_sparse):
     ],
 )
 def test_funcat(saved, monkeypatch, rows, block):
-    monkeypatch.setattr(cells, "_BLOCK_BYTES", block)
+    monkeypatch.setattr("hierfast.io.arff._BLOCK_BYTES", block)
     for path in saved(FEATURES % "" + FUNCAT + rows):
         data = read_arff(path)
         assert_features(data, rows[0] == "{")

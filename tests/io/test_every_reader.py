@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import hierfast as hf
-from fuzz.targets import SEEDS, TARGETS, run
+from tests.fuzz.targets import SEEDS, TARGETS, run
 from tests.io.conftest import SAVED_AS
 
 ALL = sorted(SEEDS.glob("*/*"))

@@ -7,8 +7,6 @@ from scipy.sparse import csr_array
 
 from hierfast import InputError, Scores, read_ontology, read_scores, write_scores
 from hierfast.io import pairs
-from hierfast.io.sinks import tables
-from hierfast.io.text import table
 from tests.io.samples import TOY, rows
 
 ROWS = [("007", "G:2", 0.64), ("NA", "G:4", 0.001)]
@@ -93,7 +91,7 @@ def test_refusals(write, text, message):
 
 
 def test_shuffled_rows_across_blocks_and_batches(write, monkeypatch):
-    monkeypatch.setattr(table, "BLOCK_BYTES", 200)
+    monkeypatch.setattr("hierfast.io.text.BLOCK_BYTES", 200)
     for name, size in [("MEMORY_ROWS", 40), ("BATCH_ROWS", 32), ("BATCH_PROTEINS", 8)]:
         monkeypatch.setattr(pairs, name, size)
     random = np.random.default_rng(0)
@@ -121,7 +119,7 @@ def test_written_best_first_with_ancestors_first_and_no_zeros(tmp_path):
 
 @pytest.mark.parametrize(("most", "n_notes"), [(11, 1), (12, 0)])
 def test_many_rows_are_announced(tmp_path, monkeypatch, caplog, most, n_notes):
-    monkeypatch.setattr(tables, "MANY_ROWS", most)
+    monkeypatch.setattr("hierfast.io.writers.MANY_ROWS", most)
     write_scores(Scores(np.ones((3, 4)), list("PQR"), TOY.terms), tmp_path / "x", layout="long")
     assert caplog.text.count("about 12 rows. --min-score") == n_notes
 

@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 from hierfast import InputError, Ontology, Scores, read_scores, write_scores
-from hierfast.io.text import table
 
 TERMS = ("X:1", "X:2")
 VALUES = [[0.5, 0.25], [0.0, 1.0]]
@@ -73,7 +72,7 @@ def test_labels_under_a_commented_header(write):
 
 
 def test_blocks_keep_rows_and_line_numbers(write, monkeypatch):
-    monkeypatch.setattr(table, "BLOCK_BYTES", 20)
+    monkeypatch.setattr("hierfast.io.text.BLOCK_BYTES", 20)
     text = "protein,X:1\n" + "".join(f"P{k},{k}\n" for k in range(50))
     assert read_scores(write(text)).values.ravel().tolist() == list(range(50))
     with pytest.raises(InputError, match="line 52"):

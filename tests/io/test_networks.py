@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from hierfast import InputError
-from hierfast.io.features.networks import Network, read_network
+from hierfast.io.networks import Network, read_network
 
 
 def edges(network):

@@ -1,7 +1,7 @@
 import pytest
 
 from hierfast import InputError
-from hierfast.io.term_values import read_term_values
+from hierfast.io.ids import read_term_values
 
 
 @pytest.mark.parametrize(

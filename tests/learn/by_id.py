@@ -12,7 +12,7 @@ from sklearn.utils import estimator_checks
 
 import hierfast as hf
 from hierfast.io.features import Features
-from hierfast.io.features.networks import Network
+from hierfast.io.networks import Network
 from hierfast.learn.folds import out_of_fold
 from tests.learn.contract import TOY, toy_data
 

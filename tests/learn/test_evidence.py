@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import hierfast as hf
-from hierfast.learn.evidence import evidence_weights
+from hierfast.learn.examples import evidence_weights
 
 GO = hf.Ontology.from_edges([("GO:1", "GO:2"), ("GO:2", "GO:3")])
 ROWS = [

@@ -6,7 +6,7 @@ from sklearn.model_selection import KFold, ShuffleSplit
 
 import hierfast as hf
 from hierfast.learn.folds import OutOfFold, make_folds, out_of_fold
-from hierfast.learn.per_term.logistic import AllTermsLogistic
+from hierfast.learn.logistic import AllTermsLogistic
 from tests.learn.contract import TOY, toy_data
 
 X, Y = toy_data()

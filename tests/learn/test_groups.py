@@ -5,7 +5,7 @@ from sklearn.model_selection import KFold
 
 import hierfast as hf
 from hierfast import learn
-from hierfast.learn.groups import distinct_rows, group_numbers, some_groups, whole_groups
+from hierfast.learn.folds import distinct_rows, group_numbers, some_groups, whole_groups
 
 GROUPS = np.random.default_rng(0).permutation(np.repeat(np.arange(41), [60, *[1, 2, 3, 4] * 10]))
 

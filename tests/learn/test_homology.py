@@ -6,8 +6,7 @@ from scipy.sparse import csr_array
 
 import hierfast as hf
 from hierfast.io.hits import Hits
-from hierfast.learn.diamond import search
-from hierfast.learn.homology import clusters, transfer
+from hierfast.learn.sequences import clusters, search, transfer
 from tests.families import Proteome, family_of
 
 ONTOLOGY = hf.Ontology(

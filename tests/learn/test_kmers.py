@@ -4,7 +4,7 @@ from itertools import product
 import pytest
 
 from hierfast import InputError
-from hierfast.learn.kmers import AMINO_ACIDS, kmer_counts
+from hierfast.learn.sequences import AMINO_ACIDS, kmer_counts
 
 
 @pytest.mark.parametrize("k", [1, 2, 3])

@@ -10,11 +10,11 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import hierfast as hf
 from hierfast.learn.folds import OutOfFold
-from hierfast.learn.per_term.logistic import AllTermsLogistic
+from hierfast.learn.logistic import AllTermsLogistic
 from hierfast.learn.reconciler import Reconciler
 from hierfast.methods import TPRW
 from hierfast.methods.method import all_methods
-from hierfast.metrics.selection import candidates
+from hierfast.metrics.comparison import candidates
 from tests.learn.contract import TOY, toy_data
 
 X, Y = toy_data()

@@ -4,7 +4,7 @@ from scipy import sparse
 from sklearn.model_selection import KFold
 
 import hierfast as hf
-from hierfast.learn.splits import MultilabelStratifiedKFold
+from hierfast.learn.folds import MultilabelStratifiedKFold
 
 Y = np.random.default_rng(0).random((600, 60)) < np.geomspace(0.3, 0.005, 60)
 

@@ -15,8 +15,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 from hierfast import localize
-from hierfast.api.locate.methods import METHODS
-from hierfast.localize import ADSVM, MGOASVM, MPLRLoc, TermWeights, Tuned, hold_out, rank_svm
+from hierfast.localize import ADSVM, MGOASVM, MPLRLoc, TermWeights, Tuned, hold_out
+from hierfast.localize.tuning import METHODS
 from tests.learn.contract import SINGLE_LABEL_CHECKS, with_binary_labels
 from tests.localize.samples import awkward, counts
 
@@ -130,9 +130,11 @@ def test_the_ranking_svm_solves_its_dual():
 def test_the_ranking_svm_works_in_slices_and_stops_between_them(monkeypatch):
     X, Y = counts()
     whole = localize.RankSVM().fit(X, Y).coef_
-    monkeypatch.setattr(rank_svm, "_SLICE", 300)
+    monkeypatch.setattr("hierfast.localize.baselines._SLICE", 300)
     np.testing.assert_allclose(localize.RankSVM().fit(X, Y).coef_, whole, atol=0.02)
-    monkeypatch.setattr(rank_svm, "stop_if_abandoned", Mock(side_effect=[None, KeyboardInterrupt]))
-    monkeypatch.setattr(rank_svm, "_MOST_PASSES", 1)
+    monkeypatch.setattr(
+        "hierfast.localize.baselines.stop_if_abandoned", Mock(side_effect=[None, KeyboardInterrupt])
+    )
+    monkeypatch.setattr("hierfast.localize.baselines._MOST_PASSES", 1)
     with pytest.raises(KeyboardInterrupt):
         localize.RankSVM().fit(X, Y)

@@ -3,8 +3,8 @@
 import pytest
 
 import hierfast as hf
-from hierfast.io.annotations.gaf import Filter
-from hierfast.io.annotations.term_counts import read_term_counts
+from hierfast.io.annotations import read_term_counts
+from hierfast.io.gaf import Filter
 from hierfast.io.locations import read_locations
 from tests.io.samples import TOY, gaf_row, rows
 

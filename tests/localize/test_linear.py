@@ -11,7 +11,7 @@ from sklearn.svm import SVC
 
 import hierfast as hf
 from hierfast.io.arff import read_arff
-from hierfast.localize import ADSVM, GOASVM, MGOASVM, MPLRLoc, TermWeights, hold_out, logistic, svm
+from hierfast.localize import ADSVM, GOASVM, MGOASVM, MPLRLoc, TermWeights, hold_out, logistic
 from tests.localize.samples import awkward, counts
 
 SETS = {
@@ -104,13 +104,13 @@ def test_theta_is_the_best_in_inner_folds_and_a_sweep_refits_nothing(kind, monke
 
 def test_slices_of_work_give_the_same_bits(monkeypatch):
     whole = MGOASVM().fit(*counts()).coef_
-    monkeypatch.setattr(svm, "_SLICE", 2000)
+    monkeypatch.setattr("hierfast.localize.linear._SLICE", 2000)
     np.testing.assert_array_equal(MGOASVM().fit(*counts()).coef_, whole)
 
 
 def test_says_when_it_stops_early(monkeypatch, caplog):
-    monkeypatch.setattr(svm, "_SLICE", 1)
-    monkeypatch.setattr(svm, "_MOST_PASSES", 0)
+    monkeypatch.setattr("hierfast.localize.linear._SLICE", 1)
+    monkeypatch.setattr("hierfast.localize.linear._MOST_PASSES", 0)
     MGOASVM(100, tol=1e-12).fit(*counts())
     assert "did not converge" in caplog.text
 

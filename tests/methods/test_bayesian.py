@@ -9,9 +9,10 @@ from scipy.sparse import csr_array
 from scipy.special import logsumexp
 
 import hierfast as hf
-from hierfast.api.convergence import convergence
-from hierfast.methods import BayesNet, HierMB, neighbourhoods
+from hierfast.methods import BayesNet, HierMB
+from hierfast.methods import belief_network as neighbourhoods
 from hierfast.methods.evidence import Curves
+from hierfast.transforms.fit import convergence
 from tests import graphs, naive
 from tests.graphs import TANGLE, each_of, from_text, random_dag, random_scores
 from tests.methods.samples import fitted, held_out, log_ratios

@@ -8,10 +8,9 @@ from scipy.sparse import csr_array
 
 import hierfast as hf
 from hierfast import _kernels
-from hierfast.api.files.fingerprint import fingerprint
-from hierfast.learn.per_term.classifier import HierarchicalClassifier
-from hierfast.methods import LEARNED_METHODS, METHODS, BayesNet, dense, get_method
-from hierfast.methods import held_out as blocks
+from hierfast.learn.per_term import HierarchicalClassifier
+from hierfast.methods import LEARNED_METHODS, METHODS, BayesNet, get_method
+from hierfast.stream.reconcile import fingerprint
 from tests import graphs
 from tests.graphs import TANGLE, assert_consistent, assert_identical, random_scores
 from tests.methods.samples import each_learner, fitted, held_out
@@ -61,7 +60,7 @@ def test_gives_the_same_bits_however_it_is_run(name, dtype, monkeypatch):
     tight = {"tolerance": 1e-7} if issubclass(LEARNED_METHODS[name], BayesNet) else {}
     method, scores = fitted(name, TANGLE, **tight), random_scores(TANGLE, 35, dtype)
     expected = np.array([hf.reconcile(row, TANGLE, method) for row in scores])
-    monkeypatch.setattr(dense, "_INLINE_WORK", 1)
+    monkeypatch.setattr("hierfast.core.sweep._INLINE_WORK", 1)
     for build in _kernels.available():
         monkeypatch.setattr(_kernels, "instruction_set", build)
         assert_identical(hf.reconcile(scores, TANGLE, method, n_jobs=2), expected)
@@ -78,7 +77,7 @@ def test_ignores_the_order_of_the_columns(name, rng):
 
 @each_learner
 def test_fits_the_same_on_any_threads_and_on_sparse_scores(name, monkeypatch):
-    monkeypatch.setattr(blocks, "BLOCK_SCORES", 700)
+    monkeypatch.setattr("hierfast.methods.evidence.BLOCK_SCORES", 700)
     one = get_method(name).fit(SCORES, LABELS, TANGLE, n_jobs=1)
     two = get_method(name).fit(csr_array(SCORES), LABELS, TANGLE, n_jobs=2)
     assert fingerprint(one) == fingerprint(two)

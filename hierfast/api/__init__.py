@@ -1,1 +1,0 @@
-"""The public functions. They choose the driver for what the user gave."""

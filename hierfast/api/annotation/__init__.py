@@ -1,1 +1,0 @@
-"""Train a model on annotated proteins, and predict the terms of new ones."""

@@ -1,1 +1,0 @@
-"""Judging predictions: the metrics, the comparison of methods, scorers and baselines."""

@@ -1,1 +1,0 @@
-"""From file to file, a batch of proteins at a time."""

@@ -1,1 +1,0 @@
-"""What ``hierfast locate`` runs: the examples, the predictors by name, and the saved model."""

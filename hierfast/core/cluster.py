@@ -1,0 +1,160 @@
+"""Dask arrays and clusters. Dask only schedules the work."""
+
+import logging
+import time
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, TypeVar
+
+import numpy as np
+
+from hierfast.core.containers import Scores
+from hierfast.core.threads import ahead
+from hierfast.errors import InputError, MissingExtraError
+
+_BLOCK_BYTES = 1 << 27
+
+Shared = TypeVar("Shared")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Dask has glibc hand freed memory straight back, and fetching fresh pages for every
+# batch then takes longer than reconciling it.
+_KEEP_FREED_MEMORY = {
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 1 << 28,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 1 << 25,
+}
+
+
+def whole_rows(array: Any) -> Any:
+    """`array` in blocks that each hold all the scores of their proteins."""
+    if len(array.chunks[1]) == 1:
+        return array
+    if np.isnan(array.shape[0]):
+        return array.rechunk({1: -1})
+    fitting = max(1, _BLOCK_BYTES // array.shape[1] // array.dtype.itemsize)
+    return array.rechunk({0: fitting, 1: -1} if max(array.chunks[0]) > fitting else {1: -1})
+
+
+def once(shared: Any) -> Any:
+    """`shared` as one node of the graph, so that each worker fetches it once."""
+    from dask.delayed import delayed
+
+    return delayed(shared, traverse=False)
+
+
+def map_rows(
+    function: Callable[[Any, Any, int], Any], shared: Any, array: Any, dtype: np.dtype[Any]
+) -> Any:
+    """A lazy ``function(shared, block, first_row)`` that keeps each block's shape."""
+    blocks = whole_rows(array)
+    starts = np.nan_to_num(np.cumsum([0, *blocks.chunks[0]])).astype(int)
+    meta = np.empty((0, 0), dtype)
+    return blocks.map_blocks(_apply, function, once(shared), once(starts), meta=meta)
+
+
+def _apply(block: Any, function: Any, shared: Any, starts: Any, block_id: tuple[int, int]) -> Any:
+    return function(shared, block, int(starts[block_id[0]]))
+
+
+def reduce_rows(function: Callable[[Any, Scores], Any], shared: Any, scores: Scores) -> Any:
+    """The sum of ``function(shared, batch)`` over the blocks of lazy `scores`."""
+    from dask.delayed import delayed
+
+    blocks, common, terms = whole_rows(scores.values), once(shared), once(scores.terms)
+    ends = np.cumsum(blocks.chunks[0]).tolist()
+    parts = [
+        delayed(function)(common, delayed(Scores)(block, once(scores.proteins[start:stop]), terms))
+        for block, start, stop in zip(blocks.to_delayed()[:, 0], [0, *ends], ends, strict=False)
+    ]
+    while len(parts) > 1:
+        parts = [sum(parts[k + 1 : k + 8], parts[k]) for k in range(0, len(parts), 8)]
+    return parts[0].compute()
+
+
+def in_order(
+    function: Callable[[Shared, Item], Result],
+    shared: Shared,
+    items: Iterable[Item],
+    client: Any = None,
+) -> Iterator[Result]:
+    """``function(shared, item)`` for each item, with only a few under way at any time.
+
+    Making the items, computing and consuming the results all overlap. On the cluster
+    of a Dask `client`, `shared` travels to each worker once.
+    """
+    if client is None:
+        return ahead(function(shared, item) for item in ahead(items))
+    return _on_cluster(function, shared, ahead(items), client)
+
+
+def _on_cluster(function: Any, shared: Any, items: Iterable[Any], client: Any) -> Iterator[Any]:
+    from concurrent.futures import CancelledError
+
+    from distributed import KilledWorker
+
+    def submit(*task: Any) -> Any:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")  # one batch is meant to be
+            return client.submit(*task, pure=False)
+
+    # Scattered data dies with its worker, but a task's result can be made again.
+    once = submit(_Parcel(shared))
+    running: deque[Any] = deque()
+    most, look_again = 0, 0.0
+    try:
+        for item in items:
+            running.append(submit(_unpacked, function, once, _Parcel(item)))
+            if time.monotonic() > look_again:  # workers come and go
+                most, look_again = 2 * sum(client.nthreads().values()) + 1, time.monotonic() + 1
+            while len(running) > most:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    except (KilledWorker, CancelledError) as error:
+        raise ConnectionError(f"The cluster failed: {error}") from None
+
+
+class _Parcel:
+    """Keeps Dask from searching a large value for keys."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __call__(self) -> Any:
+        return self.value
+
+
+def _unpacked(function: Any, shared: Any, item: _Parcel) -> Any:
+    return function(shared, item.value)
+
+
+@contextmanager
+def connect(scheduler: str | None, n_workers: int | None) -> Iterator[Any]:
+    """A client of the `scheduler`, or of a new local cluster; None if neither is asked for."""
+    if scheduler is None and n_workers is None:
+        yield None
+        return
+    if scheduler is not None and n_workers is not None:
+        raise InputError("Give --scheduler for a cluster that exists, or --workers, but not both.")
+    try:
+        import dask.config
+        import distributed
+    except ImportError:
+        raise MissingExtraError("Clusters", "scale") from None
+    cluster: Any = distributed
+    with ExitStack() as stack:
+        if scheduler is None:
+            stack.enter_context(dask.config.set(_KEEP_FREED_MEMORY))
+            local = cluster.LocalCluster(
+                n_workers=n_workers,
+                threads_per_worker=1,
+                host="127.0.0.1",
+                dashboard_address="127.0.0.1:0",  # None would serve its status on every interface
+                scheduler_kwargs={"dashboard": False},
+                silence_logs=logging.ERROR,
+            )
+            scheduler = stack.enter_context(local)
+        yield stack.enter_context(cluster.Client(scheduler, set_as_default=False))

@@ -1,0 +1,88 @@
+"""The file that a trained model is kept in.
+
+It is an ``.npz`` archive. The member ``contents`` is JSON text that gives the format's
+version, the kind of model and its fields, in which each array is the name of a member.
+Nothing in it is ever run.
+"""
+
+import io
+import json
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from hierfast.core.containers import sound
+from hierfast.core.files import FilePath, label, open_input, open_output
+from hierfast.errors import InputError
+from hierfast.ontology import Ontology
+
+FORMAT = 1
+
+Model = TypeVar("Model")
+
+
+def write_model(path: FilePath, kind: str, fields: Mapping[str, Any]) -> None:
+    """Save `fields`: JSON's values, arrays of numbers, CSR arrays and ontologies, nested."""
+    arrays: dict[str, Any] = {}
+
+    def encode(value: Any) -> Any:
+        if isinstance(value, Ontology):
+            return {"$ontology": value.arguments()}
+        if isinstance(value, np.generic):
+            return value.item()
+        if hasattr(value, "tocsr"):
+            rows = value.tocsr()
+            return {"$csr": [rows.data, rows.indices, rows.indptr, rows.shape]}
+        if not isinstance(value, np.ndarray):
+            raise TypeError(f"A model file cannot hold a {type(value).__name__}.")
+        arrays[name := str(len(arrays))] = value
+        return {"$array": name}
+
+    text = json.dumps({"hierfast": FORMAT, "kind": kind, "fields": fields}, default=encode)
+    contents = np.frombuffer(text.encode(), np.uint8)
+    with open_output(path) as stream:
+        np.savez_compressed(stream, allow_pickle=False, contents=contents, **arrays)
+
+
+def read_model(path: FilePath, kind: str, build: Callable[..., Model]) -> Model:
+    """What `build` makes of the saved fields. Tuples come back as lists.
+
+    If `build` finds that the fields do not fit together, the file is reported as damaged.
+    """
+    with open_input(path) as stream:
+        if not stream.peek(2).startswith(b"PK"):
+            raise InputError(f"{label(path)} is not a hierfast model. Give what training wrote.")
+        data = io.BytesIO(stream.read())
+    try:
+        with np.load(data, allow_pickle=False) as archive:
+            text = archive["contents"].tobytes()
+            if not (refusal := _refusal(json.loads(text), kind)):
+                contents = json.loads(text, object_hook=lambda item: _decode(item, archive))
+                return build(**contents["fields"])
+    except Exception as error:  # damage can show as any kind, in NumPy, zipfile or `build`
+        refusal = f"is damaged or not a hierfast model ({error}). Copy it again, or train again."
+    raise InputError(f"{label(path)} {refusal}")
+
+
+def _refusal(contents: dict[str, Any], kind: str) -> str | None:
+    if contents["hierfast"] > FORMAT:
+        return (
+            f"has model format {contents['hierfast']}, from a newer hierfast. This one reads up "
+            f"to format {FORMAT}: upgrade it."
+        )
+    if contents["kind"] != kind:
+        return f"is a model for {contents['kind']}, not for {kind}. Train one of that kind."
+    return None
+
+
+def _decode(item: dict[str, Any], archive: Any) -> Any:
+    match item:
+        case {"$array": str(name)}:
+            return archive[name]
+        case {"$ontology": dict(arguments)}:
+            return Ontology(**arguments)
+        case {"$csr": [data, indices, indptr, shape]}:
+            return sound(csr_array((data, indices, indptr), tuple(shape)))
+    return item

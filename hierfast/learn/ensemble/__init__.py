@@ -1,1 +1,0 @@
-"""`AutoEnsemble`, its stacker, and the members that no other package holds."""

@@ -1,0 +1,253 @@
+"""Which proteins each term learns from, and how much each counts."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from scipy.sparse import csr_array, eye_array
+
+from hierfast.core.checks import require_choice, require_positive, require_weights
+from hierfast.core.containers import (
+    Annotations,
+    Doubles,
+    Places,
+    on_whole_ontology,
+    one_or_more_ids,
+    sound,
+)
+from hierfast.core.files import FilePath, label, open_input
+from hierfast.core.sweep import Job, SparseSweep
+from hierfast.errors import InputError, examples
+from hierfast.io.annotations import annotation_frames
+from hierfast.io.gaf import Filter
+from hierfast.io.pairs import Pairs
+from hierfast.io.text import Table, guard
+from hierfast.learn.base import label_matrix
+from hierfast.methods import Max
+from hierfast.ontology import Ontology, Relation
+from hierfast.ontology.plan import plan_for
+
+_UNIT = np.float32(2**50)  # above any weight, as a sweep takes 0 to 1; dividing by it is exact
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """The parameters of `HierarchicalClassifier` that choose and weigh examples."""
+
+    negatives: str
+    class_weight: Any
+    resample: str | None
+    ratio: float
+
+    def __post_init__(self) -> None:
+        require_choice("negatives", self.negatives, "basic", "parent", "all-parents", "exclusive")
+        require_choice("resample", self.resample or "under", "under", "over", "smote")
+        require_positive("ratio", self.ratio)
+        if isinstance(self.class_weight, dict) and self.class_weight.keys() <= {0, 1}:
+            for weight in self.class_weight.values():
+                require_positive("A class_weight", weight)
+        elif self.class_weight not in (None, "balanced"):
+            raise InputError(
+                f'class_weight is {self.class_weight!r}. Give "balanced", or the weights of '
+                "negatives and positives as in {0: 1, 1: 5}."
+            )
+
+    @property
+    def conditional(self) -> bool:
+        """Whether the models give a term's probability given its parents."""
+        return self.negatives in ("parent", "all-parents")
+
+
+class Sample(NamedTuple):
+    """A term's training set, in arrays with an entry for each protein."""
+
+    labels: NDArray[np.bool_]
+    copies: NDArray[np.integer]
+    weights: Doubles
+    """Of each copy."""
+
+
+@dataclass(frozen=True)
+class Examples:
+    """The training set of every term. Called with some terms, it gives their total weights.
+
+    `labels`, `denied` and sparse `weights` are CSC, so a term costs what its proteins do.
+    """
+
+    sampling: Sampling
+    parents: Relation
+    lineage: Relation | None
+    """Each term's ancestors below the roots, for exclusive negatives."""
+    labels: Any
+    denied: Any
+    weights: Any
+    seed: int
+
+    def __sizeof__(self) -> int:
+        return int(self.labels.indices.nbytes)  # Dask sends what is large only once
+
+    def __call__(self, terms: Places) -> NDArray[np.float32]:
+        samples = map(self.sample, terms.tolist())
+        return np.array([sample.copies * sample.weights for sample in samples], np.float32).T
+
+    def take(self, rows: Places) -> Self:
+        matrices = {name: getattr(self, name) for name in ("labels", "denied", "weights")}
+        return replace(self, **{k: m[rows] for k, m in matrices.items() if m is not None})
+
+    def natural(self, term: int) -> tuple[NDArray[np.bool_], Doubles]:
+        """Labels and weights before any balancing. Proteins that are left out weigh 0."""
+        labels = self._count([term]) > 0
+        kept = labels | self._negatives(term, labels)
+        kept[self.denied.indices[_column(self.denied, term)]] = True
+        if isinstance(self.weights, np.ndarray):
+            return labels, kept * self.weights[:, term].astype(float)
+        weights, stored = np.ones(len(labels)), _column(self.weights, term)
+        weights[self.weights.indices[stored]] = self.weights.data[stored]
+        return labels, kept * weights
+
+    def rates(self) -> Doubles:
+        """The weighted share of positives among each term's examples."""
+        sets = map(self.natural, range(self.labels.shape[1]))
+        return np.array([w[labels].sum() / (w.sum() or 1) for labels, w in sets])
+
+    def sample(self, term: int) -> Sample:
+        labels, weights = self.natural(term)
+        copies, how = (weights > 0).astype(np.intp), self.sampling
+        if how.resample:
+            self._resample(term, labels, copies)
+        if how.class_weight == "balanced":
+            totals = np.bincount(labels, copies * weights, 2)
+            if totals.all():
+                weights *= np.where(labels, *totals.mean() / totals[::-1])
+        elif how.class_weight is not None:
+            weights *= np.where(labels, how.class_weight.get(1, 1), how.class_weight.get(0, 1))
+        return Sample(labels, copies, weights)
+
+    def random(self, term: int) -> np.random.Generator:
+        """Numbers of the term's own, so that no draw depends on the order of work."""
+        return np.random.default_rng([self.seed, term])
+
+    def _resample(self, term: int, labels: NDArray[np.bool_], copies: NDArray[np.intp]) -> None:
+        how, random = self.sampling, self.random(term)
+        positives, negatives = np.flatnonzero(copies * labels), np.flatnonzero(copies * ~labels)
+        if how.resample == "smote":
+            negatives = negatives[self._in_parent(term)[negatives]]
+        if not 0 < len(positives) < how.ratio * len(negatives):
+            return
+        if how.resample == "under":
+            copies[random.permutation(negatives)[max(1, round(len(positives) / how.ratio)) :]] = 0
+        else:
+            each, extra = divmod(round(how.ratio * len(negatives)), len(positives))
+            copies[positives] = each + (random.permutation(len(positives)) < extra)
+
+    def _negatives(self, term: int, labels: NDArray[np.bool_]) -> Any:
+        if self.sampling.negatives == "parent":
+            return self._in_parent(term)
+        if self.sampling.negatives == "all-parents":
+            return self._count(self.parents[term]) == len(self.parents[term])
+        if self.lineage is not None:
+            outside = self._count(self.lineage[term]) == 0
+            return outside if (outside > labels).any() else True
+        return True
+
+    def _in_parent(self, term: int) -> NDArray[np.bool_]:
+        return self._count(self.parents[term]) >= min(1, len(self.parents[term]))
+
+    def _count(self, terms: Any) -> NDArray[np.intp]:
+        """How many of `terms` each protein has."""
+        counts = np.zeros(self.labels.shape[0], np.intp)
+        for term in terms:
+            counts[self.labels.indices[_column(self.labels, term)]] += 1
+        return counts
+
+
+def _column(matrix: Any, term: int) -> slice:
+    return slice(matrix.indptr[term], matrix.indptr[term + 1])
+
+
+def lineages(ontology: Ontology, is_root: NDArray[np.bool_]) -> Relation:
+    """Each term's ancestors, without the roots."""
+    ancestors = ontology.parent_csr.transitive()
+    kept = ~is_root[ancestors.indices]
+    return Relation.from_pairs(ancestors.owners[kept], ancestors.indices[kept], len(ontology))
+
+
+def denials(Y: Any, ontology: Ontology | None) -> Any:
+    """The NOT annotations of `Y`, closed downwards, or None if it has none."""
+    if not isinstance(Y, Annotations) or Y.negatives is None:
+        return None
+    if ontology is None:
+        return label_matrix(Y.negatives)
+    denied = label_matrix(on_whole_ontology(Y, ontology, report=False).negatives)
+    above, n_terms = ontology.parent_csr.transitive(), len(ontology)
+    ones = np.ones(len(above.indices), bool)
+    ancestors = csr_array((ones, above.indices, above.indptr), (n_terms, n_terms))
+    return denied @ (ancestors + eye_array(n_terms, dtype=bool)).T
+
+
+def checked_weights(weights: Any, shape: tuple[int, int], columns: NDArray[np.integer]) -> Any:
+    """These `columns` of the weights that a user gave for labels of this `shape`."""
+    if weights is None:
+        return csr_array((shape[0], len(columns))).tocsc()
+    if hasattr(weights, "tocsc"):
+        require_weights(weights := sound(weights).tocsc(), shape, allow_zeros=True)
+        weights = weights[:, columns]
+        weights.sum_duplicates()
+        return weights
+    require_weights(weights := np.asarray(weights, np.float32), shape)
+    if weights.ndim == 1:
+        return np.broadcast_to(weights[:, None], (shape[0], len(columns)))
+    return weights[:, columns]
+
+
+def evidence_weights(
+    path: FilePath,
+    ontology: Ontology,
+    proteins: Iterable[str],
+    weights: Mapping[str, float],
+    *,
+    others: float = 1.0,
+) -> Any:
+    """A sparse matrix of `proteins` by ``ontology.terms``, for `HierarchicalClassifier.fit`.
+
+    A pair has the largest weight among its annotations and those of its descendants.
+
+    Parameters
+    ----------
+    path : path
+        A GAF or GPAD file, or a table of annotations with a column of evidence codes.
+    ontology : Ontology
+    proteins : iterable of str
+        The rows, in order.
+    weights : mapping from evidence code to a positive weight
+        Such as ``{"IEA": 0.3}``. The key ``"experimental"`` stands for those of CAFA's codes
+        that have no weight of their own.
+    others : float
+        The weight of the other codes.
+    """
+    proteins, weight = one_or_more_ids(proteins), _weight_of_row(weights, others)
+    spellings = [*proteins, *map(guard, proteins)]
+    is_wanted = pl.col("protein").cast(pl.String).str.strip_chars().is_in(spellings)
+    with open_input(path) as stream, Pairs(label(path), ontology) as pairs:
+        table = Table(stream, label(path), least=2)
+        for frame in annotation_frames(table, ontology, Filter())[0] if table.head else ():
+            if "evidence" not in frame:
+                raise InputError(f"{label(path)} has no evidence codes. Give a GAF or GPAD file.")
+            rows = frame.filter(is_wanted & ~pl.col("negated")).with_columns(weight=weight)
+            pairs.add(rows["protein"], rows["term"], rows["weight"].to_numpy() / _UNIT)
+        if not pairs.n_rows:
+            raise InputError(f"{label(path)} annotates none of {examples(proteins)}. Use its ids.")
+        direct = sum(batch.align(proteins).values for batch in pairs.batches())
+    job = Job(ontology, plan_for(ontology), np.dtype(np.float32))
+    return SparseSweep(job, direct, unscored=False).run(job.steps_of(Max())) * _UNIT
+
+
+def _weight_of_row(weights: Mapping[str, float], others: float) -> pl.Expr:
+    for code, weight in [*weights.items(), ("others", others)]:
+        require_positive(f"The weight of {code}", weight)
+    codes = sorted(weights, key=lambda code: code.lower() == "experimental")
+    own = (pl.when(Filter(code).condition()).then(float(weights[code])) for code in codes)
+    return pl.coalesce(*own, float(others)).cast(pl.Float32)

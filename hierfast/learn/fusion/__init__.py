@@ -1,1 +1,0 @@
-"""Several sources of data joined, before learning or after it."""

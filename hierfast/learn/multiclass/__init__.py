@@ -1,1 +1,0 @@
-"""One multiclass model for each parent or level."""

@@ -1,1 +1,0 @@
-"""Neural networks with an output for each term."""

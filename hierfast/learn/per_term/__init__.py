@@ -1,1 +1,0 @@
-"""One classifier for each term."""

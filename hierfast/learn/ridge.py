@@ -1,0 +1,217 @@
+"""Kernel ridge regression on the label matrix, with leave-one-out scores in closed form."""
+
+from typing import Any
+
+import numpy as np
+from scipy.linalg import LinAlgError, cho_solve, cholesky, solve_triangular
+from sklearn.metrics.pairwise import euclidean_distances
+from sklearn.preprocessing import normalize
+from sklearn.utils import check_random_state
+
+from hierfast.core.checks import require_choice, require_count, require_positive
+from hierfast.core.containers import Doubles, Floats, Places
+from hierfast.core.tasks import by_blocks, one_blas_thread, run_tasks, shown, stacked
+from hierfast.errors import InputError
+from hierfast.learn.folds import some_groups, whole_groups
+from hierfast.learn.scaling import ScaledEstimator, commonest
+from hierfast.ontology import Ontology
+
+MAX_LANDMARKS = 1 << 14
+
+_JITTER = 1e-4  # keeps the equations solvable where landmarks coincide
+_SUMMED_ROWS, _LEFT_OUT_ROWS = 1024, 256
+_TRIED_PROTEINS = 768  # on which the penalty is chosen
+
+
+class HierarchicalKernelRidge(ScaledEstimator):
+    """Least squares on the 0/1 labels, with a kernel and a free intercept.
+
+    It minimises ``|Y - K @ coef - intercept|^2 + alpha * trace(coef.T @ L @ coef)``, where
+    ``K`` is the kernel between proteins and landmarks, and ``L`` that among the landmarks.
+    Up to `n_components` proteins, all are landmarks and this is exact; beyond, it is
+    Nystroem's approximation, and time grows linearly. A protein's leave-one-out residual is
+    its residual over one minus its leverage, and likewise a group's by its block of the hat
+    matrix. Scores are clipped to [0, 1].
+
+    Features may be sparse, of any scale, and NaN where a value is missing.
+
+    Parameters
+    ----------
+    ontology : Ontology or None
+    kernel : {"rbf", "exponential"}
+        ``exp(-gamma * d ** 2)`` or ``exp(-gamma * d)``, where ``d`` is the Euclidean
+        distance in units of its root mean square.
+    gamma : float
+    cosine : bool
+        Scale each protein's features to length 1, so that only their profile counts.
+    alphas : sequence of float
+        The penalties to choose from, by leave-one-out squared error.
+    n_components : int
+        The most landmarks, up to 16,384. Memory grows with its square.
+    relevance : float from 0 to 1
+        How strongly features are weighted by what they explain of the labels.
+    oob_score : bool
+        Keep the leave-one-out scores.
+    random_state, n_jobs, verbose
+
+    Attributes
+    ----------
+    alpha_ : float
+    kernel_ : Kernel
+    coef_ : ndarray of shape (n_landmarks, n_learned)
+    intercept_ : ndarray of shape (n_learned,)
+    """
+
+    def __init__(
+        self,
+        ontology: Ontology | None = None,
+        *,
+        kernel: str = "rbf",
+        gamma: float = 4.0,
+        cosine: bool = True,
+        alphas: tuple[float, ...] = (0.1, 0.4, 1, 2.5, 8, 30),
+        n_components: int = 3000,
+        relevance: float = 0.25,
+        oob_score: bool = False,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.ontology = ontology
+        self.kernel = kernel
+        self.gamma = gamma
+        self.cosine = cosine
+        self.alphas = alphas
+        self.n_components = n_components
+        self.relevance = relevance
+        self.oob_score = oob_score
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _learn(self, X: Any, Y: Any, groups: Places) -> Floats | None:
+        self._check_parameters(X.shape[0])
+        random = check_random_state(self.random_state)
+        landmarks = np.sort(random.permutation(X.shape[0])[: self.n_components])
+        tried, terms = some_groups(groups, _TRIED_PROTEINS, random), commonest(Y)
+        with one_blas_thread():
+            self.kernel_ = Kernel(X[landmarks], self.kernel == "rbf", self.gamma, self.cosine)
+            equations = Equations(self.kernel_, X, Y, self.n_jobs)
+            sample, labels = self.kernel_(X[tried]), Y[tried][:, terms].toarray()
+
+        def error_of(alpha: float) -> float:
+            factor = equations.factor(alpha)
+            coef = equations.solve(factor, terms)
+            residuals = labels - sample @ coef - equations.intercept(coef, terms)
+            return float((equations.left_out(factor, sample, residuals, groups[tried]) ** 2).sum())
+
+        errors = run_tasks(error_of, zip(self.alphas), self.n_jobs)
+        best = np.argmin(list(shown(errors, self.verbose, "penalties", len(self.alphas))))
+        self.alpha_, shape = self.alphas[best], (Y.shape[1], len(landmarks))
+        with one_blas_thread():
+            factor = equations.factor(self.alpha_)
+            self.coef_ = stacked(lambda some: equations.solve(factor, some).T, shape, self.n_jobs).T
+            self.intercept_ = equations.intercept(self.coef_, slice(None)).astype(np.float32)
+
+        def left_out(rows: Places) -> Any:
+            kernel, labels = self.kernel_(X[rows]), Y[rows].toarray()
+            residuals = labels - self._fitted(kernel)
+            return labels - equations.left_out(factor, kernel, residuals, groups[rows])
+
+        if not self.oob_score:
+            return None
+        scores, parts = np.empty(Y.shape, np.float32), whole_groups(groups, _LEFT_OUT_ROWS)
+        for part, rows in zip(run_tasks(left_out, zip(parts), self.n_jobs), parts, strict=True):
+            scores[rows] = part
+        return scores
+
+    def _check_parameters(self, n_proteins: int) -> None:
+        require_choice("kernel", self.kernel, "rbf", "exponential")
+        require_positive("gamma", self.gamma)
+        require_count("n_components", self.n_components)
+        if min(self.n_components, n_proteins) > MAX_LANDMARKS:
+            raise InputError(
+                f"n_components is {self.n_components:,}, and the limit is {MAX_LANDMARKS:,}. "
+                "Give fewer: all proteins are still learned from."
+            )
+        if np.ndim(self.alphas) != 1 or not len(self.alphas):
+            raise InputError(f"alphas is {self.alphas!r}. Give one or more, such as (1, 10).")
+        for alpha in self.alphas:
+            require_positive("An alpha", alpha)
+
+    def _block_scores(self, X: Any) -> Floats:
+        return self._fitted(self.kernel_(X))
+
+    def _fitted(self, kernel: Doubles) -> Floats:
+        return np.asarray(kernel.astype(np.float32) @ self.coef_ + self.intercept_)
+
+
+class Kernel:
+    """The similarity of proteins to the `landmarks`."""
+
+    def __init__(self, landmarks: Any, squared: bool, gamma: float, cosine: bool) -> None:
+        self.landmarks, self.squared, self.cosine = landmarks, squared, cosine
+        self.points = self._points(landmarks)
+        mean_square = euclidean_distances(self.points, squared=True).mean() + 1e-9
+        self.rate = gamma / mean_square ** (1 if squared else 0.5)
+
+    def __call__(self, X: Any) -> Doubles:
+        distances = euclidean_distances(self._points(X), self.points, squared=self.squared)
+        distances *= -self.rate
+        return np.asarray(np.exp(distances, out=distances))
+
+    def _points(self, X: Any) -> Any:
+        return normalize(X.astype(float)) if self.cosine else X.astype(float)
+
+
+class Equations:
+    """The centred normal equations, summed over blocks of proteins."""
+
+    def __init__(self, kernel: Kernel, X: Any, Y: Any, n_jobs: int | None) -> None:
+        def sums(rows: slice) -> tuple[Doubles, ...]:
+            values = kernel(X[rows])
+            return values.T @ values, Y[rows].T @ values, values.sum(axis=0)
+
+        self.n_proteins, self.shares = X.shape[0], Y.mean(axis=0)
+        self.penalty = kernel(kernel.landmarks)
+        self.penalty[np.diag_indices_from(self.penalty)] += _JITTER
+        parts = by_blocks(sums, self.n_proteins, n_jobs, _SUMMED_ROWS)
+        self.gram, self.targets, total = next(parts)
+        for gram, targets, more in parts:
+            self.gram += gram
+            self.targets += targets
+            total += more
+        self.means = total / self.n_proteins
+        self.gram -= np.outer(total, self.means)
+        self.targets -= np.outer(self.shares, total)
+
+    def factor(self, alpha: float) -> Doubles:
+        try:
+            matrix = (self.gram + alpha * self.penalty).T  # symmetric, and now in LAPACK's order
+            return cholesky(matrix, lower=True, overwrite_a=True, check_finite=False)
+        except LinAlgError:
+            raise InputError(f"alpha={alpha:g} is lost in rounding. Give larger alphas.") from None
+
+    def solve(self, factor: Doubles, terms: Any) -> Any:
+        return cho_solve((factor, True), self.targets[terms].T, check_finite=False)
+
+    def intercept(self, coef: Any, terms: Any) -> Any:
+        return self.shares[terms] - self.means @ coef
+
+    def left_out(self, factor: Doubles, kernel: Doubles, residuals: Any, groups: Places) -> Any:
+        """What the `residuals` of the rows of `kernel` become if each of `groups` is left out."""
+        whitened = solve_triangular(factor, (kernel - self.means).T, lower=True, check_finite=False)
+        roots = np.c_[whitened.T, np.full(len(kernel), self.n_proteins**-0.5)]  # of the hat matrix
+        result = residuals / (1 - (roots**2).sum(axis=1, keepdims=True))
+        for group in np.flatnonzero(np.bincount(groups) > 1):
+            rows = groups == group
+            result[rows] = _undo_hat(roots[rows], residuals[rows])
+        return result
+
+
+def _undo_hat(roots: Doubles, residuals: Any) -> Any:
+    """Solve ``(I - roots @ roots.T) @ x = residuals``, by Woodbury's identity if that is less."""
+    n_rows, width = roots.shape
+    if n_rows <= width:
+        return np.linalg.solve(np.eye(n_rows) - roots @ roots.T, residuals)
+    return residuals + roots @ np.linalg.solve(np.eye(width) - roots.T @ roots, roots.T @ residuals)

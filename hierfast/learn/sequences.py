@@ -1,0 +1,210 @@
+"""Learning from sequences: DIAMOND's search, transfer from homologs, and k-mer counts."""
+
+import shutil
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from numbers import Integral
+from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen, TimeoutExpired
+from tempfile import TemporaryDirectory
+from threading import Event
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
+
+from hierfast.core.checks import require_choice, require_count, require_fraction
+from hierfast.core.containers import Annotations, Scores
+from hierfast.core.protein_ids import ProteinIndex
+from hierfast.core.ranking import filter_pairs, owners, relative, shares, strongest
+from hierfast.core.threads import count_threads, result_of
+from hierfast.errors import InputError, examples
+from hierfast.io.fasta import write_fasta
+from hierfast.io.hits import Hits, read_hits
+from hierfast.learn.base import closed_labels
+from hierfast.ontology import Ontology
+
+_LEAST_BITS = 50
+
+AMINO_ACIDS = "ACDEFGHIKLMNPQRSTVWY"
+MAX_K = 6
+
+_CODES = np.full(256, len(AMINO_ACIDS), np.uint8)
+for _spelling in (AMINO_ACIDS, AMINO_ACIDS.lower()):
+    _CODES[list(_spelling.encode())] = range(len(AMINO_ACIDS))
+
+
+def find_diamond() -> str:
+    """The path of the program."""
+    if not (program := shutil.which("diamond")):
+        raise InputError(
+            "Searching sequences needs DIAMOND, which is not on the PATH. Install it with "
+            "`apt install diamond-aligner` or `conda install -c bioconda diamond`, or give the "
+            "results of your own search with --hits."
+        )
+    return program
+
+
+def search(
+    queries: Mapping[str, str],
+    reference: Mapping[str, str],
+    max_hits: int = 25,
+    n_jobs: int | None = None,
+    *,
+    sensitive: bool = True,
+) -> Hits:
+    """Each query's best `max_hits` in `reference`, by ``diamond blastp --more-sensitive``.
+
+    The rows and columns of the result are `queries` and `reference`, in their order. If not
+    `sensitive`, it is some times quicker, and misses many hits below 50% identity.
+    """
+    command = [find_diamond(), "blastp", "--max-target-seqs", str(max_hits)]
+    command += ["--more-sensitive"] if sensitive else []
+    # It warns of short peptides that look like DNA, and stops.
+    command += ["--threads", str(count_threads(n_jobs)), "--ignore-warnings", "--quiet"]
+    sides = {"query": queries, "db": reference}
+    with TemporaryDirectory(prefix="hierfast-") as folder:
+        for option, sequences in sides.items():
+            command += [f"--{option}", name := f"{option}.fasta"]
+            # Numbers stand for the ids, which versions of DIAMOND shorten in different ways.
+            with Path(folder, name).open("wb") as stream:
+                write_fasta(stream, filter(lambda pair: pair[1], enumerate(sequences.values())))
+        (table := Path(folder, "hits.tsv")).touch()
+        if any(queries.values()) and any(reference.values()):
+            _run([*command, "--out", table.name], folder)
+        hits = read_hits(table).align(*(map(str, range(len(side))) for side in sides.values()))
+    identity = hits.values if hits.identity is None else hits.identity
+    return replace(hits, proteins=tuple(queries), terms=tuple(reference), identity=identity)
+
+
+def _run(command: list[str], folder: str) -> None:
+    """Another thread owns the process, since Ctrl-C inside `Popen` would leave it running."""
+    is_abandoned = Event()
+
+    def watch() -> None:
+        with Popen(command, cwd=folder, stdout=DEVNULL, stderr=PIPE) as process:
+            while not is_abandoned.is_set():
+                with suppress(TimeoutExpired):
+                    cause = process.communicate(timeout=0.1)[1].decode(errors="replace").strip()
+                    if process.returncode:
+                        cause = cause[-500:] or "it may have run out of memory."
+                        raise InputError(f"DIAMOND failed: {cause}")
+                    return
+            process.kill()
+
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            result_of(thread.submit(watch))
+        finally:
+            is_abandoned.set()
+
+
+def transfer(
+    hits: Hits,
+    annotations: Annotations,
+    ontology: Ontology,
+    method: Literal["bit-score", "best-hit"] = "bit-score",
+    *,
+    max_hits: int = 25,
+    self_hits: bool = False,
+) -> Scores:
+    """Consistent sparse scores for each query, from the terms of its hits.
+
+    In each aspect, only the hits that are annotated in it count. With "bit-score", a term
+    scores the share of their bit scores that falls to those that have it. With "best-hit",
+    the terms of the strongest one score its identity, or 1 if the hits have none.
+
+    Parameters
+    ----------
+    hits : Hits
+        From `hierfast.read_hits` or `search`.
+    annotations : Annotations
+        Of the subjects; they need not be propagated.
+    ontology : Ontology
+    method : {"bit-score", "best-hit"}
+    max_hits : int
+        The most hits that count, in each aspect.
+    self_hits : bool
+        Whether a protein may hit itself, and so be given its own terms.
+    """
+    require_choice("method", method, "bit-score", "best-hit")
+    require_count("max_hits", max_hits)
+    require_subjects(hits, annotations.proteins)
+    labels = closed_labels(annotations, ontology)
+    hits = hits.matched(hits.proteins, annotations.proteins)
+    bits = hits.values
+    if not self_hits:
+        selves = ProteinIndex(hits.subjects).find(hits.proteins)
+        bits = filter_pairs(bits, selves[owners(bits)] != bits.indices)
+    scores: Any = csr_array((len(hits.proteins), len(ontology)))
+    for own in by_aspect(labels, ontology).values():
+        annotated = filter_pairs(bits, np.diff(own.indptr)[bits.indices] > 0)
+        weights = shares(strongest(annotated, max_hits if method == "bit-score" else 1))
+        if method == "best-hit" and hits.identity is not None:
+            weights = weights * hits.identity
+        scores = scores + weights @ own
+    return Scores(scores.minimum(1).astype(np.float32), hits.proteins, ontology.terms)
+
+
+def require_subjects(hits: Hits, annotated: Sequence[str]) -> None:
+    """Refuse the `hits` of a search against other proteins."""
+    if hits.subjects and (ProteinIndex(annotated).find(hits.subjects) < 0).all():
+        raise InputError(
+            f"No subject of the hits ({examples(hits.subjects)}) is among the annotated proteins "
+            f"({examples(annotated)}). Search against those, with the same ids."
+        )
+
+
+def clusters(hits: Hits, identity: float = 0.5) -> NDArray[np.int32]:
+    """A number for each protein, shared with those linked to it by hits of that `identity`.
+
+    `hits` has the same proteins as queries and as subjects. If it has no identities, a
+    hit's bit score over the query's highest stands in for them.
+    """
+    require_fraction("identity", identity)
+    bits = hits.values
+    of_best = relative(bits).data
+    is_like = (of_best if hits.identity is None else hits.identity.data) >= identity
+    # A high identity over a short stretch can be chance, unless the protein is short too.
+    links = filter_pairs(bits, is_like & ((bits.data >= _LEAST_BITS) | (of_best >= 0.3)))
+    return np.asarray(connected_components(links, directed=False)[1])
+
+
+def by_aspect(labels: Any, ontology: Ontology) -> dict[str, Any]:
+    """CSR `labels` once for each aspect that they use, with the pairs of that aspect alone."""
+    names, codes = ontology.aspect_codes
+    used = codes[labels.indices]
+    return {names[code] or "all": filter_pairs(labels, used == code) for code in np.unique(used)}
+
+
+def kmer_counts(sequences: Iterable[str], k: int = 3) -> Any:
+    """How often each run of `k` amino acids occurs: a float32 CSR array of ``20 ** k`` columns.
+
+    The columns are in alphabetical order. Runs with any other letter are not counted.
+
+    Examples
+    --------
+    >>> kmer_counts(["AACA", "XAA"], k=2).toarray()[:, :2]
+    array([[1., 1.],
+           [1., 0.]], dtype=float32)
+    """
+    if not isinstance(k, Integral) or not 1 <= k <= MAX_K:
+        raise InputError(f"k is {k!r}. Give a length from 1 to {MAX_K}.")
+    texts = [f"{sequence} ".encode() for sequence in sequences]  # no run spans the blank
+    codes = _CODES[np.frombuffer(b"".join(texts) + b" " * k, np.uint8)]
+    n_starts = len(codes) - k
+    columns, is_sound = np.zeros(n_starts, np.int32), np.ones(n_starts, bool)
+    for offset in range(k):
+        letters = codes[offset : offset + n_starts]
+        columns = columns * len(AMINO_ACIDS) + letters
+        is_sound &= letters < len(AMINO_ACIDS)
+    starts = np.flatnonzero(is_sound)
+    indptr = np.searchsorted(starts, np.cumsum([0, *map(len, texts)]))
+    shape = len(texts), len(AMINO_ACIDS) ** k
+    counts = csr_array((np.ones(len(starts), np.float32), columns[starts], indptr), shape)
+    counts.sum_duplicates()
+    return counts

@@ -1,1 +1,0 @@
-"""Predictive clustering trees: growing them, their arrays, and their rules in words."""

@@ -1,0 +1,1 @@
+"""Runs over files, a batch of proteins at a time."""

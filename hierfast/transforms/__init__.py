@@ -1,0 +1,1 @@
+"""`reconcile` and the other functions from scores in memory to scores in memory."""

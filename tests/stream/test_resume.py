@@ -1,0 +1,161 @@
+"""A run that is cut short leaves the older output alone, and can be finished."""
+
+import errno
+import os
+import resource
+import signal
+import subprocess
+import sys
+
+import pytest
+
+import hierfast as hf
+from hierfast.core import files as workspace
+from tests.stream.conftest import OBO, assert_same
+
+pytestmark = pytest.mark.usefixtures("small_batches")
+
+KILLED = """
+import os, signal, sys, hierfast as hf, hierfast.io.scores.npy
+hierfast.io.scores.npy.BATCH_BYTES = 16_000
+def progress(done, total):
+    if done > 60:
+        os.kill(os.getpid(), signal.SIGKILL)
+hf.reconcile_file(*sys.argv[2:], hf.read_ontology(sys.argv[1]), progress=progress)
+"""
+
+
+@pytest.fixture
+def source(tmp_path, flat):
+    hf.write_scores(flat, tmp_path / "x.npy")
+    return tmp_path / "x.npy"
+
+
+def interrupt(*arguments, after=60, **options):
+    def progress(done, _):
+        if done > after:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        hf.reconcile_file(*arguments, progress=progress, **options)
+
+
+def finish(*arguments, **options):
+    """The tally, and how many proteins were done after this run's first batch."""
+    seen = []
+    return hf.reconcile_file(*arguments, progress=lambda n, _: seen.append(n), **options), seen[0]
+
+
+@pytest.mark.parametrize("name", ["y.npy", "y.zarr", "y.tsv.gz"])
+def test_killed_driver(tmp_path, go, flat, source, name):
+    hf.write_scores(flat, out := tmp_path / name)
+    assert (
+        subprocess.run([sys.executable, "-c", KILLED, OBO, source, out]).returncode
+        == -signal.SIGKILL
+    )
+    assert_same(out, flat, go)
+    tally, first = finish(source, out, go, resume=True)
+    assert first > 60
+    assert tally == hf.reconcile_file(source, tmp_path / "unbroken.npy", go)
+    assert_same(out, hf.reconcile(flat, go), go)
+
+
+@pytest.mark.parametrize(
+    ("given", "name", "options"),
+    [
+        ("x.npy", "y.npz", {}),
+        ("x.zarr", "y.parquet", {}),
+        ("x.parquet", "y.tsv", {"names": True}),
+        ("x.tsv", "y.tsv", {"cafa": True}),
+    ],
+)
+def test_resumed_output_is_the_unbroken_one(tmp_path, go, flat, given, name, options):
+    hf.write_scores(flat, tmp_path / given, layout="long" if given == "x.tsv" else None)
+    hf.reconcile_file(tmp_path / given, tmp_path / f"unbroken-{name}", go, **options)
+    interrupt(tmp_path / given, tmp_path / name, go, **options)
+    assert not (tmp_path / name).exists()
+    assert finish(tmp_path / given, tmp_path / name, go, **options)[1] > 50
+    assert_same(tmp_path / name, hf.read_scores(tmp_path / f"unbroken-{name}", go), go)
+    assert not list(tmp_path.glob("*unfinished"))
+
+
+@pytest.mark.parametrize("change", ["input", "ontology", "method", "options"])
+def test_another_run_is_not_resumed(tmp_path, go, flat, source, change):
+    run = {"ontology": go, "method": "tpr-w", "threshold": dict.fromkeys(flat.terms, 0.5)}
+    interrupt(source, out := tmp_path / "y.npy", **run)
+    if change == "input":
+        hf.write_scores(hf.Scores(flat.values / 2, flat.proteins, flat.terms), source)
+    run |= {
+        "ontology": {"ontology": hf.Ontology.from_edges(go.edges[1:], terms=go.terms)},
+        "method": {"threshold": run["threshold"] | {flat.terms[150]: 0.25}},
+        "options": {"min_score": 0.5},
+    }.get(change, {})
+    with pytest.raises(hf.InputError, match=f"the {change} changed"):
+        hf.reconcile_file(source, out, resume=True, **run)
+    assert finish(source, out, **run)[1] < 20
+
+
+def test_a_pipe_is_not_resumed(tmp_path, go):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(hf.InputError, match="pipe cannot be resumed"):
+        hf.reconcile_file(tmp_path / "pipe", tmp_path / "y.tsv", go, resume=True)
+
+
+@pytest.mark.parametrize("synced", [False, True])
+def test_after_a_reboot_only_synced_work_counts(tmp_path, go, flat, source, monkeypatch, synced):
+    monkeypatch.setattr("hierfast.core.files._SECONDS_BETWEEN_SYNCS", 0 if synced else 1e9)
+    interrupt(source, tmp_path / "y.npy", go)
+    monkeypatch.setattr("hierfast.core.files._boot", lambda: "another")
+    assert (finish(source, tmp_path / "y.npy", go)[1] > 60) == synced
+    assert_same(tmp_path / "y.npy", hf.reconcile(flat, go), go)
+
+
+def test_unfinished_zarr_is_no_input(tmp_path, go, source):
+    interrupt(source, tmp_path / "y.zarr", go)
+    with pytest.raises(hf.InputError, match="is unfinished"):
+        hf.read_scores(tmp_path / f"y.zarr{workspace.SUFFIX}/store")
+
+
+def test_two_runs_cannot_share_an_output(tmp_path, go, source):
+    def second_run(*_):
+        with pytest.raises(hf.InputError, match="Another run is writing"):
+            hf.reconcile_file(source, tmp_path / "y.npy", go)
+
+    assert hf.reconcile_file(source, tmp_path / "y.npy", go, progress=second_run).n_proteins == 128
+
+
+@pytest.mark.parametrize("name", ["y.npy", "y.tsv", "y.parquet"])
+def test_no_room_left(tmp_path, go, flat, source, name):
+    """A limit on the size of files fails a write just as a full disk does."""
+    hf.write_scores(flat, out := tmp_path / name)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
+    try:
+        with pytest.raises(OSError, match=f"{os.strerror(errno.EFBIG)}|disk may be full"):
+            hf.reconcile_file(source, out, go)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert_same(out, flat, go)
+    hf.reconcile_file(source, out, go)
+    assert_same(out, hf.reconcile(flat, go), go)
+
+
+@pytest.mark.parametrize("name", ["x.npy", "x.tsv.gz", "x.parquet", "x.zarr"])
+def test_truncated_input(tmp_path, go, flat, name):
+    hf.write_scores(flat, tmp_path / name)
+    hf.write_scores(flat, out := tmp_path / "y.npy")
+    cut = tmp_path / name / "scores/c/2/0" if name == "x.zarr" else tmp_path / name
+    os.truncate(cut, cut.stat().st_size * 2 // 3)
+    with pytest.raises(hf.InputError, match="truncated"):
+        hf.reconcile_file(tmp_path / name, out, go)
+    assert_same(out, flat, go)
+    assert not list(tmp_path.glob("*unfinished"))
+
+
+def test_a_users_rule_is_not_resumed(tmp_path, go, flat, source):
+    factor = 1.0
+    rule = hf.Rule(lambda score, children: score * factor)
+    interrupt(source, tmp_path / "y.npy", go, rule)
+    factor = 0.5
+    hf.reconcile_file(source, tmp_path / "y.npy", go, rule)
+    assert_same(tmp_path / "y.npy", hf.reconcile(flat, go, rule), go)
