@@ -23,6 +23,7 @@ lint: .venv/installed-lint .venv/installed-test
 	$(BIN)/ruff format --check
 	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint $(CYTHON_SOURCES)
 	$(BIN)/mypy
+	$(BIN)/python -m scripts.check_docstrings
 	$(BIN)/lint-imports --no-cache --no-logo
 
 sturdy: .venv/installed-test

@@ -19,7 +19,7 @@ from cpuinfo import get_cpu_info
 import hierfast as hf
 from benchmarks.inputs import DATA
 from benchmarks.table import in_words
-from hierfast.core.threads import count_threads
+from hierfast.core.parallel import count_threads
 
 RECORDS = {}
 

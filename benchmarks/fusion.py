@@ -14,8 +14,8 @@ from sklearn.pipeline import make_pipeline
 
 import hierfast as hf
 from benchmarks.inputs import DATA
+from hierfast.core.containers import Features
 from hierfast.io.fasta import read_fasta
-from hierfast.io.features import Features
 from hierfast.learn.early_fusion import Concatenation, KernelSum, fuse_networks
 from hierfast.learn.late_fusion import RULES, LateFusion
 from hierfast.learn.logistic import AllTermsLogistic

@@ -15,7 +15,7 @@ from scipy.sparse import csr_array
 import hierfast as hf
 from benchmarks.inputs import DATA
 from hierfast.io.networks import read_network
-from hierfast.learn.base import closed_labels
+from hierfast.learn.base import propagated_labels
 from hierfast.learn.folds import gather, make_folds
 from hierfast.learn.logistic import AllTermsLogistic
 from hierfast.learn.per_term import HierarchicalClassifier
@@ -50,7 +50,7 @@ def load(name):
     edges = [(term.rpartition(".")[0], term) for term in classes if "." in term]
     funcat = hf.Ontology.from_edges(edges, terms=classes)
     network = read_network(folder / f"{name}.edges.tsv.gz").align(annotations.proteins)
-    return network.values, closed_labels(annotations.align(terms=classes), funcat), funcat
+    return network.values, propagated_labels(annotations.align(terms=classes), funcat), funcat
 
 
 def predictions(X, Y, new, funcat, negatives):
@@ -77,7 +77,7 @@ def predictions(X, Y, new, funcat, negatives):
 def measures(labels, Y, funcat):
     """The classes' mean F, and the leaf-based hierarchical F, which closes FLAT upwards."""
     hits = Y.multiply(labels).sum(axis=0)
-    closed = closed_labels(csr_array(labels), funcat)
+    closed = propagated_labels(csr_array(labels), funcat)
     by_gene = hierarchical_measures(closed, Y, funcat, funcat.parent_csr.transitive())
     return ratio(2 * hits, labels.sum(axis=0) + Y.sum(axis=0)).mean(), by_gene["hf_leaf"]
 

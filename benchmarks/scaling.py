@@ -11,7 +11,7 @@ from timeit import repeat
 import numpy as np
 
 import hierfast as hf
-from hierfast.core.threads import spread
+from hierfast.core.parallel import spread
 
 DATA = Path(hf.__file__).with_name("data")
 

@@ -17,7 +17,7 @@ from sklearn.linear_model import LogisticRegression
 import hierfast as hf
 from benchmarks.process import Process
 from hierfast.io.features import read_features
-from hierfast.learn.base import closed_labels
+from hierfast.learn.base import propagated_labels
 from hierfast.learn.logistic import fit_logistic
 from hierfast.learn.per_term import HierarchicalClassifier
 
@@ -34,7 +34,7 @@ def human(data, go):
     """16,111 proteins, 5,897 domains, and every fifth of the terms with 20 proteins."""
     domains = read_features(data / "human/pfam.tsv.gz")
     annotations = hf.read_annotations(data / "human/human.gaf.gz", go)
-    labels = closed_labels(annotations.align(domains.proteins), go)
+    labels = propagated_labels(annotations.align(domains.proteins), go)
     return domains.values, labels[:, np.flatnonzero(labels.sum(axis=0) >= 20)[::5]]
 
 
@@ -76,7 +76,7 @@ def train_on_embeddings(n_proteins=100_000, n_features=1024, n_terms=5000):
     random = np.random.default_rng(0)
     ontology = hf.Ontology.from_edges((str((k - 1) // 8), str(k)) for k in range(1, n_terms))
     pairs = np.arange(20 * n_proteins) // 20, random.integers(n_terms, size=20 * n_proteins)
-    labels = closed_labels(csr_array((np.ones(20 * n_proteins, bool), pairs)), ontology)
+    labels = propagated_labels(csr_array((np.ones(20 * n_proteins, bool), pairs)), ontology)
     X = random.standard_normal((n_proteins, n_features), np.float32)
     X += labels @ (0.03 * random.standard_normal((n_terms, n_features), np.float32))
     X = X @ (random.standard_normal((n_features, n_features), np.float32) / n_features**0.5)

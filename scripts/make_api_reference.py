@@ -1,13 +1,24 @@
 """Writes docs/api.md from the public names and their docstrings."""
 
 import inspect
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
+from types import FunctionType
 
 from hierfast.methods import Method
 
 PAGE = Path(__file__).parents[1] / "docs" / "api.md"
-MODULES = [f"hierfast{part}" for part in ("", ".methods", ".metrics", ".learn", ".localize")]
+MODULES = [
+    "hierfast",
+    "hierfast.methods",
+    "hierfast.metrics",
+    "hierfast.metrics.plots",
+    "hierfast.learn",
+    "hierfast.learn.networks.scores",
+    "hierfast.localize",
+]
+MEMBER_KINDS = FunctionType | classmethod | property | cached_property
 INTRODUCTION = """# API reference
 
 Every public name, with its parameters. `help(name)` explains each parameter, and
@@ -43,7 +54,7 @@ def members(kind):
         name
         for base in own
         for name, member in vars(base).items()
-        if hasattr(member, "__get__") and not name.startswith(("_", "set_"))
+        if isinstance(member, MEMBER_KINDS) and not name.startswith(("_", "set_"))
     }
     return [] if issubclass(kind, Method) else sorted(names)
 

@@ -91,7 +91,7 @@ def real_scores(n_proteins, dtype=np.float64):
 
 def assert_consistent(scores, ontology):
     """No child outscores its parent, by however little."""
-    parents, children = ontology.child_csr.owners, ontology.child_csr.indices
+    parents, children = ontology.child_csr.row_indices, ontology.child_csr.indices
     assert (scores[:, parents] >= scores[:, children]).all()
 
 

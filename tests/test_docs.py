@@ -7,6 +7,7 @@ import shutil
 import sys
 from contextlib import nullcontext
 from pathlib import Path
+from pkgutil import resolve_name
 from types import SimpleNamespace
 
 import distributed
@@ -40,6 +41,25 @@ def test_the_api_reference_is_current():
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_dotted_name_can_be_imported(page):
+    names = re.findall(r"(?<![\w/.-])(?:hierfast|hf)((?:\.[A-Za-z_]\w*)+)", page.read_text())
+    assert [name for name in names if not exists(f"hierfast{name}")] == []
+
+
+def exists(dotted_name):
+    try:
+        resolve_name(dotted_name)
+    except (ImportError, AttributeError):
+        return False
+    return True
+
+
+def test_a_name_that_is_gone_is_noticed():
+    assert exists("hierfast.learn.networks.scores.gaussian_field")
+    assert not exists("hierfast.api.locate.examples")
 
 
 def test_the_readme_lists_every_page():

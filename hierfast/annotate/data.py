@@ -7,12 +7,13 @@ from itertools import compress
 from pathlib import Path
 from typing import Any
 
+from hierfast.core.containers import Features, Network
 from hierfast.core.files import is_path
 from hierfast.core.protein_ids import ProteinIndex, accession
 from hierfast.errors import InputError
-from hierfast.io.features import Features, read_features
+from hierfast.io.features import read_features
 from hierfast.io.hits import Hits
-from hierfast.io.networks import Network, read_network
+from hierfast.io.networks import read_network
 
 
 @dataclass(frozen=True)
@@ -36,14 +37,14 @@ class Data:
 
     def sequences_of(self, proteins: Sequence[str]) -> dict[str, str]:
         """Those that have none get an empty one."""
-        known, spelt = self.sequences or {}, self._sequence_index.spellings(proteins)
+        known, spelt = self.sequences or {}, self._sequence_index.rename(proteins)
         return {protein: known.get(it, "") for protein, it in zip(proteins, spelt, strict=True)}
 
     def spelt_as(self, proteins: Sequence[str]) -> "Data":
         """With tables that hold what they have on `proteins` under those very ids."""
         tables = dict(self.tables)
         for name, table in self.tables.items():
-            if (spelt := self._indexes[name].spellings(proteins)) != list(proteins):
+            if (spelt := self._indexes[name].rename(proteins)) != list(proteins):
                 tables[name] = replace(table.align(spelt), proteins=proteins)
         return replace(self, tables=tables)
 

@@ -17,21 +17,19 @@ from hierfast.annotate.model import Annotator, read_model
 from hierfast.annotate.sources import Homology, Kmers, Table
 from hierfast.annotate.stacking import BATCH_PROTEINS, N_NEIGHBOURS, Finding, Places, consistent
 from hierfast.annotate.validation import is_sole_root
-from hierfast.core.containers import Scores
+from hierfast.core.containers import Features, Scores
 from hierfast.core.files import FilePath, is_path
+from hierfast.core.parallel import run_tasks
+from hierfast.core.propagation import most_specific
 from hierfast.core.protein_ids import ProteinIndex, accession
-from hierfast.core.ranking import filter_pairs, owners, strongest, values_at
-from hierfast.core.sweep import Job, SparseSweep
-from hierfast.core.tasks import run_tasks
+from hierfast.core.ranking import filter_pairs, row_indices, top_k_per_row, values_at
 from hierfast.errors import InputError, choices
 from hierfast.io.fasta import Sequences, fasta_batches
-from hierfast.io.features import Features
 from hierfast.io.hits import read_hits
 from hierfast.io.ids import read_ids
 from hierfast.io.scores import Source, write_scores
 from hierfast.io.writers import write_table
 from hierfast.learn.sequences import require_subjects
-from hierfast.ontology.plan import plan_for
 
 NO_EVIDENCE = "no source has anything on it"
 TOO_WEAK = "no term reaches the threshold"
@@ -112,15 +110,13 @@ def _most_specific(model: Annotator, scores: Any) -> Any:
     least = np.array([thresholds.get(name or "all", np.inf) for name in aspects], np.float32)[codes]
     least[is_sole_root(ontology)] = np.inf
     passed = filter_pairs(scores, scores.data >= least[scores.indices])
-    job = Job(ontology, plan_for(ontology), passed.dtype)
-    lowest = SparseSweep(job, passed, unscored=False, n_jobs=1).run([job.kernels.MostSpecific()])
-    return strongest(lowest, len(ontology))
+    return top_k_per_row(most_specific(passed, ontology, n_jobs=1), len(ontology))
 
 
 def _summary(
     model: Annotator, findings: list[Finding], proteins: Sequence[str], chosen: Any, support: Any
 ) -> pl.DataFrame:
-    ontology, rows, terms = model.ontology, owners(chosen), chosen.indices
+    ontology, rows, terms = model.ontology, row_indices(chosen), chosen.indices
     own_scores = np.array([values_at(matrix, rows, terms) for matrix in support])
     backs = own_scores > own_scores.max(axis=0) / 2
     nearest = np.full(len(rows), "", object)
@@ -145,8 +141,8 @@ def _summary(
 
 def _nearest(model: Annotator, finding: Finding, rows: Places, terms: Places) -> list[str]:
     """For each pair, the protein's nearest neighbour that has the term, and their identity."""
-    near = strongest(finding.similarity, N_NEIGHBOURS)[rows]
-    near = filter_pairs(near, values_at(model.labels, near.indices, terms[owners(near)]))
+    near = top_k_per_row(finding.similarity, N_NEIGHBOURS)[rows]
+    near = filter_pairs(near, values_at(model.labels, near.indices, terms[row_indices(near)]))
     pairs = np.flatnonzero(np.diff(near.indptr))
     subjects = near.indices[near.indptr[pairs]]
     known = csr_array(finding.similarity.shape) if finding.identity is None else finding.identity

@@ -16,11 +16,10 @@ from sklearn.preprocessing import normalize
 
 from hierfast.annotate.data import Data
 from hierfast.annotate.stacking import LEAST_SCORE, Finding, Places
-from hierfast.core.containers import Floats, numbered, places_of
+from hierfast.core.containers import Features, Floats, get_indexer, numbered_ids
 from hierfast.core.protein_ids import ProteinIndex
-from hierfast.core.ranking import filter_pairs, strongest, with_values
+from hierfast.core.ranking import filter_pairs, top_k_per_row, with_values
 from hierfast.errors import InputError, examples
-from hierfast.io.features import Features
 from hierfast.io.hits import Hits
 from hierfast.learn.logistic import fit_logistic
 from hierfast.learn.sequences import kmer_counts, search
@@ -181,7 +180,7 @@ class Table:
         """``exp(-2 * distance ** 2)`` to the `n` nearest points that share any feature."""
         products = features @ self.points.T
         if not isinstance(products, np.ndarray):
-            near = strongest(filter_pairs(products, products.data > 0), n)
+            near = top_k_per_row(filter_pairs(products, products.data > 0), n)
             return with_values(near, np.exp(4 * (near.data - 1)))
         products -= np.einsum("ij,ij->i", self.points, self.points) / 2
         n = min(n, products.shape[1])
@@ -194,21 +193,21 @@ class Table:
         """A network's columns are proteins, and so take the spelling that was learned."""
         if self.kind != "networks":
             return given
-        spelt = ProteinIndex(self.names).spellings(given.names)
+        spelt = ProteinIndex(self.names).rename(given.names)
         names = list(dict.fromkeys(spelt))
         merging = eye_array(len(names), dtype=given.values.dtype, format="csr")
-        return Features(given.values @ merging[places_of(spelt, names)], given.proteins, names)
+        return Features(given.values @ merging[get_indexer(names, spelt)], given.proteins, names)
 
     def require_like(self, given: Features) -> None:
         """Refuse features of another kind than those that were learned from."""
         remedy, width = f"Give {self.kind} of the kind it was trained on.", len(given.names)
-        goes_by_place = self.is_embedding or given.names == numbered(0, width)
+        goes_by_place = self.is_embedding or given.names == numbered_ids(0, width)
         if goes_by_place and not given.is_sparse and width != self.n_columns:
             raise InputError(
                 f"The matrix given for {self.name!r} has {width:,} columns, but the model learned "
                 f"from {self.n_columns:,}. {remedy}"
             )
-        missing = list(compress(self.names, places_of(self.names, given.names) < 0))
+        missing = list(compress(self.names, get_indexer(given.names, self.names) < 0))
         if given.is_sparse and issparse(self.points):
             if len(missing) == len(self.names):
                 logger.warning("The model has seen none of the names in %s. %s", self.name, remedy)

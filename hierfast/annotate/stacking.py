@@ -18,19 +18,18 @@ from hierfast.annotate.validation import is_sole_root
 from hierfast.core.containers import Floats
 from hierfast.core.ranking import (
     filter_pairs,
-    firsts,
-    owners,
-    relative,
-    shares,
-    strongest,
+    first_values,
+    fractions_of_max,
+    row_fractions,
+    row_indices,
+    top_k_per_row,
     values_at,
     with_values,
 )
-from hierfast.core.sweep import Job, SparseSweep
+from hierfast.core.sweep import Sweep
 from hierfast.methods import Isotonic
 from hierfast.metrics.measures import ratio
 from hierfast.ontology import Ontology
-from hierfast.ontology.plan import plan_for
 
 N_NEIGHBOURS = 25
 LEAST_SCORE = 0.02
@@ -83,7 +82,7 @@ class Finding:
     def only(self, kept: NDArray[np.bool_]) -> Finding:
         """As if the source had nothing on the proteins that are not `kept`."""
         parts = vars(self).values()
-        return Finding(*(m if m is None else filter_pairs(m, kept[owners(m)]) for m in parts))
+        return Finding(*(m if m is None else filter_pairs(m, kept[row_indices(m)]) for m in parts))
 
 
 @dataclass(frozen=True)
@@ -113,9 +112,9 @@ class Reference:
     def neighbours(self, similarity: Any, selves: Places | None) -> Any:
         """The annotated ones among each query's nearest, from the nearest down."""
         if self.groups is not None and selves is not None:
-            own_groups = self.groups[selves][owners(similarity)]
+            own_groups = self.groups[selves][row_indices(similarity)]
             similarity = filter_pairs(similarity, self.groups[similarity.indices] != own_groups)
-        nearest = strongest(similarity, N_NEIGHBOURS)
+        nearest = top_k_per_row(similarity, N_NEIGHBOURS)
         return filter_pairs(nearest, self.is_annotated[nearest.indices])
 
     def frequencies(self, terms: Places, selves: Places | None) -> NDArray[np.float64]:
@@ -146,7 +145,7 @@ def candidates(
     opinions = [_opinion(finding, reference, selves) for finding in findings]
     suggested = reduce(add, (m >= LEAST_SCORE for opinion in opinions for m in opinion.scores))
     suggested.sort_indices()
-    rows, terms = owners(suggested), suggested.indices.astype(np.intp)
+    rows, terms = row_indices(suggested), suggested.indices.astype(np.intp)
     columns: list[Any] = []
     support, n_present = [], np.zeros(suggested.shape[0])
     for opinion in opinions:
@@ -174,17 +173,17 @@ def _opinion(finding: Finding, reference: Reference, selves: Places | None) -> _
     scores, peaks, context, labels = [], [], [], reference.labels
     if finding.similarity is not None:
         weights = reference.neighbours(finding.similarity, selves)
-        sharp = with_values(weights, relative(weights).data ** _SHARPNESS)
-        scores += [shares(weights) @ labels, shares(sharp) @ labels]
-        context += [np.log1p(np.diff(weights.indptr)), np.log1p(firsts(weights))]
+        sharp = with_values(weights, fractions_of_max(weights).data ** _SHARPNESS)
+        scores += [row_fractions(weights) @ labels, row_fractions(sharp) @ labels]
+        context += [np.log1p(np.diff(weights.indptr)), np.log1p(first_values(weights))]
         # How many terms the neighbours have, and how far they agree on them.
         sizes = scores[1].sum(axis=1)
         context += [np.log1p(sizes), (scores[1] ** 2).sum(axis=1) / np.maximum(sizes, 1)]
-        context.append(np.log1p(np.bincount(owners(sharp), sharp.data, sharp.shape[0])))
+        context.append(np.log1p(np.bincount(row_indices(sharp), sharp.data, sharp.shape[0])))
         if finding.identity is not None:
             identity = identities(finding, weights)
             peaks.append(with_values(weights, identity.data**_SHARPNESS) @ labels)
-            context.append(firsts(identity))
+            context.append(first_values(identity))
     if finding.probabilities is not None:
         in_aspect = reference.counts[finding.probabilities.indices] > 0
         scores.append(filter_pairs(finding.probabilities, in_aspect))
@@ -194,7 +193,7 @@ def _opinion(finding: Finding, reference: Reference, selves: Places | None) -> _
 
 def identities(finding: Finding, neighbours: Any) -> Any:
     """The identity with each of `neighbours`, in their order."""
-    values = values_at(finding.identity, owners(neighbours), neighbours.indices)
+    values = values_at(finding.identity, row_indices(neighbours), neighbours.indices)
     return with_values(neighbours, values)
 
 
@@ -275,7 +274,6 @@ def as_matrix(pairs: Candidates, values: Floats, shape: tuple[int, int]) -> Any:
 
 def consistent(scores: Any, ontology: Ontology, n_jobs: int | None) -> Any:
     """The stackers' CSR `scores`, projected, to three decimals and from `LEAST_WRITTEN` up."""
-    job = Job(ontology, plan_for(ontology), np.dtype(np.float32))
-    result = SparseSweep(job, scores, n_jobs=n_jobs).run(job.steps_of(Isotonic()))
+    result = Sweep(scores.astype(np.float32, copy=False), ontology, n_jobs=n_jobs).apply(Isotonic())
     result.data = result.data.round(3)
     return filter_pairs(result, result.data >= np.float32(LEAST_WRITTEN))

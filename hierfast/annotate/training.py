@@ -46,15 +46,19 @@ from hierfast.annotate.validation import (
     is_sole_root,
 )
 from hierfast.core.checks import require_fraction
-from hierfast.core.containers import Annotations, places_of
+from hierfast.core.containers import (
+    Annotations,
+    Features,
+    concat_batches,
+    get_indexer,
+)
 from hierfast.core.files import is_path
+from hierfast.core.parallel import run_tasks
 from hierfast.core.protein_ids import ProteinIndex
-from hierfast.core.ranking import filter_pairs, firsts, values_at
-from hierfast.core.tasks import run_tasks
+from hierfast.core.ranking import filter_pairs, first_values, values_at
 from hierfast.errors import InputError, examples
-from hierfast.io.annotations import joined, open_annotations
+from hierfast.io.annotations import open_annotations
 from hierfast.io.fasta import Sequences, read_fasta
-from hierfast.io.features import Features
 from hierfast.io.gaf import Filter
 from hierfast.io.hits import read_hits
 from hierfast.learn.folds import MultilabelStratifiedKFold
@@ -172,7 +176,9 @@ class HeldOut:
 
     def _best_identities(self, reference: Reference) -> NDArray[Any]:
         hits = reference.neighbours(self.findings[0].similarity, self.rows)
-        return np.where(np.diff(hits.indptr), firsts(identities(self.findings[0], hits)), NO_HIT)
+        return np.where(
+            np.diff(hits.indptr), first_values(identities(self.findings[0], hits)), NO_HIT
+        )
 
     @cached_property
     def _far_scores(self) -> Any:
@@ -391,7 +397,7 @@ def train(
     wanted = Filter(evidence, taxa, since, before)
     if is_path(annotations):
         with open_annotations(annotations, ontology, known, wanted, codes=codes) as batches:
-            annotations = joined(list(batches))
+            annotations = concat_batches(batches)
     elif wanted != Filter():
         raise InputError("Only a file of annotations can be filtered. Filter as you read it.")
     reference = _reference(as_annotations(annotations, ontology), known, ontology)
@@ -414,9 +420,9 @@ def train(
 
 def _reference(annotations: Annotations, known: set[str], ontology: Ontology) -> Annotations:
     """The closed labels of the `known` proteins, by id, in the aspects where they say anything."""
-    spelt = ProteinIndex(known).spellings(annotations.proteins)
+    spelt = ProteinIndex(known).rename(annotations.proteins)
     proteins = sorted(known.intersection(spelt))
-    places = places_of(spelt, proteins)
+    places = get_indexer(proteins, spelt)
     pairs = places[places >= 0], np.flatnonzero(places >= 0)
     spellings = csr_array((np.ones(len(pairs[0]), bool), pairs), (len(proteins), len(places)))
     given = spellings @ annotations.values

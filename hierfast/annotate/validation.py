@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hierfast.core.containers import Annotations, Scores, numbered
+from hierfast.core.containers import Annotations, Scores, numbered_ids
 from hierfast.learn.reconciler import middle_best
 from hierfast.metrics.benchmark import Benchmark, Settings
 from hierfast.metrics.curves import Groups, count_batch, to_sums
@@ -80,7 +80,7 @@ class Curves:
     """CAFA's measures at each threshold, for CSR `scores` and `labels` in one aspect."""
 
     def __init__(self, scores: Any, labels: Any, ontology: Ontology, n_jobs: int | None) -> None:
-        ids = numbered(0, labels.shape[0])
+        ids = numbered_ids(0, labels.shape[0])
         roots_differ = not is_sole_root(ontology)[labels.indices].any()
         settings = Settings(roots=roots_differ, propagation="none")
         truth = Annotations(labels, ids, ontology.terms)

@@ -17,7 +17,7 @@ from hierfast.cli.options import (
     progress_bar,
     slim_option,
 )
-from hierfast.core.batches import batches
+from hierfast.core.containers import iter_batches
 from hierfast.core.files import open_output
 from hierfast.errors import counted
 from hierfast.io.annotations import read_annotations
@@ -123,4 +123,4 @@ def naive_command(
     """
     known = read_annotations(annotations, ontology, **vars(wanted))
     scores = naive_scores(known, ontology, dict.fromkeys(read_ids(proteins)), min_score=min_score)
-    write_scores(Source(batches(scores), "long", len(scores.proteins)), output, ontology)
+    write_scores(Source(iter_batches(scores), "long", len(scores.proteins)), output, ontology)

@@ -26,12 +26,12 @@ from hierfast.cli.options import (
     read_slim,
     with_progress,
 )
-from hierfast.core.containers import Annotations
+from hierfast.core.containers import Annotations, concat_batches
 from hierfast.core.files import is_zarr
 from hierfast.errors import InputError, counted
 from hierfast.io.annotations import read_annotations
 from hierfast.io.gaf import Filter
-from hierfast.io.scores import open_scores, read_scores, stack
+from hierfast.io.scores import open_scores, read_scores
 from hierfast.io.species import files_in, read_species
 from hierfast.io.writers import write_results
 from hierfast.metrics.benchmark import (
@@ -227,7 +227,7 @@ def evaluate_command(
         with open_scores(path, ontology, **ids) as source:
             batches = with_progress(source.batches, source.n_proteins)
             try:
-                scores = stack(list(batches)) if details else batches
+                scores = concat_batches(batches) if details else batches
                 reports[name] = score_against(against, scores, bootstrap, 0, binned, client)
             except InputError as error:
                 raise error if str(path) in str(error) else InputError(f"{path}: {error}") from None

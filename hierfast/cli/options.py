@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from hierfast.core.cluster import connect
-from hierfast.core.containers import Kind
+from hierfast.core.containers import TermMatrixT
 from hierfast.core.files import is_pipe, require_folder_for
 from hierfast.io.ontologies import RELATIONS, read_ontology
 from hierfast.ontology import Ontology
@@ -206,7 +206,9 @@ def progress_bar() -> Iterator[Callable[[int, int | None], None]]:
         yield show
 
 
-def with_progress(batches: Iterable[Kind], total: int | None = None) -> Iterator[Kind]:
+def with_progress(
+    batches: Iterable[TermMatrixT], total: int | None = None
+) -> Iterator[TermMatrixT]:
     """The `batches`, each counted once its consumer is done with it."""
     done = 0
     with progress_bar() as show:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from hierfast.core.containers import Scores
-from hierfast.core.threads import ahead
+from hierfast.core.parallel import prefetch
 from hierfast.errors import InputError, MissingExtraError
 
 _BLOCK_BYTES = 1 << 27
@@ -45,7 +45,7 @@ def once(shared: Any) -> Any:
     return delayed(shared, traverse=False)
 
 
-def map_rows(
+def map_blocks(
     function: Callable[[Any, Any, int], Any], shared: Any, array: Any, dtype: np.dtype[Any]
 ) -> Any:
     """A lazy ``function(shared, block, first_row)`` that keeps each block's shape."""
@@ -59,7 +59,7 @@ def _apply(block: Any, function: Any, shared: Any, starts: Any, block_id: tuple[
     return function(shared, block, int(starts[block_id[0]]))
 
 
-def reduce_rows(function: Callable[[Any, Scores], Any], shared: Any, scores: Scores) -> Any:
+def sum_blocks(function: Callable[[Any, Scores], Any], shared: Any, scores: Scores) -> Any:
     """The sum of ``function(shared, batch)`` over the blocks of lazy `scores`."""
     from dask.delayed import delayed
 
@@ -74,7 +74,7 @@ def reduce_rows(function: Callable[[Any, Scores], Any], shared: Any, scores: Sco
     return parts[0].compute()
 
 
-def in_order(
+def map_in_order(
     function: Callable[[Shared, Item], Result],
     shared: Shared,
     items: Iterable[Item],
@@ -86,8 +86,8 @@ def in_order(
     of a Dask `client`, `shared` travels to each worker once.
     """
     if client is None:
-        return ahead(function(shared, item) for item in ahead(items))
-    return _on_cluster(function, shared, ahead(items), client)
+        return prefetch(function(shared, item) for item in prefetch(items))
+    return _on_cluster(function, shared, prefetch(items), client)
 
 
 def _on_cluster(function: Any, shared: Any, items: Iterable[Any], client: Any) -> Iterator[Any]:

@@ -18,7 +18,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, Literal, Self, TypeGuard
 
-from hierfast.core.threads import stop_if_abandoned
+from hierfast.core.parallel import stop_if_abandoned
 from hierfast.errors import InputError
 
 FilePath = str | os.PathLike[str]

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy.sparse import csr_array
 
-from hierfast.core.containers import sound
+from hierfast.core.containers import check_sparse_indices
 from hierfast.core.files import FilePath, label, open_input, open_output
 from hierfast.errors import InputError
 from hierfast.ontology import Ontology
@@ -84,5 +84,5 @@ def _decode(item: dict[str, Any], archive: Any) -> Any:
         case {"$ontology": dict(arguments)}:
             return Ontology(**arguments)
         case {"$csr": [data, indices, indptr, shape]}:
-            return sound(csr_array((data, indices, indptr), tuple(shape)))
+            return check_sparse_indices(csr_array((data, indices, indptr), tuple(shape)))
     return item

@@ -1,12 +1,15 @@
 """Tells when two ids name the same protein."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
+from itertools import repeat
 
 import numpy as np
 
-from hierfast.core.containers import Places
+from hierfast.core.containers import Positions, TermMatrixT
+from hierfast.errors import InputError, examples
 
 _UNIPROT_HEADER = re.compile(r"(?:sp|tr)\|([^|]+)(?:\|.*)?")
 _UNIPROT = r"[OPQ]\d[A-Z\d]{3}\d|[A-NR-Z]\d(?:[A-Z][A-Z\d]{2}\d){1,2}"
@@ -26,10 +29,12 @@ def accession(identifier: str) -> str:
 
 
 class ProteinIndex:
-    """Finds proteins among `ids`: as they are spelt, or else with a prefix or version more or less.
+    """Finds proteins among `ids`. Every command matches proteins by this one rule.
 
-    Ids stay apart if their prefixes or versions disagree, since those may be species or
-    transcripts. So do isoforms, and gene symbols in another case.
+    An exact match wins. Failing that, two ids match if they differ only in that one lacks a
+    database prefix or a version. Ids with different prefixes or versions never match, since
+    those may be species or transcripts, and an id that could be either of them matches neither.
+    Isoforms stay apart too, and so do gene symbols in another case.
 
     Examples
     --------
@@ -40,33 +45,86 @@ class ProteinIndex:
 
     def __init__(self, ids: Iterable[str]) -> None:
         self.ids = tuple(ids)
-        self._places = dict(zip(self.ids, range(len(self.ids)), strict=True))
+        self._positions = dict(zip(self.ids, range(len(self.ids)), strict=True))
 
-    def find(self, wanted: Iterable[str]) -> Places:
-        """Where each of `wanted` is, or -1. Of several that fit, the shortest is taken."""
-        exact = self._places
-        return np.fromiter((exact[it] if it in exact else self._like(it) for it in wanted), np.intp)
+    def find(self, wanted: Iterable[str], *, unique: bool = False) -> Positions:
+        """The position of each of `wanted`, or -1.
 
-    def spellings(self, wanted: Iterable[str]) -> list[str]:
-        """Each of `wanted` as it is spelt here. Those that are not here stay as they are."""
+        Several forms of one protein's id all find it. If `unique`, only one of them does: the
+        exact one, or else the shortest.
+        """
+        wanted = tuple(wanted)
+        found = np.fromiter(map(self._positions.get, wanted, repeat(-1)), np.intp, len(wanted))
+        is_exact = np.zeros(len(self.ids) + 1, bool)
+        is_exact[found] = True
+        if unique and is_exact[:-1].all():
+            return found
+        inexact: dict[int, list[int]] = {}
+        for k in np.flatnonzero(found < 0).tolist():
+            if (position := self._find_inexact(wanted[k])) >= 0:
+                inexact.setdefault(position, []).append(k)
+        for position, group in inexact.items():
+            forms = {wanted[k] for k in group}
+            if _conflict(forms) or (unique and is_exact[position]):
+                continue
+            if unique:
+                shortest = _shortest(forms)
+                group = [k for k in group if wanted[k] == shortest]
+            found[group] = position
+        return found
+
+    def rename(self, wanted: Iterable[str], *, unique: bool = False) -> list[str]:
+        """Each of `wanted` as `ids` writes it. Those that `find` does not find stay as they are."""
         wanted = list(wanted)
-        places = self.find(wanted).tolist()
-        return [self.ids[k] if k >= 0 else it for it, k in zip(wanted, places, strict=True)]
+        positions = self.find(wanted, unique=unique).tolist()
+        return [self.ids[k] if k >= 0 else it for it, k in zip(wanted, positions, strict=True)]
 
-    def _like(self, identifier: str) -> int:
+    def rename_rows(self, data: TermMatrixT) -> TermMatrixT:
+        """`data` with its proteins named as in `ids`, so that `align` finds them."""
+        return replace(data, proteins=tuple(self.rename(data.proteins, unique=True)))
+
+    def rename_batches(self, batches: Iterable[TermMatrixT]) -> Iterator[TermMatrixT]:
+        """`rename_rows` for a stream, in which no two ids may come to name one protein."""
+        given_as: dict[str, str] = {}
+        for batch in batches:
+            names = self.rename(batch.proteins, unique=True)
+            for k, (own, name) in enumerate(zip(batch.proteins, names, strict=True)):
+                if name not in self._positions or (first := given_as.setdefault(name, own)) == own:
+                    continue
+                if first != name:  # an earlier batch cannot be taken back
+                    raise InputError(f"Both {first} and {own} match {name}. Keep one of the two.")
+                names[k] = own
+            yield replace(batch, proteins=tuple(names))
+
+    def _find_inexact(self, identifier: str) -> int:
         prefix, core, version = _parts(identifier)
-        for place in self._by_core.get(core, ()):
-            its_prefix, _, its_version = _parts(self.ids[place])
-            if _agree(prefix, its_prefix) and _agree(version, its_version):
-                return place
-        return -1
+        if core not in self._by_core:
+            return -1
+        fitting = [
+            candidate
+            for candidate, its_prefix, its_version in self._by_core[core]
+            if _agree(prefix, its_prefix) and _agree(version, its_version)
+        ]
+        return -1 if not fitting or _conflict(fitting) else self._positions[_shortest(fitting)]
 
     @cached_property
-    def _by_core(self) -> dict[str, list[int]]:
-        places: dict[str, list[int]] = {}
-        for identifier in sorted(sorted(self._places), key=len):
-            places.setdefault(_parts(identifier)[1], []).append(self._places[identifier])
-        return places
+    def _by_core(self) -> dict[str, list[tuple[str, str, str]]]:
+        """The ids, with their prefixes and versions, by what remains without those."""
+        groups: dict[str, list[tuple[str, str, str]]] = {}
+        for identifier in self._positions:
+            prefix, core, version = _parts(identifier)
+            groups.setdefault(core, []).append((identifier, prefix, version))
+        return groups
+
+
+def no_shared_protein(
+    ids: Collection[str], others: Collection[str], names: tuple[str, str] = ("scores", "truth")
+) -> InputError:
+    """The error for two inputs, called by `names`, whose protein ids have nothing in common."""
+    return InputError(
+        f"The {names[0]} ({examples(ids) or 'none'}) and the {names[1]} "
+        f"({examples(others) or 'none'}) share no protein. Use the same ids in both."
+    )
 
 
 def protein_key(identifier: str) -> str:
@@ -97,3 +155,15 @@ def _parts(identifier: str) -> tuple[str, str, str]:
 
 def _agree(one: str, other: str) -> bool:
     return one == other or not one or not other
+
+
+def _conflict(ids: Collection[str]) -> bool:
+    """Whether `ids`, which have one core, include two prefixes or two versions."""
+    if len(ids) == 1:
+        return False
+    prefixes, _, versions = zip(*map(_parts, ids), strict=True)
+    return any(len(set(parts) - {""}) > 1 for parts in (prefixes, versions))
+
+
+def _shortest(ids: Iterable[str]) -> str:
+    return min(ids, key=lambda identifier: (len(identifier), identifier))

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_array
 
 from hierfast._kernels.pairs import rank, trim
-from hierfast.core.containers import Scores, as_floats, row_slices
-from hierfast.core.threads import count_threads, spread
+from hierfast.core.batches import concat, row_slices
+from hierfast.core.checks import require_count
+from hierfast.core.containers import Scores, as_floats
+from hierfast.core.parallel import count_threads, spread
 from hierfast.errors import InputError
 from hierfast.ontology import Ontology
 from hierfast.ontology.relation import Indices
@@ -22,9 +24,11 @@ _CHUNK_PAIRS = 1 << 17
 
 def filter_pairs(matrix: Any, kept: NDArray[np.bool_]) -> csr_array:
     """The stored pairs of a CSR `matrix` that are `kept`, in the same order."""
-    places = np.flatnonzero(kept)
-    indptr = np.searchsorted(places, matrix.indptr).astype(matrix.indptr.dtype)
-    return csr_array((matrix.data.take(places), matrix.indices.take(places), indptr), matrix.shape)
+    positions = np.flatnonzero(kept)
+    indptr = np.searchsorted(positions, matrix.indptr).astype(matrix.indptr.dtype)
+    return csr_array(
+        (matrix.data.take(positions), matrix.indices.take(positions), indptr), matrix.shape
+    )
 
 
 def as_labels(matrix: Any) -> csr_array:
@@ -38,24 +42,26 @@ def at_least(scores: Scores, threshold: float = 0) -> Scores:
         raise InputError(f"The threshold is {threshold!r}. Give a number.")
     matrix = scores.values
     if scores.is_sparse:
-        kept = _reaching(as_floats(matrix.data), threshold)
+        kept = _reaches(as_floats(matrix.data), threshold)
         return replace(scores, values=matrix if kept.all() else filter_pairs(matrix, kept))
-    parts = [_listed(matrix[rows], threshold) for rows in row_slices(len(matrix), matrix.size)]
-    return replace(scores, values=vstack(parts, "csr") if len(parts) > 1 else parts[0])
+    parts = [
+        _dense_at_least(matrix[rows], threshold) for rows in row_slices(len(matrix), matrix.size)
+    ]
+    return replace(scores, values=concat(parts, len(matrix)))
 
 
-def _listed(dense: NDArray[Any], threshold: float) -> csr_array:
-    kept = _reaching(dense := as_floats(dense), threshold)
+def _dense_at_least(dense: NDArray[Any], threshold: float) -> csr_array:
+    kept = _reaches(dense := as_floats(dense), threshold)
     indptr = np.append(0, np.count_nonzero(kept, axis=1).cumsum())
     columns = np.broadcast_to(np.arange(dense.shape[1], dtype=np.int32), dense.shape)
     return csr_array((dense[kept], columns[kept], indptr), dense.shape)
 
 
-def _reaching(values: NDArray[Any], threshold: float) -> Any:
+def _reaches(values: NDArray[Any], threshold: float) -> Any:
     return ~(values < values.dtype.type(threshold)) & (values != 0) if threshold else values != 0
 
 
-def ranked(scores: Scores, ontology: Ontology | None, n_jobs: int | None = None) -> Scores:
+def sort_by_score(scores: Scores, ontology: Ontology | None, n_jobs: int | None = None) -> Scores:
     """Sparse `scores` with each protein's pairs best first, and ancestors first among ties."""
     matrix, precedence = scores.values, _precedence(scores, ontology)
     indptr, indices = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32)
@@ -69,17 +75,16 @@ def ranked(scores: Scores, ontology: Ontology | None, n_jobs: int | None = None)
     return replace(scores, values=csr_array((data, indices, matrix.indptr), matrix.shape))
 
 
-def best(
+def top_terms(
     scores: Scores, ontology: Ontology, k: int, *, per_aspect: bool, n_jobs: int | None = None
 ) -> Scores:
     """Each protein's `k` best pairs, ranked. Consistent scores stay consistent."""
-    if not isinstance(k, Integral) or k < 1:
-        raise InputError(f"Cannot keep the best {k!r} terms. Give a whole number from 1 up.")
+    require_count("top", k)
     listed = scores if scores.is_sparse else at_least(scores)
-    return ranked(trimmed(listed, ontology, k, per_aspect=per_aspect), ontology, n_jobs)
+    return sort_by_score(keep_top(listed, ontology, k, per_aspect=per_aspect), ontology, n_jobs)
 
 
-def trimmed(
+def keep_top(
     scores: Scores, ontology: Ontology, k: int | None, *, per_aspect: bool, floor: float = -np.inf
 ) -> Scores:
     """Of the sparse `scores` from `floor` up, each protein's `k` best, in the order they had."""
@@ -102,15 +107,15 @@ def trimmed(
 
 
 def _precedence(scores: Scores, ontology: Ontology | None) -> Indices:
-    """Each column's place among ties: the ontology's order, which has ancestors first."""
+    """Each column's rank among ties: the ontology's order, which has ancestors first."""
     precedence = np.arange(len(scores.terms), dtype=np.int32)
     if ontology is not None and scores.terms is not ontology.terms:
-        places = np.where((found := ontology.locate(scores.terms)) < 0, len(ontology), found)
-        precedence[np.argsort(places, kind="stable")] = precedence.copy()
+        positions = np.where((found := ontology.locate(scores.terms)) < 0, len(ontology), found)
+        precedence[np.argsort(positions, kind="stable")] = precedence.copy()
     return precedence
 
 
-def owners(matrix: Any) -> NDArray[np.intp]:
+def row_indices(matrix: Any) -> NDArray[np.intp]:
     """The row of each stored pair of a CSR `matrix`."""
     return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
 
@@ -120,29 +125,29 @@ def with_values(matrix: Any, values: NDArray[Any]) -> Any:
     return csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
 
 
-def strongest(matrix: Any, k: int) -> Any:
+def top_k_per_row(matrix: Any, k: int) -> Any:
     """The `k` largest pairs of each row, stored from the largest down; ties go by column."""
     indices, values = matrix.indices.astype(np.int32), matrix.data.astype(np.float32)
     precedence = np.arange(matrix.shape[1], dtype=np.int32)
     rank(matrix.indptr.astype(np.int64), indices, values, precedence)
-    ranked = csr_array((values, indices, matrix.indptr), matrix.shape)
-    return filter_pairs(ranked, np.arange(len(values)) - matrix.indptr[owners(matrix)] < k)
+    ordered = csr_array((values, indices, matrix.indptr), matrix.shape)
+    return filter_pairs(ordered, np.arange(len(values)) - matrix.indptr[row_indices(matrix)] < k)
 
 
-def shares(matrix: Any) -> Any:
+def row_fractions(matrix: Any) -> Any:
     """Each stored pair over the sum of its row."""
-    rows = owners(matrix)
+    rows = row_indices(matrix)
     return with_values(matrix, matrix.data / np.bincount(rows, matrix.data)[rows])
 
 
-def relative(matrix: Any) -> Any:
+def fractions_of_max(matrix: Any) -> Any:
     """Each stored pair over the largest of its row."""
-    rows, largest = owners(matrix), np.zeros(matrix.shape[0], matrix.dtype)
+    rows, largest = row_indices(matrix), np.zeros(matrix.shape[0], matrix.dtype)
     np.maximum.at(largest, rows, matrix.data)
     return with_values(matrix, matrix.data / largest[rows])
 
 
-def firsts(matrix: Any) -> NDArray[Any]:
+def first_values(matrix: Any) -> NDArray[Any]:
     """The first stored value of each row, or 0."""
     return np.where(np.diff(matrix.indptr), np.append(matrix.data, 0)[matrix.indptr[:-1]], 0)
 

@@ -1,19 +1,30 @@
-"""Runs a method's steps over a dense or sparse matrix."""
+"""The one way into the kernels: runs an operation over every protein of a matrix.
+
+This module chooses the driver, sizes the chunks, spreads them over threads and checks the values.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hierfast import _kernels
 from hierfast._kernels.closure import Closer
-from hierfast.core.containers import Matrix, sound
-from hierfast.core.threads import count_threads, spread
+from hierfast.core.checks import require_choice
+from hierfast.core.containers import (
+    LARGEST_SCORE,
+    Matrix,
+    TermMatrix,
+    check_sparse_indices,
+    find_bad_score,
+)
+from hierfast.core.parallel import count_threads, spread
 from hierfast.errors import InputError, bad_score, examples
 from hierfast.ontology import Ontology
 from hierfast.ontology.plan import Plan, as_ids, plan_for
@@ -22,8 +33,9 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
     from hierfast._kernels.protocol import Step
-    from hierfast.core.containers import Labelled
-    from hierfast.methods import Method
+
+Absent = Literal["unscored", "zero"]
+"""What an ancestor means that sparse scores lack."""
 
 PerTerm = ArrayLike | Mapping[str, float]
 """One value for all terms, one for each column, or a mapping from term id to value."""
@@ -43,11 +55,41 @@ _BUFFER_PAIRS = 1 << 20
 Piece = tuple[NDArray[np.int32], Matrix | None]
 
 
+@dataclass(frozen=True)
+class Operation(ABC):
+    """What a sweep does to each protein's scores. Every reconciler is one."""
+
+    any_range: ClassVar[bool] = False
+    """Whether dense scores may lie outside [0, 1]."""
+
+    @property
+    def relative_cost(self) -> int:
+        """The run time for a score, relative to a memory copy. It sets the size of a chunk."""
+        return 1
+
+    @property
+    def overhead(self) -> int:
+        """In the same unit, the longest time for a protein, however few scores it has."""
+        return 0
+
+    @abstractmethod
+    def steps(self, job: Job) -> list[Step]:
+        """The kernels to run, in order."""
+
+
+@dataclass(frozen=True)
+class FillAbsent(Operation):
+    """Changes no score. Sparse scores still gain their ancestors, as ``absent`` says."""
+
+    def steps(self, job: Job) -> list[Step]:
+        return []
+
+
 class Job:
-    """The terms and the precision that a method is about to run on."""
+    """The terms and the precision that an operation is about to run on."""
 
     def __init__(
-        self, ontology: Ontology, plan: Plan, dtype: np.dtype[Any], table: Labelled | None = None
+        self, ontology: Ontology, plan: Plan, dtype: np.dtype[Any], table: TermMatrix | None = None
     ) -> None:
         """`table` is a long table as the user gave it, whose columns are not the plan's."""
         self._table = table
@@ -56,11 +98,11 @@ class Job:
         self.dtype = dtype
         self.kernels = _kernels.sweeps(dtype)
 
-    def steps_of(self, method: Method) -> list[Step]:
-        """The steps of `method`, kept for the next call unless a parameter can change."""
-        if all(isinstance(value, str | Real | None) for value in vars(method).values()):
-            return self.plan.remember((self.kernels, method), lambda: method.steps(self))
-        return method.steps(self)
+    def steps_of(self, operation: Operation) -> list[Step]:
+        """The steps of `operation`, kept for the next call unless a parameter can change."""
+        if all(isinstance(value, str | Real | None) for value in vars(operation).values()):
+            return self.plan.cached((self.kernels, operation), lambda: operation.steps(self))
+        return operation.steps(self)
 
     def per_term(self, name: str, given: PerTerm, low: float, high: float) -> NDArray[np.float64]:
         """The parameter `name` for each slot, checked to lie in [low, high]."""
@@ -101,10 +143,6 @@ class Job:
         slots = self._slots_of(self._table.terms)[np.unique(self._table.values.indices)]
         return np.extract(slots >= 0, slots)
 
-    def cost_of(self, method: Method) -> int:
-        """The time for a score of a dense matrix, in copies."""
-        return method.cost + method.overhead // len(self.plan.columns)
-
     def _slots_of(self, ids: Sequence[str]) -> NDArray[np.int32]:
         return self.plan.term_slots[self.ontology.locate(ids)]
 
@@ -115,45 +153,117 @@ class Job:
             raise InputError(f"{name} has no value for {examples(ids)}. Give one a term.")
 
 
-def result_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """Floats keep their precision; integers and booleans give float64."""
-    if dtype.kind not in "biuf" or dtype.itemsize > 8:
-        raise InputError(f"Scores must be real numbers of at most 64 bits, not of type {dtype}.")
-    return np.dtype(f"f{dtype.itemsize}" if dtype.kind == "f" else "f8")
+class Sweep:
+    """A dense or CSR matrix of scores, ready for any number of operations.
 
+    Parameters
+    ----------
+    scores : ndarray or csr_array of shape (n_proteins, n_columns)
+        A pair that a CSR array repeats keeps its maximum.
+    ontology : Ontology
+    terms : iterable of str, optional
+        The id of each column, by default ``ontology.terms``.
+    proteins : sequence, optional
+        What an error calls each row.
+    absent : {"unscored", "zero"}
+        As in `hierfast.reconcile`.
+    table : TermMatrix, optional
+        As in `Job`.
+    n_jobs : int, optional
 
-def working_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """The precision in which scores of `dtype` are computed."""
-    return np.promote_types(result_dtype(dtype), np.float32)
+    Examples
+    --------
+    >>> from hierfast.methods import Max
+    >>> Sweep(np.array([[0.2, 0.7]]), Ontology.from_edges([("a", "b")])).apply(Max())
+    array([[0.7, 0.7]])
+    """
 
-
-@dataclass(frozen=True)
-class DenseSweep:
-    """How to go over `scores`, whose rows are `proteins` and whose columns the job's."""
-
-    job: Job
-    scores: Matrix
-    proteins: Sequence[Any] | None = None
-    any_range: bool = True
-    n_jobs: int | None = None
-
-    def run(
+    def __init__(
         self,
-        steps: Sequence[Step],
-        out: Matrix | None = None,
+        scores: Any,
+        ontology: Ontology,
+        terms: Iterable[str] | None = None,
         *,
-        cost: int = 1,
+        proteins: Sequence[Any] | None = None,
+        absent: Absent = "unscored",
+        table: TermMatrix | None = None,
+        n_jobs: int | None = None,
     ) -> None:
-        """Check the scores, run `steps` on them and write the result to `out`, if any."""
-        job, scores = self.job, self.scores
-        n_threads = count_threads(self.n_jobs)
+        require_choice("absent", absent, "unscored", "zero")
+        self.is_sparse = hasattr(scores, "indptr")
+        self.scores = scores if self.is_sparse else np.asarray(scores)
+        self.job = Job(ontology, plan_for(ontology, terms), working_dtype(scores.dtype), table)
+        self.proteins, self.absent, self.n_jobs = proteins, absent, n_jobs
+
+    def apply(self, operation: Operation, out: Matrix | None = None) -> Any:
+        """Return the result of `operation`.
+
+        Dense scores give a dense result, in `out` if that is given; it may be the scores
+        themselves. Sparse scores give the stored pairs and their ancestors, without zeros.
+        """
+        if self.is_sparse:
+            steps = self.job.steps_of(operation)
+            if error := self._first_error(self.scores, 0, 0, 1):
+                raise error
+            values = np.ascontiguousarray(self.scores.data, self.job.dtype)
+            return self._run_sparse(steps, values, operation.overhead)
+        if out is None:
+            out = np.empty_like(self.scores, result_dtype(self.scores.dtype))
+        elif np.may_share_memory(out, self.scores):
+            return self._apply_in_place(operation, out)
+        self._run_dense(operation, self.job.steps_of(operation), self.scores, out)
+        return out
+
+    def inspect(self, operation: Operation) -> None:
+        """Run `operation` for what its steps record, and keep no result."""
+        if self.is_sparse:
+            self.apply(operation)
+        else:
+            self._run_dense(operation, self.job.steps_of(operation), self.scores, None)
+
+    def with_ancestors(self) -> csr_array:
+        """True for each stored pair of sparse scores, and for its ancestors."""
+        return self._run_sparse([], None)
+
+    def by_slot(self, row: int) -> Matrix:
+        """One protein's scores as the steps see them."""
+        plan = self.job.plan
+        if not self.is_sparse:
+            scores: Matrix = self.scores[row, plan.slot_columns].astype(self.job.dtype)
+            np.maximum.at(scores, plan.merged[:, 0], scores[plan.merged[:, 1]])
+            return scores
+        pairs = self.scores[[row]]
+        scores = np.full(len(plan.slots) + 1, np.nan, self.job.dtype)
+        np.fmax.at(scores, plan.column_terms[pairs.indices], pairs.data)
+        filled = Sweep(pairs, self.job.ontology, plan.columns, n_jobs=1).apply(FillAbsent())
+        absent = filled.toarray()[0, plan.slot_columns[: len(plan.slots)]]
+        return np.where(np.isnan(scores[:-1]), absent * (self.absent == "unscored"), scores[:-1])
+
+    def _apply_in_place(self, operation: Operation, out: Matrix) -> Matrix:
+        steps, scores = self.job.steps_of(operation), self.scores
+        if (out.ctypes.data, out.strides) != (scores.ctypes.data, scores.strides):
+            scores = scores.copy()
+        self._run_dense(operation, [], scores, None)  # only checks, so bad input changes nothing
+        try:
+            self._run_dense(operation, steps, scores, out)
+        except KeyboardInterrupt as interrupt:
+            interrupt.add_note("Reconciling in place is partly done: only some rows were changed.")
+            raise
+        return out
+
+    def _run_dense(
+        self, operation: Operation, steps: Sequence[Step], scores: Matrix, out: Matrix | None
+    ) -> None:
+        """Check `scores`, run `steps` on them and write the result to `out`, if any."""
+        job, n_threads = self.job, count_threads(self.n_jobs)
         if not len(scores):
             return
         reads = _is_direct(scores, job.dtype)
         writes = out is None or _is_direct(out, job.dtype)
         by_column = any(m is not None and _is_column_major(m) for m in (scores, out))
         streaming = writes and out is not None and out.nbytes >= _STREAMING_BYTES
-        low, high = self._range()
+        largest = LARGEST_SCORE if job.dtype.itemsize == 8 else _FLOAT32_MAX
+        low, high = (-largest, largest) if operation.any_range else (0, 1)
 
         def make_worker() -> Callable[[int, int], None]:
             driver = job.kernels.DenseDriver(
@@ -167,114 +277,45 @@ class DenseSweep:
                     source = source.astype(job.dtype)
                 written = target if writes else np.empty_like(source)
                 if not driver.run(source, written, start):
-                    raise self._first_fault(start, stop)
+                    error = self._first_error(scores[start:stop], start, low, high)
+                    raise error or InputError("The scores changed while they were being read.")
                 if target is not None and not writes:
                     target[...] = written
 
             return work
 
+        cost = operation.relative_cost + operation.overhead // scores.shape[1] if steps else 1
         work = min(max(scores.size * cost // (4 * n_threads), _INLINE_WORK), _CHUNK_WORK) // cost
         if not (reads and writes):
             work = min(work, _CONVERTED_SCORES)
         n_tiles = max(1, work // scores.shape[1] // WIDEST_TILE)
         spread(make_worker, len(scores), n_tiles * WIDEST_TILE, n_threads)
 
-    def by_slot(self, row: int) -> Matrix:
-        """One protein's scores as the steps see them."""
-        plan = self.job.plan
-        scores: Matrix = self.scores[row, plan.slot_columns].astype(self.job.dtype)
-        np.maximum.at(scores, plan.merged[:, 0], scores[plan.merged[:, 1]])
-        return scores
+    def _first_error(self, rows: Any, start: int, low: float, high: float) -> InputError | None:
+        """The error for the first score outside [low, high] in `rows`, which begin at `start`."""
+        if not (found := find_bad_score(rows, low, high)):
+            return None
+        row, column, value = start + found[0], *found[1:]
+        term = self.job.plan.columns[column]
+        if self.job.plan.column_terms[column] < 0 and float(value) > high and not self.is_sparse:
+            return InputError(
+                f"The column {term!r} names no term, and holds {value:g}. Remove "
+                "it or, if it holds protein ids, make it the index with set_index."
+            )
+        protein = f"in row {row}" if self.proteins is None else self.proteins[row]
+        return bad_score(value, protein, term)
 
-    def _range(self) -> tuple[float, float]:
-        if not self.any_range:
-            return 0, 1
-        largest = 1e300 if self.job.dtype.itemsize == 8 else _FLOAT32_MAX  # sums stay finite
-        return -largest, largest
-
-    def _first_fault(self, start: int, stop: int) -> InputError:
-        low, high = self._range()
-        for row in range(start, stop):
-            values = self.scores[row].astype(np.float64)
-            for column in np.flatnonzero(~((low <= values) & (values <= high))):
-                term = self.job.plan.columns[column]
-                if self.job.plan.column_terms[column] < 0 and values[column] > high:
-                    return InputError(
-                        f"The column {term!r} names no term, and holds {values[column]:g}. Remove "
-                        "it or, if it holds protein ids, make it the index with set_index."
-                    )
-                protein = f"in row {row}" if self.proteins is None else self.proteins[row]
-                return bad_score(self.scores[row, column], protein, term)
-        return InputError("The scores changed while they were being read.")
-
-
-def reconciled(
-    scores: Matrix,
-    ontology: Ontology,
-    method: Method,
-    terms: Sequence[str] | None = None,
-    n_jobs: int | None = None,
-) -> Matrix:
-    """`method` on a plain matrix that is known to have a column for each of `terms`."""
-    job = Job(ontology, plan_for(ontology, terms), working_dtype(scores.dtype))
-    result = np.empty_like(scores, result_dtype(scores.dtype))
-    sweep = DenseSweep(job, scores, any_range=method.any_range, n_jobs=n_jobs)
-    sweep.run(job.steps_of(method), result, cost=job.cost_of(method))
-    return result
-
-
-def _is_direct(matrix: Matrix, dtype: np.dtype[Any]) -> bool:
-    """Whether the kernel can take `matrix` as it lies in memory."""
-    return matrix.dtype == dtype and matrix.flags.aligned and dtype.itemsize in matrix.strides
-
-
-def _is_column_major(matrix: Matrix) -> bool:
-    return bool(matrix.strides[1] != matrix.itemsize)
-
-
-@dataclass(frozen=True)
-class SparseSweep:
-    """How to go over the CSR matrix `scores`, where a repeated pair keeps its maximum."""
-
-    job: Job
-    scores: Any
-    proteins: Sequence[Any] | None = None
-    unscored: bool = True
-    n_jobs: int | None = None
-
-    def run(self, steps: Sequence[Step], *, overhead: int = 0) -> csr_array:
-        """The result of `steps` for the stored pairs and their ancestors, without zeros."""
-        values = np.ascontiguousarray(self.scores.data, self.job.dtype)
-        if len(values) and not (values.min() >= 0 and values.max() <= 1):
-            pair = int(np.argmin((values >= 0) & (values <= 1)))
-            row = int(np.searchsorted(self.scores.indptr, pair, "right")) - 1
-            protein = f"in row {row}" if self.proteins is None else self.proteins[row]
-            raise bad_score(values[pair], protein, self.job.plan.columns[self.scores.indices[pair]])
-        return self._sweep(steps, values, overhead)
-
-    def close(self) -> csr_array:
-        """True for the stored pairs and their ancestors."""
-        return self._sweep([], None)
-
-    def by_slot(self, row: int) -> Matrix:
-        """One protein's scores as the steps see them."""
-        plan, pairs = self.job.plan, self.scores[[row]]
-        slots = plan.column_terms[pairs.indices]
-        scores = np.full(len(plan.slots) + 1, np.nan, self.job.dtype)
-        np.fmax.at(scores, slots, pairs.data)
-        filled = SparseSweep(self.job, pairs, n_jobs=1).run([]).toarray()[0, plan.slot_columns]
-        return np.where(
-            np.isnan(scores[:-1]), filled[: len(plan.slots)] * self.unscored, scores[:-1]
-        )
-
-    def _sweep(self, steps: Sequence[Step], values: Matrix | None, overhead: int = 0) -> csr_array:
+    def _run_sparse(
+        self, steps: Sequence[Step], values: Matrix | None, overhead: int = 0
+    ) -> csr_array:
+        """Run `steps` on the stored pairs and their ancestors; without `values`, list those."""
         from scipy.sparse import csr_array
 
         job, scores, n_threads = self.job, self.scores, count_threads(self.n_jobs)
-        indptr = sound(scores).indptr.astype(np.int64)
+        indptr = check_sparse_indices(scores).indptr.astype(np.int64)
         indices = np.ascontiguousarray(scores.indices, np.int32)
         counts = np.zeros(scores.shape[0], np.int64)
-        room = _BUFFER_PAIRS + WIDEST_TILE * len(job.plan.slots)
+        capacity = _BUFFER_PAIRS + WIDEST_TILE * len(job.plan.slots)
         # Listing the ancestors pays once there are more labels to close than terms.
         is_worth_listing = values is None and len(indices) > len(job.plan.slots)
         ancestors = job.plan.few_ancestors if is_worth_listing else None
@@ -283,15 +324,18 @@ class SparseSweep:
             if values is None:
                 closer = Closer(job.plan, ancestors)
             else:
-                driver = job.kernels.SparseDriver(job.plan, steps, self.unscored)
+                driver = job.kernels.SparseDriver(job.plan, steps, self.absent == "unscored")
             columns, results = np.empty(0, np.int32), np.empty(0, job.dtype)
 
             def work(start: int, stop: int) -> list[Piece]:
                 nonlocal columns, results
                 pieces: list[Piece] = []
                 while start < stop:
-                    if len(columns) < room - _BUFFER_PAIRS:
-                        columns, results = np.empty(room, np.int32), np.empty(room, job.dtype)
+                    if len(columns) < capacity - _BUFFER_PAIRS:
+                        columns, results = (
+                            np.empty(capacity, np.int32),
+                            np.empty(capacity, job.dtype),
+                        )
                     rows = indptr[start : stop + 1]
                     if values is None:
                         done, size = closer.run(rows, indices, start, counts[start:], columns)
@@ -305,10 +349,10 @@ class SparseSweep:
 
             return work
 
-        most = min(
+        n_rows = min(
             _CHUNK_PAIRS * len(counts) // (len(indices) + 1), _CHUNK_OVERHEAD // (overhead + 1)
         )
-        n_tiles = most // WIDEST_TILE + 1
+        n_tiles = n_rows // WIDEST_TILE + 1
         chunks = spread(make_worker, len(counts), n_tiles * WIDEST_TILE, n_threads)
         pieces = [piece for chunk in chunks for piece in chunk]
         size = int(counts.sum())
@@ -339,6 +383,27 @@ class SparseSweep:
         )
         spread_out = result @ copying(plan.slot_columns[plan.column_terms[known]], known)
         return csr_array(spread_out + self.scores.astype(result.dtype) @ copying(unknown, unknown))
+
+
+def result_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Floats keep their precision; integers and booleans give float64."""
+    if dtype.kind not in "biuf" or dtype.itemsize > 8:
+        raise InputError(f"Scores must be real numbers of at most 64 bits, not of type {dtype}.")
+    return np.dtype(f"f{dtype.itemsize}" if dtype.kind == "f" else "f8")
+
+
+def working_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The precision in which scores of `dtype` are computed."""
+    return np.promote_types(result_dtype(dtype), np.float32)
+
+
+def _is_direct(matrix: Matrix, dtype: np.dtype[Any]) -> bool:
+    """Whether the kernel can take `matrix` as it lies in memory."""
+    return matrix.dtype == dtype and matrix.flags.aligned and dtype.itemsize in matrix.strides
+
+
+def _is_column_major(matrix: Matrix) -> bool:
+    return bool(matrix.strides[1] != matrix.itemsize)
 
 
 def _join(parts: list[Any], dtype: np.dtype[Any], n_threads: int) -> Matrix:

@@ -6,18 +6,19 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date
-from itertools import chain, compress
+from itertools import compress
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_array
 
 from hierfast.core.containers import (
     Annotations,
-    Labelled,
     Scores,
-    on_whole_ontology,
-    one_or_more_ids,
+    TermMatrix,
+    as_id_tuple,
+    concat_batches,
+    expand_to_ontology,
 )
 from hierfast.core.files import FilePath, is_zarr, label, open_input, suffix
 from hierfast.core.protein_ids import ProteinIndex
@@ -255,23 +256,12 @@ def read_annotations(
         Keep the rows dated from `since` on, and those dated earlier than `before`.
     """
     with open_annotations(path, ontology, proteins, Filter(evidence, taxa, since, before)) as parts:
-        return joined(list(parts))
+        return concat_batches(parts)
 
 
 def is_binary(path: FilePath) -> bool:
     """Whether `path` is in one of the formats of scores that are not text."""
     return is_zarr(path) or suffix(path) in (*MATRIX_FORMATS, ".parquet")
-
-
-def joined(batches: list[Annotations]) -> Annotations:
-    return Annotations(
-        vstack([batch.values for batch in batches], format="csr"),
-        tuple(chain.from_iterable(batch.proteins for batch in batches)),
-        batches[0].terms,
-        None
-        if batches[0].negatives is None
-        else vstack([b.negatives for b in batches], format="csr"),
-    )
 
 
 @contextmanager
@@ -289,7 +279,7 @@ def open_annotations(
     """
     ids = None
     if proteins is not None:
-        given = one_or_more_ids(proteins)
+        given = as_id_tuple(proteins)
         ids = ProteinIndex({*given, *map(guard, given)})
     if is_binary(path):
         if wanted != Filter():
@@ -360,7 +350,7 @@ def write_annotations(
 
 
 def _asserted(batch: object) -> Scores:
-    if not isinstance(batch, Labelled):
+    if not isinstance(batch, TermMatrix):
         raise InputError(
             f"Cannot write a {type(batch).__name__} as annotations. "
             "Label it first, with hierfast.Annotations(values, proteins, terms)."
@@ -379,7 +369,7 @@ def _from_labels(
     if ontology is None:
         return labels
     plan_for(ontology, batch.terms)  # reports the columns, once
-    return on_whole_ontology(labels, ontology, report=False)
+    return expand_to_ontology(labels, ontology, report=False)
 
 
 def _split(batch: Scores, can_deny: bool) -> Annotations:
@@ -411,7 +401,7 @@ def read_term_counts(path: FilePath, ontology: Ontology, wanted: Filter | None =
         raise InputError(f"{name} holds no annotations. Check that it is complete, and any filter.")
     row, term = np.hstack(parts)
     places, uses = ontology.locate(terms), np.bincount(term)
-    report_matches(ontology, tuple(terms), places, uses, unit="row", fate="dropped", source=name)
+    report_matches(ontology, tuple(terms), places, uses, unit="row", action="dropped", source=name)
     is_known = places[term] >= 0
     row, column = row[is_known], places[term[is_known]]
     shape = len(proteins), len(ontology)

@@ -14,8 +14,9 @@ import polars as pl
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, hstack, vstack
 
-from hierfast.core.containers import places_of
+from hierfast.core.containers import get_indexer
 from hierfast.core.files import FilePath, decode, label, open_input, read_line
+from hierfast.core.propagation import propagate_matrix
 from hierfast.errors import InputError, counted, examples
 from hierfast.ontology import Ontology
 
@@ -124,7 +125,7 @@ def find_labels(
         ontology = Ontology(names[:count] if count > 0 else names[count:], [], [])
     else:
         ontology = _read_mulan(xml or _xml_beside(path))
-    places = places_of(ontology.terms, names).tolist()
+    places = get_indexer(names, ontology.terms).tolist()
     if lacking := [term for term, place in zip(ontology, places, strict=True) if place < 0]:
         raise InputError(
             f"{label(path)} has no attribute for the labels {examples(lacking)}. Give the XML "
@@ -344,7 +345,8 @@ def read_arff(path: FilePath, *, labels: FilePath | None = None) -> Dataset:
     is_dense = all(isinstance(table, np.ndarray) for table in tables)
     table = np.concatenate(tables) if is_dense else vstack([*map(csr_array, tables)], "csr")
     X, names = _features(table, attributes, {*places}, name)
-    return Dataset(X, _closed(vstack(label_blocks, "csr"), ontology), ontology, names)
+    Y = propagate_matrix(vstack(label_blocks, "csr").astype(bool), ontology)
+    return Dataset(X, Y.astype(np.int8).toarray(), ontology, names)
 
 
 def _table(cells: Cells, width: int) -> Any:
@@ -391,13 +393,6 @@ def _labels(
                 "If it is a feature, correct -C in the relation, or the XML file.",
             )
     return csr_array(columns == 1)
-
-
-def _closed(labels: Any, ontology: Ontology) -> NDArray[np.int8]:
-    above = ontology.parent_csr.transitive()
-    ones = np.ones(len(above.indices), bool)
-    ancestors = csr_array((ones, above.indices, above.indptr), (len(above), len(above)))
-    return np.asarray((labels + labels @ ancestors).astype(np.int8).toarray())
 
 
 def _features(

@@ -3,16 +3,20 @@
 import logging
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from io import BytesIO
 from typing import IO, Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
-from scipy.sparse import csr_array, issparse, load_npz
+from scipy.sparse import load_npz
 
-from hierfast.core.containers import as_floats, numbered, one_or_more_ids, places_of, sound, take
+from hierfast.core.containers import (
+    Features,
+    check_sparse_indices,
+    check_unique,
+    concat_batches,
+    numbered_ids,
+)
 from hierfast.core.files import FilePath, format_of, label, open_input, readable
 from hierfast.errors import InputError, counted, examples
 from hierfast.io.ids import id_file, read_ids
@@ -20,7 +24,6 @@ from hierfast.io.npy import as_text
 from hierfast.io.pairs import Pairs
 from hierfast.io.parquet import ParquetReader
 from hierfast.io.rows import number_columns, read_pairs, take_pair_header
-from hierfast.io.scores import stack
 from hierfast.io.text import Table, column_key, is_headed, is_index, names_proteins, unguard
 from hierfast.io.wide import MatrixReader, has_ids_after_index, is_cell, refuse_summaries
 
@@ -82,7 +85,7 @@ def gather(name: str, frames: Iterable[pl.DataFrame]) -> Parts:
                 frame = frame.with_columns(items).explode("other")
             frame = frame.drop_nulls("other")
             pairs.add(frame["protein"], frame["other"], frame["score"].to_numpy())
-        table = stack(list(pairs.batches()))
+        table = concat_batches(pairs.batches())
         pairs.report_repeats()
     if n_empty:
         logger.warning("%s: skipped %s without a feature", name, counted(n_empty, "row"))
@@ -96,7 +99,7 @@ def _read_wide(table: Table, needs_ids: bool) -> Parts:
     n_labels, names, width = _take_layout(table, needs_ids)
     if width < 1:
         raise InputError(f"{table.name} holds no features. Give each protein some numbers.")
-    blocks = list(MatrixReader(table, n_labels, names or numbered(0, width), has_gaps=True))
+    blocks = list(MatrixReader(table, n_labels, names or numbered_ids(0, width), has_gaps=True))
     proteins = [protein for ids, _ in blocks for protein in ids]
     values = np.concatenate([np.empty((0, width)), *(values for _, values in blocks)])
     is_numbered = not needs_ids and all(map(str.isdigit, proteins))
@@ -134,7 +137,7 @@ def read_arrays(stream: IO[bytes], name: str) -> Parts:
             return np.atleast_2d(file), None, ()
         if {"format", "shape", "data"} <= {*file}:
             stream.seek(0)
-            return sound(load_npz(stream)), None, ()
+            return check_sparse_indices(load_npz(stream)), None, ()
         arrays = {key: np.asarray(file[key]) for key in file}  # any other member is bytes
     shapes = {array.shape for array in arrays.values()}
     numbers = [array for array in arrays.values() if array.dtype.kind in "biuf"]
@@ -192,78 +195,6 @@ def _numbers(column: pl.Series, name: str) -> np.ndarray:
     return column.cast(pl.Array(floats, lengths[0])).to_numpy()
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Features:
-    """A dense or CSR matrix of floats, with a row for each of `proteins`.
-
-    NaN is a missing value. The `names` of the columns default to their numbers.
-
-    Examples
-    --------
-    >>> features = Features([[1, 2], [3, 4]], proteins=["P1", "P2"], names=["mass", "charge"])
-    >>> features.align(["P2", "P3"]).values
-    array([[ 3.,  4.],
-           [nan, nan]])
-    >>> features.has(["P2", "P3"])
-    array([ True, False])
-    """
-
-    values: Any
-    proteins: Sequence[str]
-    names: Sequence[str] = ()
-
-    def __post_init__(self) -> None:
-        given: Any = self.values
-        values: Any = csr_array(sound(given)) if hasattr(given, "tocsr") else np.asarray(given)
-        if values.ndim != 2 or values.dtype.kind not in "biuf":
-            raise InputError(
-                f"Features must be a matrix of numbers, not {values.dtype} of shape "
-                f"{values.shape}. Give a row a protein."
-            )
-        proteins = one_or_more_ids(self.proteins)
-        names = one_or_more_ids(self.names) or numbered(0, values.shape[1])
-        if values.shape != (len(proteins), len(names)):
-            raise InputError(
-                f"The matrix has shape {values.shape}, but there are {len(proteins):,} protein "
-                f"ids and {len(names):,} names. Give one a row and one a column."
-            )
-        values = as_floats(values)
-        for field, value in {"values": values, "proteins": proteins, "names": names}.items():
-            object.__setattr__(self, field, value)
-
-    def __repr__(self) -> str:
-        return f"<Features: {len(self.proteins):,} proteins x {len(self.names):,} features>"
-
-    def __deepcopy__(self, memo: object) -> "Features":
-        return self  # it never changes, and so clones of an estimator share it
-
-    @property
-    def is_sparse(self) -> bool:
-        return issparse(self.values)
-
-    def has(self, proteins: Iterable[str]) -> NDArray[np.bool_]:
-        """Whether each of `proteins` has a row that is not all NaN or, if sparse, empty."""
-        filled = np.diff(self.values.indptr) > 0 if self.is_sparse else self.values == self.values
-        filled = np.append(filled if self.is_sparse else filled.any(axis=1), False)
-        return filled[places_of(one_or_more_ids(proteins), self.proteins)]
-
-    def align(self, proteins: Iterable[str], names: Iterable[str] | None = None) -> "Features":
-        """The rows of these `proteins`, and the columns of these `names`.
-
-        What is lacking is NaN in a dense matrix, and empty in a sparse one.
-        """
-        proteins = one_or_more_ids(proteins)
-        names = self.names if names is None else one_or_more_ids(names)
-        rows = places_of(proteins, self.proteins)
-        columns = None if names == self.names else places_of(names, self.names)
-        values = take(self.values, rows, columns)
-        if not self.is_sparse:
-            values[rows < 0] = np.nan
-            if columns is not None:
-                values[:, columns < 0] = np.nan
-        return Features(values, proteins, names)
-
-
 def read_features(path: FilePath, *, ids: FilePath | Iterable[str] | None = None) -> Features:
     """Read a wide table, a ``protein feature`` list, or a ``.npy``, ``.npz`` or Parquet matrix.
 
@@ -308,7 +239,7 @@ def read_features(path: FilePath, *, ids: FilePath | Iterable[str] | None = None
 
 def _checked(features: Features) -> Features:
     for ids in (features.proteins, features.names):
-        places_of((), ids)  # refuses a repeated id
+        check_unique(ids)
     stored = features.values.data if features.is_sparse else features.values
     if np.isinf(stored).any():
         rows, columns = (abs(features.values) == np.inf).nonzero()

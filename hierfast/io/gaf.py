@@ -11,7 +11,7 @@ from difflib import get_close_matches
 import polars as pl
 
 from hierfast.core.files import decode
-from hierfast.core.threads import ahead
+from hierfast.core.parallel import prefetch
 from hierfast.errors import InputError, choices
 from hierfast.io.ids import taxon_number
 from hierfast.io.text import Block, Table
@@ -111,7 +111,7 @@ def read_gaf(table: Table, columns: dict[str, int], wanted: Filter) -> Iterator[
     if len(table.head[0]) == 1 or (heading and ":" not in heading):  # a title or a header
         table.skip_header()
     condition = wanted.condition()
-    for block in ahead(table.blocks()):
+    for block in prefetch(table.blocks()):
         rows = _parse(table, block, columns)
         needed = pl.col("protein", "term", "evidence", "date")
         for line in rows.filter(pl.any_horizontal(needed.is_null()))["line"].head(1):

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
-from hierfast.core.containers import Labelled, places_of, take
+from hierfast.core.containers import TermMatrix, get_indexer, take
 from hierfast.core.files import FilePath, label, open_input
 from hierfast.core.protein_ids import ProteinIndex, accession
 from hierfast.errors import InputError, counted
@@ -33,7 +33,7 @@ _SCHEMA = {"query": pl.Categorical, "subject": pl.Categorical}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Hits(Labelled):
+class Hits(TermMatrix):
     """Sparse bit scores of queries (`proteins`) against subjects (`terms`).
 
     `identity` stores the same pairs, as fractions; it is None if the table had none.
@@ -60,7 +60,9 @@ class Hits(Labelled):
         Where several subjects stand for one of `subjects`, a query keeps its best hit on them.
         """
         rows = self._queries.find(queries)
-        hits = replace(self, proteins=queries, **self._changed(lambda matrix: take(matrix, rows)))
+        hits = replace(
+            self, proteins=queries, **self._map_matrices(lambda matrix: take(matrix, rows))
+        )
         if subjects is None:
             return hits
         pairs = hits.values.tocoo()
@@ -72,9 +74,9 @@ class Hits(Labelled):
     def _queries(self) -> ProteinIndex:
         return ProteinIndex(self.proteins)
 
-    def _changed(self, change: Callable[[Any], Any]) -> dict[str, Any]:
+    def _map_matrices(self, change: Callable[[Any], Any]) -> dict[str, Any]:
         identity = None if self.identity is None else change(self.identity)
-        return {**super()._changed(change), "identity": identity}
+        return {**super()._map_matrices(change), "identity": identity}
 
 
 def read_hits(path: FilePath) -> Hits:
@@ -187,5 +189,5 @@ def _numbered(ids: pl.Series) -> tuple[tuple[str, ...], Any]:
     distinct = tuple(dict.fromkeys(accessions))
     codes = spellings.to_physical().to_numpy()
     places = np.empty(codes.max() + 1, np.int64)
-    places[codes] = places_of(accessions, distinct)
+    places[codes] = get_indexer(distinct, accessions)
     return distinct, places[ids.to_physical().to_numpy()]

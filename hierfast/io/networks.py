@@ -1,20 +1,20 @@
 """Networks of proteins, from edge lists."""
 
 import logging
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from scipy.sparse import csr_array, diags_array
+from scipy.sparse import csr_array
 
 from hierfast._kernels.pairs import group
-from hierfast.core.containers import one_or_more_ids, places_of, sound, take
+from hierfast.core.containers import (
+    Network,
+)
 from hierfast.core.files import FilePath, label, open_input
 from hierfast.errors import InputError, choices, counted, examples
-from hierfast.io.features import Features
 from hierfast.io.pairs import Numbering
 from hierfast.io.rows import number_columns, read_pairs, take_pair_header
 from hierfast.io.text import Header, Table, best_headed
@@ -23,72 +23,6 @@ logger = logging.getLogger(__name__)
 
 # From the surest to the vaguest. STRING has a score for each kind of evidence, and their total.
 _WEIGHT_HEADINGS = [r"(edge)?weights?", r"combinedscore", r".*score|conf.*|value|w|2|[vx]3|column3"]
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Network:
-    """An undirected graph of `proteins`.
-
-    `values` is a dense or sparse matrix of weights that are not negative. It is kept as a
-    symmetric CSR array without self-loops, where an edge has the larger of its two weights.
-
-    Examples
-    --------
-    >>> network = Network([[0, 2], [0, 0]], proteins=["P1", "P2"])
-    >>> network.align(["P2", "P3", "P1"]).values.toarray()
-    array([[0., 0., 2.],
-           [0., 0., 0.],
-           [2., 0., 0.]])
-    """
-
-    values: Any
-    proteins: Sequence[str]
-
-    def __post_init__(self) -> None:
-        proteins, values = one_or_more_ids(self.proteins), symmetric(self.values)
-        if values.shape[0] != len(proteins):
-            raise InputError(
-                f"The matrix has shape {values.shape}, but there are {len(proteins):,} protein "
-                "ids. Give a row and a column for each."
-            )
-        places_of((), proteins)  # refuses a repeated id
-        object.__setattr__(self, "proteins", proteins)
-        object.__setattr__(self, "values", values)
-
-    def __repr__(self) -> str:
-        return f"<Network: {len(self.proteins):,} proteins, {self.values.nnz // 2:,} edges>"
-
-    def __deepcopy__(self, memo: object) -> "Network":
-        return self  # it never changes, and so clones of an estimator share it
-
-    def has(self, proteins: Iterable[str]) -> NDArray[np.bool_]:
-        """Whether each of `proteins` has an edge."""
-        has_edge = np.append(np.diff(self.values.indptr) > 0, False)
-        return has_edge[places_of(one_or_more_ids(proteins), self.proteins)]
-
-    def as_features(self) -> Features:
-        """Each protein's edges, and a loop as heavy as its heaviest: neighbours look alike."""
-        loops = diags_array(self.values.max(axis=1).toarray())
-        return Features(self.values + loops, self.proteins, self.proteins)
-
-    def align(self, proteins: Iterable[str]) -> "Network":
-        """The network among these `proteins`; those it lacks have no edges."""
-        proteins = one_or_more_ids(proteins)
-        places = places_of(proteins, self.proteins)
-        return Network(take(self.values, places, places), proteins)
-
-
-def symmetric(matrix: Any) -> Any:
-    """Checked weights as CSR without a diagonal, where an edge has the larger of its two."""
-    edges: Any = csr_array(sound(matrix), dtype=np.float64)
-    if edges.shape != (edges.shape[0],) * 2:
-        raise InputError(f"The network has shape {edges.shape}. Give a square matrix.")
-    if not ((edges.data >= 0) & (edges.data < np.inf)).all():
-        raise InputError("A weight is negative or not finite. Remove or rescale such edges.")
-    edges = edges.maximum(edges.T)
-    edges = edges - diags_array(edges.diagonal()) if edges.diagonal().any() else edges
-    edges.sort_indices()
-    return edges
 
 
 def read_network(path: FilePath, *, weight: str | Literal[False] | None = None) -> Network:

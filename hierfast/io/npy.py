@@ -9,7 +9,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy_format
 
-from hierfast.core.containers import Scores, numbered
+from hierfast.core.containers import Scores, numbered_ids
 from hierfast.core.files import FilePath, Workspace, is_pipe, readable
 from hierfast.errors import InputError
 from hierfast.io.ids import id_file, read_ids, write_ids
@@ -65,7 +65,7 @@ def read_npz(
             if path is not None and read_ids(path, size) != ids[-1]:
                 raise InputError(f"{name} names its own {axis}, and those given differ. Omit them.")
         else:
-            ids.append(numbered(0, size) if path is None else read_ids(path, size))
+            ids.append(numbered_ids(0, size) if path is None else read_ids(path, size))
         require_ids(len(ids[-1]), size, name, axis)
     return Scores(arrays["scores"].reshape(shape), *ids)
 
@@ -116,7 +116,7 @@ class NpyReader:
                     self._fill(values[:, column])
             else:
                 self._fill(values.ravel("K"))
-            proteins = self._proteins[start:stop] if self._proteins else numbered(start, stop)
+            proteins = self._proteins[start:stop] if self._proteins else numbered_ids(start, stop)
             yield Scores(values, proteins, self._terms)
 
     def _fill(self, values: np.ndarray) -> None:

@@ -170,7 +170,7 @@ class Pairs:
             return ids, np.arange(len(ids), dtype=np.int32)
         places = ontology.locate(ids)
         report_matches(
-            ontology, ids, places, self._term_uses, unit="row", fate="dropped", source=self.name
+            ontology, ids, places, self._term_uses, unit="row", action="dropped", source=self.name
         )
         self.n_unknown = int(self._term_uses[places < 0].sum())
         return ontology.terms, places

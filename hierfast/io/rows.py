@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from hierfast.core.files import decode
-from hierfast.core.threads import ahead
+from hierfast.core.parallel import prefetch
 from hierfast.io.text import (
     CAFA_KEYWORD,
     PROTEIN_WORDS,
@@ -49,7 +49,7 @@ def read_rows(
         frame = _parse_clean(table, block, columns, score, rest)
         return _parse_by_line(table, block, columns, rest) if frame is None else frame
 
-    return ahead(map(parse, ahead(table.blocks())))
+    return prefetch(map(parse, prefetch(table.blocks())))
 
 
 def parse_block(table: Table, block: Block, **options: Any) -> pl.DataFrame | None:

@@ -7,9 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Literal, Protocol
 
-import numpy as np
-
-from hierfast.core.containers import Scores
+from hierfast.core.containers import Scores, concat_batches
 from hierfast.core.files import (
     FilePath,
     Workspace,
@@ -21,7 +19,7 @@ from hierfast.core.files import (
     open_input,
     suffix,
 )
-from hierfast.core.threads import ahead
+from hierfast.core.parallel import prefetch
 from hierfast.errors import InputError, choices
 from hierfast.io.ids import id_file
 from hierfast.io.npy import BATCH_BYTES, NpyReader, NpySink, NpzSink, read_npz
@@ -76,21 +74,7 @@ def read_scores(
         default to ``x.terms.txt`` and ``x.proteins.txt``, where those exist.
     """
     with open_scores(path, ontology, terms=terms, proteins=proteins) as source:
-        return stack(list(source.batches))
-
-
-def stack(batches: list[Scores]) -> Scores:
-    """Batches over the same terms as one."""
-    if len(batches) == 1:
-        return batches[0]
-    parts = [batch.values for batch in batches]
-    if batches[0].is_sparse:
-        from scipy.sparse import vstack
-
-        values: object = vstack(parts, format="csr")
-    else:
-        values = np.concatenate(parts)
-    return Scores(values, tuple(p for batch in batches for p in batch.proteins), batches[0].terms)
+        return concat_batches(source.batches)
 
 
 @contextmanager
@@ -216,7 +200,7 @@ def write_batches(
     """Write each batch while the next is being made. `options` are those of `open_sink`."""
     with Workspace(path) as workspace:
         sink = open_sink(workspace, source, ontology, **options)
-        for batch in ahead(source.batches):
+        for batch in prefetch(source.batches):
             sink.write(batch)
         sink.close()
 

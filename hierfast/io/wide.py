@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from hierfast.core.containers import Scores, numbered
+from hierfast.core.containers import Scores, numbered_ids
 from hierfast.core.files import decode
 from hierfast.errors import InputError, counted, examples
 from hierfast.io.rows import parse_block
@@ -172,7 +172,7 @@ def read_wide(
     terms = _undo_r_names(tuple(map(unguard, headings)), ontology, table.name)
     n_read = 0
     for proteins, values in MatrixReader(table, n_labels, terms, has_gaps):
-        ids = tuple(proteins) if n_labels else numbered(n_read, n_read + len(values))
+        ids = tuple(proteins) if n_labels else numbered_ids(n_read, n_read + len(values))
         yield Scores(values, ids, terms)
         n_read += len(values)
     if not n_read:

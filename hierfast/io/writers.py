@@ -18,8 +18,8 @@ from scipy.sparse import csr_array
 
 from hierfast.core.containers import Scores, as_floats
 from hierfast.core.files import FilePath, Workspace, is_zipped, open_output, separator_for, suffix
-from hierfast.core.ranking import at_least, best, ranked
-from hierfast.core.threads import count_threads, spread
+from hierfast.core.parallel import count_threads, spread
+from hierfast.core.ranking import at_least, sort_by_score, top_terms
 from hierfast.errors import InputError
 from hierfast.io.scores import MATRIX_FORMATS
 from hierfast.io.text import MISLEADING_START, guard
@@ -50,11 +50,11 @@ def for_submission(batch: Scores, ontology: Ontology, n_jobs: int | None) -> Sco
         raise InputError("A submission needs protein ids, not row numbers. Give --proteins.")
     pairs = batch.values
     rounded = csr_array((three_figures(pairs.data), pairs.indices, pairs.indptr), pairs.shape)
-    kept = best(
+    kept = top_terms(
         replace(batch, values=rounded), ontology, TERMS_AN_ASPECT, per_aspect=True, n_jobs=n_jobs
     )
     if len(ontology.aspect_codes[0]) * TERMS_AN_ASPECT > TERMS_A_PROTEIN:
-        kept = best(kept, ontology, TERMS_A_PROTEIN, per_aspect=False, n_jobs=n_jobs)
+        kept = top_terms(kept, ontology, TERMS_A_PROTEIN, per_aspect=False, n_jobs=n_jobs)
     return kept
 
 
@@ -215,7 +215,7 @@ class LongSink(_Table):
             return self._frames.of(in_order).drop("score")
         if self._content == "cafa" and self._ontology is not None:
             return self._frames.of(for_submission(pairs, self._ontology, self._n_jobs))
-        return self._frames.of(ranked(pairs, self._ontology, self._n_jobs))
+        return self._frames.of(sort_by_score(pairs, self._ontology, self._n_jobs))
 
     def _warn_of_size(self, pairs: Scores) -> None:
         self._n_rows += pairs.values.nnz

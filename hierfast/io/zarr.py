@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hierfast.core.containers import Scores, numbered
+from hierfast.core.containers import Scores, numbered_ids
 from hierfast.core.files import FilePath, Workspace, is_zarr, readable
 from hierfast.errors import InputError, MissingExtraError, counted
 from hierfast.io.ids import read_ids
@@ -93,7 +93,7 @@ class ZarrReader:
         for start in range(skipped * step, max(1, self.n_proteins), step):
             rows = slice(start, min(start + step, self.n_proteins))
             ids = (
-                numbered(start, rows.stop)
+                numbered_ids(start, rows.stop)
                 if self._proteins is None
                 else as_ids(self._proteins[rows])
             )

@@ -17,22 +17,23 @@ from sklearn.utils import (
 )
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from hierfast.core.batches import row_slices
 from hierfast.core.containers import (
     Annotations,
     Floats,
-    Places,
-    numbered,
-    on_whole_ontology,
-    places_of,
-    row_slices,
-    sound,
+    Positions,
+    check_sparse_indices,
+    expand_to_ontology,
+    get_indexer,
+    numbered_ids,
 )
-from hierfast.core.sweep import Job, SparseSweep, reconciled
+from hierfast.core.propagation import propagate_matrix
+from hierfast.core.sweep import Sweep
 from hierfast.errors import InputError, examples
 from hierfast.methods import HTD, Method
 from hierfast.metrics.ranks import rank_terms
 from hierfast.ontology import Ontology
-from hierfast.ontology.plan import as_ids, plan_for
+from hierfast.ontology.plan import as_ids
 
 Ids = NDArray[np.object_]
 
@@ -47,7 +48,9 @@ def flat_ontology(n_terms: int) -> Ontology:
 def label_matrix(Y: Any) -> Any:
     """Dense or sparse 0/1 labels as a boolean CSR array that stores only the ones."""
     values = Y.values if isinstance(Y, Annotations) else Y
-    values = check_array(sound(values), accept_sparse="csr", ensure_2d=False, input_name="y")
+    values = check_array(
+        check_sparse_indices(values), accept_sparse="csr", ensure_2d=False, input_name="y"
+    )
     stored = values if isinstance(values, np.ndarray) else values.data
     if values.dtype != bool and len(others := stored[(stored != 0) & (stored != 1)]):
         raise InputError(f"Unknown label type: Y holds {examples(np.unique(others))}. Give 0 or 1.")
@@ -64,22 +67,21 @@ def column_names(matrix: Any) -> tuple[str, ...]:
     return as_ids(names) if any(isinstance(name, str) for name in names) else ()
 
 
-def closed_labels(Y: Any, ontology: Ontology) -> Any:
+def propagated_labels(Y: Any, ontology: Ontology) -> Any:
     """`Y` over ``ontology.terms`` and closed upwards, as `label_matrix` gives it.
 
     `Annotations` and data frames name their columns; a plain matrix has one for each term.
     """
     labels = label_matrix(Y)
     if names := column_names(Y):
-        rows = numbered(0, labels.shape[0])
-        labels = on_whole_ontology(Annotations(labels, rows, names), ontology).values
+        rows = numbered_ids(0, labels.shape[0])
+        labels = expand_to_ontology(Annotations(labels, rows, names), ontology).values
     elif labels.shape[1] != len(ontology):
         raise InputError(
             f"Y has {labels.shape[1]:,} columns, but the ontology has {len(ontology):,} terms. "
             "Give a column for each of ontology.terms, or name the columns in a data frame."
         )
-    job = Job(ontology, plan_for(ontology), np.dtype(np.float32))
-    closed = csr_array(SparseSweep(job, labels, unscored=False).close())
+    closed = propagate_matrix(labels, ontology)
     closed.sort_indices()
     return closed
 
@@ -114,7 +116,7 @@ def matched(data: Any, X: Any, estimator: Any = None, *, Y: Any = None) -> Any:
     proteins = tuple(protein_ids(X)) if takes_ids else row_names(X) or row_names(Y)
     if proteins in ((), names):
         return data
-    places = places_of(proteins, names)
+    places = get_indexer(names, proteins)
     if lacking := [proteins[row] for row in np.flatnonzero(places < 0)]:
         raise InputError(
             f"The labels, weights or groups lack {examples(lacking)}. Leave those out of X. "
@@ -123,7 +125,7 @@ def matched(data: Any, X: Any, estimator: Any = None, *, Y: Any = None) -> Any:
     return rows_of(data, places)
 
 
-def rows_of(data: Any, rows: Places, columns: Places | None = None) -> Any:
+def rows_of(data: Any, rows: Positions, columns: Positions | None = None) -> Any:
     """Some `rows` of features or labels. Of a kernel, also some `columns`."""
     part = _safe_indexing(indexable(data)[0], rows)
     return part if columns is None else _safe_indexing(part, columns, axis=1)
@@ -215,7 +217,7 @@ class HierarchicalEstimator(MultilabelClassifier, ABC):
             labels = label_matrix(Y)
             self.ontology_ = flat_ontology(labels.shape[1])
         else:
-            labels, self.ontology_ = closed_labels(Y, self.ontology), self.ontology
+            labels, self.ontology_ = propagated_labels(Y, self.ontology), self.ontology
         check_consistent_length(X, labels)
         ids = range(labels.shape[1]) if self.ontology is None else self.ontology.terms
         self.classes_ = np.array(ids, int if self.ontology is None else object)
@@ -246,7 +248,7 @@ class HierarchicalEstimator(MultilabelClassifier, ABC):
         for rows in row_slices(len(scores), scores.size):
             labels = scores[rows] >= self.threshold_
             if np.ndim(self.threshold_):
-                labels = reconciled(labels.astype(np.float32), self.ontology_, HTD())
+                labels = Sweep(labels.astype(np.float32), self.ontology_).apply(HTD())
             result[rows] = labels
         return result
 
@@ -256,7 +258,9 @@ class HierarchicalEstimator(MultilabelClassifier, ABC):
             raise InputError("Micro average precision takes no sample_weight. Leave it out.")
         scores, y = self.predict_proba(X)[:, self.learned_], matched(y, X, self)
         labels = (
-            self._as_in_training(y) if self.ontology is None else closed_labels(y, self.ontology)
+            self._as_in_training(y)
+            if self.ontology is None
+            else propagated_labels(y, self.ontology)
         )
         return float(rank_terms(labels[:, self.learned_], scores, "micro").average_precision)
 
@@ -272,7 +276,7 @@ class HierarchicalEstimator(MultilabelClassifier, ABC):
         for rows in row_slices(len(scores), scores.size):
             # What was seen both ways is never certain, and scikit-learn insists on that.
             part = np.clip(scores[rows], _LEAST, _MOST, dtype=np.float32)
-            consistent[rows] = reconciled(part, self.learned_ontology_, method, n_jobs=n_jobs)
+            consistent[rows] = Sweep(part, self.learned_ontology_, n_jobs=n_jobs).apply(method)
         return self._with_constants(consistent)
 
     def _with_constants(self, scores: Floats) -> Floats:
@@ -294,7 +298,7 @@ def checked_features(estimator: Any, X: Any, *, reset: bool) -> Any:
     takes = get_tags(estimator).input_tags
     X = validate_data(
         estimator,
-        sound(X),
+        check_sparse_indices(X),
         reset=reset,
         accept_sparse="csr" if takes.sparse else False,
         dtype=[np.float64, np.float32],

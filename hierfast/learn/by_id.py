@@ -8,10 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import Tags
 
-from hierfast.core.containers import places_of
+from hierfast.core.containers import Features, Network, check_unique
 from hierfast.errors import InputError, examples
-from hierfast.io.features import Features
-from hierfast.io.networks import Network
 from hierfast.learn.base import HierarchicalEstimator, Ids, protein_ids
 
 logger = logging.getLogger(__name__)
@@ -65,7 +63,7 @@ class EstimatorById(HierarchicalEstimator):
     def _features(self, X: Any, *, reset: bool) -> Any:
         ids = protein_ids(X)
         if reset:
-            places_of((), ids.tolist())  # refuses a repeated id
+            check_unique(ids.tolist())
         return ids[:, None]
 
     def __sklearn_tags__(self) -> Tags:

@@ -13,15 +13,14 @@ from scipy.optimize import nnls
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.metrics.pairwise import linear_kernel, rbf_kernel
 from sklearn.preprocessing import normalize
-from sklearn.utils import Tags, gen_batches
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from hierfast.core.batches import row_slices
 from hierfast.core.checks import require_choice
-from hierfast.core.containers import Doubles, places_of
-from hierfast.core.tasks import one_blas_thread
+from hierfast.core.containers import Doubles, Features, Network, get_indexer
+from hierfast.core.parallel import one_blas_thread
 from hierfast.errors import InputError
-from hierfast.io.features import Features
-from hierfast.io.networks import Network
 from hierfast.learn.base import Ids, label_matrix, protein_ids, row_names
 from hierfast.learn.by_id import (
     Source,
@@ -212,8 +211,8 @@ class _Kernel:
     def _prepare(self, proteins: Ids) -> tuple[Any, Doubles]:
         """What `_between` takes, and each protein's ``1 / sqrt(k(x, x))``."""
         is_given = self.function is None
-        rows = places_of(proteins, self.source.proteins) if is_given else self.scaling(proteins)
-        batches = gen_batches(len(proteins), _DIAGONAL_ROWS)
+        rows = get_indexer(self.source.proteins, proteins) if is_given else self.scaling(proteins)
+        batches = row_slices(len(proteins), step=_DIAGONAL_ROWS)
         diagonal = np.concatenate([self._between(rows[k], rows[k]).diagonal() for k in batches])
         diagonal = np.where(self.source.has(proteins) & (diagonal > 0), diagonal, np.inf)
         return rows, diagonal.astype(float) ** -0.5
@@ -284,7 +283,7 @@ class KernelSum(SourceTransformer):
             )
 
     def _batches(self, ids: Ids) -> Iterator[slice]:
-        yield from gen_batches(len(ids), max(_BLOCK_CELLS // len(self.proteins_), 1))
+        yield from row_slices(len(ids), step=max(_BLOCK_CELLS // len(self.proteins_), 1))
 
     def _aligned(self, Y: Any) -> Doubles:
         """The diagonals are left out, or a kernel would gain by making every protein unique.

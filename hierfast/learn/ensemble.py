@@ -10,11 +10,12 @@ from sklearn.preprocessing import normalize
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.extmath import safe_sparse_dot
 
+from hierfast.core.batches import progress, row_slices
 from hierfast.core.checks import require_count
-from hierfast.core.containers import Floats, Places
+from hierfast.core.containers import Floats, Positions
 from hierfast.core.logistic import fit_shrunk
+from hierfast.core.parallel import map_rows, one_blas_thread
 from hierfast.core.ranking import values_at
-from hierfast.core.tasks import blocks, one_blas_thread, shown, stacked
 from hierfast.learn.base import HierarchicalEstimator
 from hierfast.learn.folds import distinct_rows, group_numbers, some_groups, totals
 from hierfast.learn.forest import HierarchicalForest
@@ -70,7 +71,7 @@ class NearestProfiles(ScaledEstimator):
         self.oob_score = oob_score
         self.n_jobs = n_jobs
 
-    def _learn(self, X: Any, Y: Any, groups: Places) -> Floats | None:
+    def _learn(self, X: Any, Y: Any, groups: Positions) -> Floats | None:
         require_count("n_neighbors", self.n_neighbors)
         profiles = normalize(X, copy=False).T
         self.profiles_ = profiles.tocsr() if self.scaling_.is_sparse else profiles
@@ -79,7 +80,7 @@ class NearestProfiles(ScaledEstimator):
         def left_out(rows: slice) -> Floats:
             return self._block_scores(X[rows], groups[rows, None] == groups)
 
-        return stacked(left_out, Y.shape, self.n_jobs) if self.oob_score else None
+        return map_rows(left_out, Y.shape[0], self.n_jobs) if self.oob_score else None
 
     def _block_scores(self, X: Any, barred: Any = None) -> Floats:
         """`barred` marks, for each protein, the training proteins that may not vote for it."""
@@ -102,7 +103,7 @@ class Pairs:
     """
 
     def __init__(
-        self, Y: Any, groups: Places, counts: Any, n_trained: int, inside: bool, random: Any
+        self, Y: Any, groups: Positions, counts: Any, n_trained: int, inside: bool, random: Any
     ) -> None:
         # Common terms decide the ranking, so their negatives are drawn more often.
         chances = np.sqrt(counts + 1.0)
@@ -253,7 +254,7 @@ class AutoEnsemble(HierarchicalEstimator):
             aside_X, aside_Y, aside_groups = X[aside], Y[aside], groups[aside]
             X, Y, groups = X[~aside], Y[~aside], groups[~aside]
         pairs, scores = Pairs(aside_Y, aside_groups, Y.sum(axis=0), X.shape[0], reused, random), []
-        for member in shown(self.members_.values(), self.verbose, "members"):
+        for member in progress(self.members_.values(), self.verbose, "members"):
             member.set_params(oob_score=reused, n_jobs=self.n_jobs)
             if hasattr(member, "random_state"):
                 member.random_state = int(random.integers(2**31))
@@ -269,7 +270,7 @@ class AutoEnsemble(HierarchicalEstimator):
     def _scores(self, X: Any) -> Floats:
         result = np.empty((X.shape[0], len(self._columns)), np.float32)
         members = [member.set_params(n_jobs=self.n_jobs) for member in self.members_.values()]
-        for rows in blocks(len(result), max(1, _PREDICTED_SCORES // len(self._priors))):
+        for rows in row_slices(len(result), step=max(1, _PREDICTED_SCORES // len(self._priors))):
             scores = [member.predict_proba(X[rows]) for member in members]
             result[rows] = stack(self.coef_, scores, self._priors)[:, self._columns]
         return result
@@ -283,7 +284,7 @@ class AutoEnsemble(HierarchicalEstimator):
         return tags
 
 
-def _copies(X: Any) -> Places:
+def _copies(X: Any) -> Positions:
     """Groups of the proteins that stand more than once in the data."""
     firsts, same = distinct_rows(X)
     is_copy = np.bincount(same)[same] <= _MOST_COPIES

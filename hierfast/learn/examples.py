@@ -13,22 +13,20 @@ from hierfast.core.checks import require_choice, require_positive, require_weigh
 from hierfast.core.containers import (
     Annotations,
     Doubles,
-    Places,
-    on_whole_ontology,
-    one_or_more_ids,
-    sound,
+    Positions,
+    as_id_tuple,
+    check_sparse_indices,
+    expand_to_ontology,
 )
 from hierfast.core.files import FilePath, label, open_input
-from hierfast.core.sweep import Job, SparseSweep
+from hierfast.core.propagation import propagate_matrix
 from hierfast.errors import InputError, examples
 from hierfast.io.annotations import annotation_frames
 from hierfast.io.gaf import Filter
 from hierfast.io.pairs import Pairs
 from hierfast.io.text import Table, guard
 from hierfast.learn.base import label_matrix
-from hierfast.methods import Max
 from hierfast.ontology import Ontology, Relation
-from hierfast.ontology.plan import plan_for
 
 _UNIT = np.float32(2**50)  # above any weight, as a sweep takes 0 to 1; dividing by it is exact
 
@@ -89,11 +87,11 @@ class Examples:
     def __sizeof__(self) -> int:
         return int(self.labels.indices.nbytes)  # Dask sends what is large only once
 
-    def __call__(self, terms: Places) -> NDArray[np.float32]:
+    def __call__(self, terms: Positions) -> NDArray[np.float32]:
         samples = map(self.sample, terms.tolist())
         return np.array([sample.copies * sample.weights for sample in samples], np.float32).T
 
-    def take(self, rows: Places) -> Self:
+    def take(self, rows: Positions) -> Self:
         matrices = {name: getattr(self, name) for name in ("labels", "denied", "weights")}
         return replace(self, **{k: m[rows] for k, m in matrices.items() if m is not None})
 
@@ -172,7 +170,7 @@ def lineages(ontology: Ontology, is_root: NDArray[np.bool_]) -> Relation:
     """Each term's ancestors, without the roots."""
     ancestors = ontology.parent_csr.transitive()
     kept = ~is_root[ancestors.indices]
-    return Relation.from_pairs(ancestors.owners[kept], ancestors.indices[kept], len(ontology))
+    return Relation.from_pairs(ancestors.row_indices[kept], ancestors.indices[kept], len(ontology))
 
 
 def denials(Y: Any, ontology: Ontology | None) -> Any:
@@ -181,7 +179,7 @@ def denials(Y: Any, ontology: Ontology | None) -> Any:
         return None
     if ontology is None:
         return label_matrix(Y.negatives)
-    denied = label_matrix(on_whole_ontology(Y, ontology, report=False).negatives)
+    denied = label_matrix(expand_to_ontology(Y, ontology, report=False).negatives)
     above, n_terms = ontology.parent_csr.transitive(), len(ontology)
     ones = np.ones(len(above.indices), bool)
     ancestors = csr_array((ones, above.indices, above.indptr), (n_terms, n_terms))
@@ -193,7 +191,7 @@ def checked_weights(weights: Any, shape: tuple[int, int], columns: NDArray[np.in
     if weights is None:
         return csr_array((shape[0], len(columns))).tocsc()
     if hasattr(weights, "tocsc"):
-        require_weights(weights := sound(weights).tocsc(), shape, allow_zeros=True)
+        require_weights(weights := check_sparse_indices(weights).tocsc(), shape, allow_zeros=True)
         weights = weights[:, columns]
         weights.sum_duplicates()
         return weights
@@ -228,7 +226,7 @@ def evidence_weights(
     others : float
         The weight of the other codes.
     """
-    proteins, weight = one_or_more_ids(proteins), _weight_of_row(weights, others)
+    proteins, weight = as_id_tuple(proteins), _weight_of_row(weights, others)
     spellings = [*proteins, *map(guard, proteins)]
     is_wanted = pl.col("protein").cast(pl.String).str.strip_chars().is_in(spellings)
     with open_input(path) as stream, Pairs(label(path), ontology) as pairs:
@@ -241,8 +239,7 @@ def evidence_weights(
         if not pairs.n_rows:
             raise InputError(f"{label(path)} annotates none of {examples(proteins)}. Use its ids.")
         direct = sum(batch.align(proteins).values for batch in pairs.batches())
-    job = Job(ontology, plan_for(ontology), np.dtype(np.float32))
-    return SparseSweep(job, direct, unscored=False).run(job.steps_of(Max())) * _UNIT
+    return propagate_matrix(direct, ontology) * _UNIT
 
 
 def _weight_of_row(weights: Mapping[str, float], others: float) -> pl.Expr:

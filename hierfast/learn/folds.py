@@ -15,14 +15,14 @@ from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from hierfast.core.checks import require_count
-from hierfast.core.containers import Floats, Places
+from hierfast.core.containers import Floats, Positions
 from hierfast.errors import InputError
 from hierfast.learn.base import label_matrix, matched, rows_of
 
-Folds = list[tuple[Places, Places]]
+Folds = list[tuple[Positions, Positions]]
 
 
-def group_numbers(groups: Any, n_proteins: int) -> Places:
+def group_numbers(groups: Any, n_proteins: int) -> Positions:
     """A user's `groups`, checked and numbered. Without any, each protein is its own."""
     if groups is None:
         return np.arange(n_proteins)
@@ -42,7 +42,7 @@ def group_numbers(groups: Any, n_proteins: int) -> Places:
     return numbers
 
 
-def distinct_rows(matrix: Any) -> tuple[Places, Places]:
+def distinct_rows(matrix: Any) -> tuple[Positions, Positions]:
     """The first of each set of equal rows, and each row's place among those."""
     rows = _stored_rows(matrix) if issparse(matrix) else (row.tobytes() for row in matrix)
     first: dict[bytes, int] = {}
@@ -58,12 +58,12 @@ def _stored_rows(matrix: Any) -> Iterator[bytes]:
         yield matrix.indices[start:stop].tobytes() + matrix.data[start:stop].tobytes()
 
 
-def totals(labels: Any, groups: Places) -> Any:
+def totals(labels: Any, groups: Positions) -> Any:
     """How many proteins of each group have each term, as CSR."""
     return csr_array((np.ones(len(groups), np.int32), (groups, np.arange(len(groups))))) @ labels
 
 
-def some_groups(groups: Places, n_proteins: int, random: Any) -> NDArray[np.bool_]:
+def some_groups(groups: Positions, n_proteins: int, random: Any) -> NDArray[np.bool_]:
     """Marks about `n_proteins` proteins, in whole groups drawn at random.
 
     A group of more than that is drawn only if it is the smallest.
@@ -74,7 +74,7 @@ def some_groups(groups: Places, n_proteins: int, random: Any) -> NDArray[np.bool
     return np.isin(groups, order[sizes[order].cumsum() - sizes[order] < n_proteins])
 
 
-def whole_groups(groups: Places, size: int) -> list[Places]:
+def whole_groups(groups: Positions, size: int) -> list[Positions]:
     """The proteins in blocks of about `size`, none of which splits a group."""
     order, sizes = np.argsort(groups, kind="stable"), np.bincount(groups)
     block = ((sizes.cumsum() - sizes) // size)[groups[order]]
@@ -174,7 +174,7 @@ def make_folds(cv: Any, X: Any, Y: Any, groups: Any = None, random_state: Any = 
     return folds
 
 
-def gather(scores_of: Callable[[Places, Places], Any], folds: Folds) -> Floats:
+def gather(scores_of: Callable[[Positions, Positions], Any], folds: Folds) -> Floats:
     """``scores_of(train, test)`` for each fold, put together in the proteins' order."""
     result = np.empty(0, np.float32)
     for train, test in folds:
@@ -203,7 +203,7 @@ def out_of_fold(
     Y = matched(Y, X, estimator)
     groups = matched(groups, X, estimator, Y=Y)
 
-    def scores_of(train: Places, test: Places) -> Any:
+    def scores_of(train: Positions, test: Positions) -> Any:
         columns = train if is_kernel else None
         model = clone(estimator).fit(rows_of(X, train, columns), rows_of(Y, train))
         return model.predict_proba(rows_of(X, test, columns))

@@ -13,8 +13,8 @@ from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from hierfast.core.checks import require_choice, require_count, require_fraction
-from hierfast.core.containers import Doubles, Floats, Places
-from hierfast.core.threads import count_threads
+from hierfast.core.containers import Doubles, Floats, Positions
+from hierfast.core.parallel import count_threads
 from hierfast.errors import InputError, counted
 from hierfast.learn.base import HierarchicalEstimator
 from hierfast.learn.folds import group_numbers
@@ -90,7 +90,7 @@ class TreeEstimator(HierarchicalEstimator):
     def _fit(self, X: Any, Y: Any, sample_weight: Any = None, **_: Any) -> None:
         self._grow(X, Y, protein_weights(sample_weight, X.shape[0]), np.arange(X.shape[0]))
 
-    def _grow(self, X: Any, Y: Any, weights: Doubles, groups: Places) -> list[Sample]:
+    def _grow(self, X: Any, Y: Any, weights: Doubles, groups: Positions) -> list[Sample]:
         """Set `trees_`, and return what tells which proteins each tree has seen."""
         n_weighted, n_groups = np.count_nonzero(weights), len(np.unique(groups[weights > 0]))
         samples = self._samples(check_random_state(self.random_state), n_groups)

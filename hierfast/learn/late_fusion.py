@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from scipy.special import expit, logit
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
-from sklearn.utils import gen_batches
 
+from hierfast.core.batches import progress, row_slices
 from hierfast.core.checks import require_choice
 from hierfast.core.containers import Doubles, Floats
 from hierfast.core.logistic import fit_shrunk
-from hierfast.core.tasks import one_blas_thread, run_tasks, shown
+from hierfast.core.parallel import one_blas_thread, run_tasks
 from hierfast.errors import InputError
 from hierfast.learn.base import Ids
 from hierfast.learn.by_id import EstimatorById, by_source, checked_sources, present, report_unknown
@@ -143,7 +143,7 @@ class Stacking:
 
     def _blocks(self, opinions: Opinions) -> Iterator[slice]:
         _, n_proteins, n_terms = opinions.scores.shape
-        yield from gen_batches(n_terms, max(_BLOCK_PAIRS // n_proteins, 1))
+        yield from row_slices(n_terms, step=max(_BLOCK_PAIRS // n_proteins, 1))
 
     def _design(self, opinions: Opinions, terms: Any) -> Doubles:
         """Of shape (n_terms, n_features, n_proteins); all 0 for a protein without sources."""
@@ -244,7 +244,7 @@ class LateFusion(EstimatorById):
         found = [present(source, f"The source {name!r}", ids) for name, source in sources.items()]
         folds = make_folds(self.cv, X, Y, groups, self.random_state)
         opinions, self.estimators_ = self._no_opinions(len(ids)), {}
-        for k, name in enumerate(shown(sources, self.verbose, "sources")):
+        for k, name in enumerate(progress(sources, self.verbose, "sources")):
             for fold in folds:
                 train, test = (rows[found[k][rows]] for rows in fold)
                 if len(train) and len(test):

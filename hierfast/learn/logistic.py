@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import expit
-from sklearn.utils import check_array, check_consistent_length, gen_batches
+from sklearn.utils import check_array, check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
 from hierfast._kernels.logistic import Searches, log_loss
+from hierfast.core.batches import progress, row_slices
 from hierfast.core.checks import require_count, require_positive, require_weights
-from hierfast.core.containers import Doubles, Floats, as_dense, row_slices, sound
-from hierfast.core.tasks import one_blas_thread, run_tasks, shown
+from hierfast.core.containers import Doubles, Floats, as_dense, check_sparse_indices
+from hierfast.core.parallel import one_blas_thread, run_tasks
 from hierfast.errors import InputError, counted
 from hierfast.learn.base import MultilabelClassifier, checked_features, label_matrix, matched
 from hierfast.metrics.ranks import rank_terms
@@ -57,7 +58,7 @@ class Whitened:
             self.values = sparse.hstack([X / self.scale, ones], "csr", np.float32)
             self.squares, self.has_outliers = self.values.power(2), True
             return
-        batches = list(gen_batches(n_proteins, max(1, _CELLS // n_features)))
+        batches = row_slices(n_proteins, step=max(1, _CELLS // n_features))
         self.centre = np.zeros(n_features)
         self.centre = sum(self._turned(X[rows]).sum(axis=0) for rows in batches) / n_proteins
         if n_features <= _MOST_ROTATED:
@@ -145,7 +146,7 @@ def descend(
 def _newton(X: Any, signed: Doubles, penalty: Floats, model: Doubles, tol: float, most: int) -> int:
     """Finish `model` in place by at most `most` Newton steps, and count them."""
     weights, signs = np.abs(signed), np.sign(signed)
-    batches = list(gen_batches(len(signed), max(1, _CELLS // len(model))))
+    batches = row_slices(len(signed), step=max(1, _CELLS // len(model)))
 
     def margins_of(model: Doubles) -> Any:
         return signs * np.concatenate([X[rows] @ model for rows in batches])
@@ -227,13 +228,19 @@ def _fit(
     require_positive("C", C)
     require_positive("tol", tol)
     require_count("max_iter", max_iter, 1)
-    X = check_array(sound(X), accept_sparse="csr", dtype=[np.float64, np.float32], input_name="X")
+    X = check_array(
+        check_sparse_indices(X), accept_sparse="csr", dtype=[np.float64, np.float32], input_name="X"
+    )
     if max(X.max(), -X.min()) > 1e15:
         raise InputError("A feature is beyond 1e15 in size. Rescale it, or take its logarithm.")
     labels = label_matrix(Y).tocsc()
     check_consistent_length(X, labels)
     if weights is not None and not callable(weights):
-        weights = sound(weights).tocsc() if hasattr(weights, "tocsc") else np.asarray(weights)
+        weights = (
+            check_sparse_indices(weights).tocsc()
+            if hasattr(weights, "tocsc")
+            else np.asarray(weights)
+        )
         require_weights(weights, labels.shape)
     n_terms = labels.shape[1]
     coef, intercept = np.empty((n_terms, X.shape[1])), np.empty(n_terms)
@@ -250,7 +257,7 @@ def _fit(
         return features, labels[:, terms], own, terms, begun, C, tol, max_iter
 
     n_steps = np.empty(n_terms, np.intp)
-    results = shown(
+    results = progress(
         run_tasks(_fit_block, map(task, blocks), n_jobs), verbose, "blocks", len(blocks)
     )
     for result, terms in zip(results, blocks, strict=True):

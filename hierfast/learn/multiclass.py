@@ -15,10 +15,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted
 
+from hierfast.core.batches import progress
 from hierfast.core.checks import require_choice
-from hierfast.core.containers import Floats, Places
-from hierfast.core.sweep import reconciled
-from hierfast.core.tasks import one_blas_thread, run_tasks, shown, stacked
+from hierfast.core.containers import Floats, Positions
+from hierfast.core.parallel import map_rows, one_blas_thread, run_tasks
+from hierfast.core.sweep import Sweep
 from hierfast.errors import InputError
 from hierfast.learn.base import HierarchicalEstimator, rows_of
 from hierfast.learn.folds import distinct_rows
@@ -39,8 +40,8 @@ _TOP = -1  # stands above the topmost terms
 class Problem:
     """Protein ``rows[i]`` is an example of ``classes[i]``. A protein may come several times."""
 
-    rows: Places
-    classes: Places
+    rows: Positions
+    classes: Positions
     meanings: Any
     """Of shape (n_classes, n_terms): what each class adds to each term's score."""
 
@@ -53,7 +54,7 @@ class Problem:
             )
 
 
-def single_labels(labels: Any, rows: Places) -> Problem:
+def single_labels(labels: Any, rows: Positions) -> Problem:
     """A class for each term, and a last one for none. `labels` are those of `rows`.
 
     Terms share a probability of 1 though a protein may have several, so scores are that
@@ -79,7 +80,7 @@ class Choice:
     estimator: Any
     shares: NDArray[np.float64]
     meanings: Any
-    columns: Places | None = None
+    columns: Positions | None = None
     """Of a precomputed kernel, those that the estimator was fitted on."""
 
     def probabilities(self, X: Any) -> NDArray[np.float64]:
@@ -181,11 +182,13 @@ class MulticlassEnsemble(HierarchicalEstimator):
         tasks = ((estimator, X, *task) for task in zip(problems, seeds, strict=True))
         # Processes, as libsvm and liblinear share one random generator among threads.
         choices = run_tasks(fit_choice, tasks, self.n_jobs, "processes")
-        self.choices_: list[Choice] = list(shown(choices, self.verbose, "models", len(problems)))
+        self.choices_: list[Choice] = list(progress(choices, self.verbose, "models", len(problems)))
 
     def _scores(self, X: Any) -> Floats:
         shape = X.shape[0], len(self.learned_)
-        return stacked(lambda rows: self._block_scores(self._scaled(X[rows])), shape, self.n_jobs)
+        return map_rows(
+            lambda rows: self._block_scores(self._scaled(X[rows])), shape[0], self.n_jobs
+        )
 
     def _block_scores(self, X: Any) -> Floats:
         return np.hstack([choice.scores(X) for choice in self.choices_])  # terms go by depth
@@ -274,8 +277,10 @@ class HTDMulti(MulticlassEnsemble):
         ends = np.tile(self.frequencies_ == 1, (X.shape[0], 1))
         if len(self.learned_):
             shape = X.shape[0], len(self.learned_)
-            ends[:, self.learned_] = stacked(lambda rows: self._ends(X[rows]), shape, self.n_jobs)
-        return np.asarray(reconciled(ends, self.ontology_, Max()), self._label_dtype)
+            ends[:, self.learned_] = map_rows(
+                lambda rows: self._ends(X[rows]), shape[0], self.n_jobs
+            )
+        return np.asarray(Sweep(ends, self.ontology_).apply(Max()), self._label_dtype)
 
     def _problems(self, Y: Any, ontology: Ontology) -> Iterator[Problem]:
         require_choice("path", self.path, "product", "sum")
@@ -303,12 +308,12 @@ class HTDMulti(MulticlassEnsemble):
             best[children], best[parent] = np.maximum(best[children], totals[:-1]), totals[-1]
         return np.asarray(best.argmax(axis=0)[:, None] == np.arange(len(self.learned_)))
 
-    def _steps(self) -> Iterator[tuple[tuple[int, Places], Choice]]:
+    def _steps(self) -> Iterator[tuple[tuple[int, Positions], Choice]]:
         assert self.learned_ontology_ is not None
         return zip(_families(self.learned_ontology_), self.choices_, strict=True)
 
 
-def _families(ontology: Ontology) -> Iterator[tuple[int, Places]]:
+def _families(ontology: Ontology) -> Iterator[tuple[int, Positions]]:
     """Each parent with its children, from the top down."""
     yield _TOP, np.flatnonzero(ontology.depths == 0)
     for parent in np.flatnonzero(ontology.child_csr.counts).tolist():

@@ -10,10 +10,10 @@ from scipy import sparse
 from scipy.special import expit, logit
 from sklearn.utils import check_random_state
 
+from hierfast.core.batches import progress
 from hierfast.core.checks import require_count, require_fraction, require_positive
-from hierfast.core.containers import Floats, Places
-from hierfast.core.tasks import one_blas_thread, shown, stacked
-from hierfast.core.threads import count_threads, spread
+from hierfast.core.containers import Floats, Positions
+from hierfast.core.parallel import count_threads, map_rows, one_blas_thread, spread
 from hierfast.errors import InputError
 from hierfast.learn.folds import Folds, gather, make_folds
 from hierfast.learn.scaling import ScaledEstimator
@@ -130,15 +130,15 @@ def _drop(units: Floats, share: float, random: np.random.Generator) -> None:
 class Training:
     """Adam with decoupled weight decay, which keeps a running mean of the weights.
 
-    `best` is that mean as it was when its Brier score on the `watched` rows was lowest, or
+    `best` is that mean as it was when its Brier score on the `monitored` rows was lowest, or
     at the end if there are none.
     """
 
     def __init__(
-        self, X: Any, Y: Any, rows: Places, watched: Places, recipe: Recipe, random: Any
+        self, X: Any, Y: Any, rows: Positions, monitored: Positions, recipe: Recipe, random: Any
     ) -> None:
         self.X, self.Y, self.rows, self.recipe, self.random = X, Y, rows, recipe, random
-        self.watched = random.permutation(watched)[:_MOST_WATCHED]
+        self.monitored = random.permutation(monitored)[:_MOST_WATCHED]
         sizes = (X.shape[1], *recipe.hidden_layer_sizes, Y.shape[1])
         self.network, self.slopes, self.mean, self.best = (Perceptron(sizes) for _ in range(4))
         for weights, _ in self.network.layers():
@@ -164,8 +164,10 @@ class Training:
             if not self.n_steps % max(1, _STRETCH // len(self.slopes.values)):
                 yield True
         error = 0
-        if len(self.watched):
-            error = ((self.mean(self.X[self.watched]) - self.Y[self.watched].toarray()) ** 2).sum()
+        if len(self.monitored):
+            error = (
+                (self.mean(self.X[self.monitored]) - self.Y[self.monitored].toarray()) ** 2
+            ).sum()
         self.n_epochs += 1
         if error <= self.least_error:
             self.best.values[:], self.best.n_epochs = self.mean.values, self.n_epochs
@@ -205,7 +207,7 @@ class Training:
 def train(
     X: Any, Y: Any, folds: Folds, recipe: Recipe, seed: int, n_jobs: int | None, verbose: int = 0
 ) -> list[Perceptron]:
-    """A network for each pair of training and watched rows, each on one thread."""
+    """A network for each pair of training and monitored rows, each on one thread."""
     randoms = np.random.default_rng(seed).spawn(len(folds))
     runs = [Training(X, Y, *fold, recipe, it) for fold, it in zip(folds, randoms, strict=True)]
     epochs: list[Iterator[bool]] = []
@@ -214,7 +216,7 @@ def train(
         return next(epochs[run], False)
 
     with one_blas_thread():
-        for _ in shown(range(recipe.max_iter), verbose, "epochs"):
+        for _ in progress(range(recipe.max_iter), verbose, "epochs"):
             epochs = [run.epoch() for run in runs if run.n_epochs < run.best.n_epochs + _PATIENCE]
             while epochs:
                 paused = spread(lambda: advance, len(epochs), 1, count_threads(n_jobs))
@@ -290,7 +292,7 @@ class MultitaskNetwork(ScaledEstimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _learn(self, X: Any, Y: Any, groups: Places) -> Floats | None:
+    def _learn(self, X: Any, Y: Any, groups: Positions) -> Floats | None:
         recipe, seed = Recipe.of(self), check_random_state(self.random_state).randint(2**31 - 1)
         if self.cv is None and self.oob_score:
             raise InputError("oob_score needs held-out proteins. Give cv a number of folds.")
@@ -361,7 +363,7 @@ class HMCLMLP(ScaledEstimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _learn(self, X: Any, Y: Any, groups: Places) -> None:
+    def _learn(self, X: Any, Y: Any, groups: Positions) -> None:
         assert self.learned_ontology_ is not None
         recipe, random = Recipe.of(self), check_random_state(self.random_state)
         depths, inputs = self.learned_ontology_.depths, X
@@ -370,7 +372,7 @@ class HMCLMLP(ScaledEstimator):
             layer_ends((n_inputs, *recipe.hidden_layer_sizes, width))
         self.networks_: list[Perceptron] = []
         self.n_iter_ = self.max_iter
-        for level in shown(range(depths.max() + 1), self.verbose, "levels"):
+        for level in progress(range(depths.max() + 1), self.verbose, "levels"):
             if level:
                 inputs = self._joined(X, _outputs(self.networks_[-1], inputs, self.n_jobs))
             labels, seed = Y[:, depths == level], random.randint(2**31 - 1)
@@ -395,4 +397,4 @@ def _all_rows(X: Any) -> Folds:
 
 
 def _outputs(network: Perceptron, X: Any, n_jobs: int | None) -> Floats:
-    return stacked(lambda rows: network(X[rows]), (X.shape[0], network.sizes[-1]), n_jobs)
+    return map_rows(lambda rows: network(X[rows]), X.shape[0], n_jobs)

@@ -15,16 +15,17 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
-from hierfast.core.containers import Annotations, Doubles, Floats, Places
-from hierfast.core.tasks import one_blas_thread, run_tasks, shown
+from hierfast.core.batches import progress
+from hierfast.core.containers import Annotations, Doubles, Floats, Positions
+from hierfast.core.parallel import one_blas_thread, run_tasks
 from hierfast.errors import InputError, counted
 from hierfast.learn.base import (
     HierarchicalEstimator,
-    closed_labels,
     column_names,
     label_matrix,
     matched,
     no_scores,
+    propagated_labels,
     rows_of,
 )
 from hierfast.learn.examples import Examples, Sampling, checked_weights, denials, lineages
@@ -51,7 +52,9 @@ def fit_models(
     n_terms = examples.labels.shape[1]
     tasks = ((estimator, X, examples, term, response) for term in range(n_terms))
     # Processes, as libsvm and liblinear share one random generator among threads.
-    fits = list(shown(run_tasks(_fit_term, tasks, n_jobs, "processes"), verbose, "terms", n_terms))
+    fits = list(
+        progress(run_tasks(_fit_term, tasks, n_jobs, "processes"), verbose, "terms", n_terms)
+    )
     if refusals := [fit for fit in fits if isinstance(fit, ValueError)]:
         if not any(isinstance(fit, tuple) for fit in fits):
             raise refusals[0]
@@ -76,7 +79,7 @@ class SharedModel:
 @dataclass(frozen=True)
 class SeparateModels:
     estimators: tuple[Any, ...]
-    columns: tuple[Places | None, ...]
+    columns: tuple[Positions | None, ...]
     """Of a precomputed kernel, those that each term was fitted on."""
     response: str
 
@@ -89,14 +92,14 @@ class SeparateModels:
         return result
 
 
-def _respond(model: Any, X: Any, columns: Places | None, response: str) -> Any:
+def _respond(model: Any, X: Any, columns: Positions | None, response: str) -> Any:
     values = getattr(model, response)(X if columns is None else X[:, columns])
     return values if values.ndim == 1 else values[:, -1]
 
 
 def _fit_term(
     estimator: Any, X: Any, examples: Examples, term: int, response: str
-) -> tuple[Any, Places | None] | ValueError | None:
+) -> tuple[Any, Positions | None] | ValueError | None:
     labels, copies, weights = examples.sample(term)
     n_rarer = np.bincount(labels[copies > 0], minlength=2).min()
     if not n_rarer:
@@ -122,7 +125,7 @@ def _fit_term(
     return model, columns
 
 
-def _smote(X: Any, rows: Places, positives: Places, random: np.random.Generator) -> Any:
+def _smote(X: Any, rows: Positions, positives: Positions, random: np.random.Generator) -> Any:
     """``X[rows]``, with each repeat moved part of the way to a near positive.
 
     Chawla et al. (2002).
@@ -285,7 +288,7 @@ class HierarchicalClassifier(HierarchicalEstimator):
             if self.ontology is None:
                 Y = label_matrix(Y) > denied
             else:
-                labels = closed_labels(Y, self.ontology) > denied
+                labels = propagated_labels(Y, self.ontology) > denied
                 Y = Annotations(labels, Y.proteins, self.ontology.terms)
         return self._check_and_fit(X, Y, denied=denied, weights=weights, groups=groups)
 
@@ -313,7 +316,7 @@ class HierarchicalClassifier(HierarchicalEstimator):
         def fitted(X: Any, examples: Examples) -> Any:
             return fit_models(estimator, X, examples, response, self.n_jobs, self.verbose)
 
-        def respond(train: Places, test: Places) -> Any:
+        def respond(train: Positions, test: Positions) -> Any:
             columns = train if is_kernel else None
             models = fitted(rows_of(X, train, columns), examples.take(train))
             return models.respond(rows_of(X, test, columns), self.n_jobs)

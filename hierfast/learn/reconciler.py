@@ -12,25 +12,25 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
+from hierfast.core.batches import row_slices
 from hierfast.core.checks import require_choice, require_fraction
 from hierfast.core.containers import (
     Annotations,
     Doubles,
     Scores,
-    numbered,
-    on_whole_ontology,
-    row_slices,
+    expand_to_ontology,
+    numbered_ids,
     take,
 )
-from hierfast.core.sweep import reconciled
+from hierfast.core.sweep import Sweep
 from hierfast.errors import InputError
 from hierfast.learn.base import (
     checked_features,
-    closed_labels,
     column_names,
     flat_ontology,
     label_matrix,
     matched,
+    propagated_labels,
 )
 from hierfast.methods import HTD, TPR, And, HBayes, Method, TPRTau
 from hierfast.metrics.benchmark import Benchmark, Settings
@@ -83,7 +83,7 @@ class Tuning:
         return self.apply(And(), scores) if self.conditional and not takes_them else scores
 
     def apply(self, method: Method, scores: NDArray[Any]) -> NDArray[Any]:
-        return reconciled(scores, self.ontology, method, self.terms, self.n_jobs)
+        return Sweep(scores, self.ontology, self.terms, n_jobs=self.n_jobs).apply(method)
 
     def choose(self, scores: Any, labels: Any) -> tuple[Method, Any]:
         """The best method, fitted, and the threshold: one, or one for each of `terms`.
@@ -100,7 +100,7 @@ class Tuning:
         ]
         if len(methods) == 1 and not isinstance(self.threshold, str):
             return methods[0], self.threshold
-        proteins = numbered(0, len(scores))
+        proteins = numbered_ids(0, len(scores))
         truth = Annotations(labels, proteins, self.terms)
         judge = self._by_term if self.metric == "f_macro" else self._by_protein
         merits, thresholds = zip(*(judge(it, scores, truth) for it in methods), strict=True)
@@ -113,7 +113,7 @@ class Tuning:
 
     def _by_protein(self, method: Method, scores: Any, truth: Annotations) -> tuple[float, Any]:
         """A CAFA metric's mean over the aspects, each at its best threshold."""
-        whole = on_whole_ontology(truth, self.ontology, report=False)
+        whole = expand_to_ontology(truth, self.ontology, report=False)
         benchmark = Benchmark(self.ontology, whole, _SETTINGS, n_jobs=self.n_jobs)
         groups = Groups(np.zeros(len(scores), np.intp), 1)
         counts = (
@@ -270,8 +270,8 @@ class Reconciler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         if not isinstance(Y, Annotations) and not hasattr(Y, "columns"):
             Y = label_matrix(Y)
             if Y.shape[1] == len(terms):
-                Y = Annotations(Y, numbered(0, Y.shape[0]), terms)
-        labels = take(closed_labels(Y, ontology), None, ontology.locate(terms).astype(np.intp))
+                Y = Annotations(Y, numbered_ids(0, Y.shape[0]), terms)
+        labels = take(propagated_labels(Y, ontology), None, ontology.locate(terms).astype(np.intp))
         check_consistent_length(X, labels)
         labels.sort_indices()
         return labels

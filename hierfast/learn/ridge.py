@@ -8,9 +8,10 @@ from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.preprocessing import normalize
 from sklearn.utils import check_random_state
 
+from hierfast.core.batches import progress, row_slices
 from hierfast.core.checks import require_choice, require_count, require_positive
-from hierfast.core.containers import Doubles, Floats, Places
-from hierfast.core.tasks import by_blocks, one_blas_thread, run_tasks, shown, stacked
+from hierfast.core.containers import Doubles, Floats, Positions
+from hierfast.core.parallel import map_rows, one_blas_thread, run_tasks
 from hierfast.errors import InputError
 from hierfast.learn.folds import some_groups, whole_groups
 from hierfast.learn.scaling import ScaledEstimator, commonest
@@ -89,7 +90,7 @@ class HierarchicalKernelRidge(ScaledEstimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _learn(self, X: Any, Y: Any, groups: Places) -> Floats | None:
+    def _learn(self, X: Any, Y: Any, groups: Positions) -> Floats | None:
         self._check_parameters(X.shape[0])
         random = check_random_state(self.random_state)
         landmarks = np.sort(random.permutation(X.shape[0])[: self.n_components])
@@ -106,14 +107,16 @@ class HierarchicalKernelRidge(ScaledEstimator):
             return float((equations.left_out(factor, sample, residuals, groups[tried]) ** 2).sum())
 
         errors = run_tasks(error_of, zip(self.alphas), self.n_jobs)
-        best = np.argmin(list(shown(errors, self.verbose, "penalties", len(self.alphas))))
+        best = np.argmin(list(progress(errors, self.verbose, "penalties", len(self.alphas))))
         self.alpha_, shape = self.alphas[best], (Y.shape[1], len(landmarks))
         with one_blas_thread():
             factor = equations.factor(self.alpha_)
-            self.coef_ = stacked(lambda some: equations.solve(factor, some).T, shape, self.n_jobs).T
+            self.coef_ = map_rows(
+                lambda some: equations.solve(factor, some).T, shape[0], self.n_jobs
+            ).T
             self.intercept_ = equations.intercept(self.coef_, slice(None)).astype(np.float32)
 
-        def left_out(rows: Places) -> Any:
+        def left_out(rows: Positions) -> Any:
             kernel, labels = self.kernel_(X[rows]), Y[rows].toarray()
             residuals = labels - self._fitted(kernel)
             return labels - equations.left_out(factor, kernel, residuals, groups[rows])
@@ -175,7 +178,7 @@ class Equations:
         self.n_proteins, self.shares = X.shape[0], Y.mean(axis=0)
         self.penalty = kernel(kernel.landmarks)
         self.penalty[np.diag_indices_from(self.penalty)] += _JITTER
-        parts = by_blocks(sums, self.n_proteins, n_jobs, _SUMMED_ROWS)
+        parts = run_tasks(sums, zip(row_slices(self.n_proteins, step=_SUMMED_ROWS)), n_jobs)
         self.gram, self.targets, total = next(parts)
         for gram, targets, more in parts:
             self.gram += gram
@@ -198,7 +201,7 @@ class Equations:
     def intercept(self, coef: Any, terms: Any) -> Any:
         return self.shares[terms] - self.means @ coef
 
-    def left_out(self, factor: Doubles, kernel: Doubles, residuals: Any, groups: Places) -> Any:
+    def left_out(self, factor: Doubles, kernel: Doubles, residuals: Any, groups: Positions) -> Any:
         """What the `residuals` of the rows of `kernel` become if each of `groups` is left out."""
         whitened = solve_triangular(factor, (kernel - self.means).T, lower=True, check_finite=False)
         roots = np.c_[whitened.T, np.full(len(kernel), self.n_proteins**-0.5)]  # of the hat matrix

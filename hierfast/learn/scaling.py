@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import Tags
 
+from hierfast.core.batches import BLOCK_ROWS, row_slices
 from hierfast.core.checks import require_fraction
-from hierfast.core.containers import Floats, Places, as_dense
-from hierfast.core.tasks import blocks, one_blas_thread, stacked
+from hierfast.core.containers import Floats, Positions, as_dense
+from hierfast.core.parallel import map_rows, one_blas_thread
 from hierfast.learn.base import HierarchicalEstimator
 from hierfast.learn.folds import group_numbers
 
@@ -67,7 +68,7 @@ class Scaling:
             X.data = self._squashed(X.data, self.spreads[X.indices]) * self.weights[X.indices]
             return X.astype(np.float32)
         result = np.empty(X.shape, np.float32)
-        for rows in blocks(len(result)):
+        for rows in row_slices(len(result), step=BLOCK_ROWS):
             squashed = self._squashed(as_dense(X[rows]) - self.medians, self.spreads)
             result[rows] = np.nan_to_num(squashed - self.means) * self.weights
         return result
@@ -123,7 +124,7 @@ class ScaledEstimator(HierarchicalEstimator):
     relevance: float
 
     @abstractmethod
-    def _learn(self, X: Any, Y: Any, groups: Places) -> Floats | None:
+    def _learn(self, X: Any, Y: Any, groups: Positions) -> Floats | None:
         """Learn from scaled features. Return held-out scores if the user wants them."""
 
     @abstractmethod
@@ -145,7 +146,7 @@ class ScaledEstimator(HierarchicalEstimator):
         def scores_of(rows: slice) -> Floats:
             return self._block_scores(self.scaling_(X[rows]))
 
-        return stacked(scores_of, (X.shape[0], len(self.learned_)), self.n_jobs)
+        return map_rows(scores_of, X.shape[0], self.n_jobs)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -19,13 +19,19 @@ from scipy.sparse.csgraph import connected_components
 
 from hierfast.core.checks import require_choice, require_count, require_fraction
 from hierfast.core.containers import Annotations, Scores
+from hierfast.core.parallel import count_threads, result_of
 from hierfast.core.protein_ids import ProteinIndex
-from hierfast.core.ranking import filter_pairs, owners, relative, shares, strongest
-from hierfast.core.threads import count_threads, result_of
+from hierfast.core.ranking import (
+    filter_pairs,
+    fractions_of_max,
+    row_fractions,
+    row_indices,
+    top_k_per_row,
+)
 from hierfast.errors import InputError, examples
 from hierfast.io.fasta import write_fasta
 from hierfast.io.hits import Hits, read_hits
-from hierfast.learn.base import closed_labels
+from hierfast.learn.base import propagated_labels
 from hierfast.ontology import Ontology
 
 _LEAST_BITS = 50
@@ -134,16 +140,16 @@ def transfer(
     require_choice("method", method, "bit-score", "best-hit")
     require_count("max_hits", max_hits)
     require_subjects(hits, annotations.proteins)
-    labels = closed_labels(annotations, ontology)
+    labels = propagated_labels(annotations, ontology)
     hits = hits.matched(hits.proteins, annotations.proteins)
     bits = hits.values
     if not self_hits:
         selves = ProteinIndex(hits.subjects).find(hits.proteins)
-        bits = filter_pairs(bits, selves[owners(bits)] != bits.indices)
+        bits = filter_pairs(bits, selves[row_indices(bits)] != bits.indices)
     scores: Any = csr_array((len(hits.proteins), len(ontology)))
     for own in by_aspect(labels, ontology).values():
         annotated = filter_pairs(bits, np.diff(own.indptr)[bits.indices] > 0)
-        weights = shares(strongest(annotated, max_hits if method == "bit-score" else 1))
+        weights = row_fractions(top_k_per_row(annotated, max_hits if method == "bit-score" else 1))
         if method == "best-hit" and hits.identity is not None:
             weights = weights * hits.identity
         scores = scores + weights @ own
@@ -167,7 +173,7 @@ def clusters(hits: Hits, identity: float = 0.5) -> NDArray[np.int32]:
     """
     require_fraction("identity", identity)
     bits = hits.values
-    of_best = relative(bits).data
+    of_best = fractions_of_max(bits).data
     is_like = (of_best if hits.identity is None else hits.identity.data) >= identity
     # A high identity over a short stretch can be chance, unless the protein is short too.
     links = filter_pairs(bits, is_like & ((bits.data >= _LEAST_BITS) | (of_best >= 0.3)))

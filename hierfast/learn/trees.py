@@ -13,9 +13,8 @@ from scipy.special import betainccinv
 
 from hierfast._kernels.growth import Columns, DenseColumns, Grower, SparseColumns
 from hierfast._kernels.leaves import Router
-from hierfast.core.containers import Doubles, Places
-from hierfast.core.tasks import spread_shown
-from hierfast.core.threads import count_threads, spread, stop_if_abandoned
+from hierfast.core.containers import Doubles, Positions
+from hierfast.core.parallel import count_threads, spread, stop_if_abandoned
 from hierfast.errors import InputError, counted
 from hierfast.ontology import Ontology
 
@@ -135,7 +134,7 @@ class Sample:
     seed: int
     n_draws: int | None
 
-    def counts(self, weights: Doubles, groups: Places) -> Any:
+    def counts(self, weights: Doubles, groups: Positions) -> Any:
         """How often each protein is drawn, with its group. No group without weight is."""
         if self.n_draws is None:
             return 1
@@ -207,7 +206,7 @@ def grow(
     Y: Any,
     *,
     protein_weights: Doubles,
-    groups: Places,
+    groups: Positions,
     term_weights: Doubles,
     branches: Sequence[NDArray[np.int32]],
     samples: Sequence[Sample],
@@ -242,7 +241,7 @@ def grow(
 
         return work
 
-    return Trees.joined(spread_shown(make_worker, n_trees, 1, n_threads, verbose, "trees"))
+    return Trees.joined(spread(make_worker, n_trees, 1, n_threads, verbose, "trees"))
 
 
 def rules(

@@ -19,8 +19,10 @@ from hierfast.localize.baselines import (
     RankSVM,
 )
 from hierfast.localize.evaluation import HeldOut, hold_out
+from hierfast.localize.examples import Examples
 from hierfast.localize.linear import ADSVM, GOASVM, MGOASVM
 from hierfast.localize.logistic import MPLRLoc
+from hierfast.localize.model import LocationModel
 from hierfast.localize.tuning import Tuned
 from hierfast.localize.vectors import GOVectors, TermWeights, slim_locations
 
@@ -33,9 +35,11 @@ __all__ = [
     "ClassifierChains",
     "CompressiveSensing",
     "EntropyTree",
+    "Examples",
     "GOVectors",
     "HeldOut",
     "LabelPowerset",
+    "LocationModel",
     "Locator",
     "MPLRLoc",
     "Measures",

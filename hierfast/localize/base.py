@@ -15,7 +15,7 @@ from scipy.special import expit, logit
 from sklearn.utils import check_consistent_length
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from hierfast.core.containers import Doubles, as_dense, sound
+from hierfast.core.containers import Doubles, as_dense, check_sparse_indices
 from hierfast.errors import InputError
 from hierfast.learn.base import MultilabelClassifier, label_matrix
 from hierfast.metrics.measures import ratio
@@ -164,7 +164,9 @@ def measure(true: Any, predicted: Any) -> Measures:
 
 def checked_vectors(estimator: Any, X: Any, *, reset: bool) -> Any:
     """`X` as a new float64 CSR array, in which equal rows are stored alike."""
-    X = validate_data(estimator, sound(X), reset=reset, accept_sparse="csr", dtype=np.float64)
+    X = validate_data(
+        estimator, check_sparse_indices(X), reset=reset, accept_sparse="csr", dtype=np.float64
+    )
     vectors = csr_array(X, copy=True)
     vectors.sum_duplicates()
     vectors.eliminate_zeros()

@@ -20,7 +20,7 @@ from sklearn.utils import check_random_state
 from hierfast._kernels import hinge
 from hierfast.core.checks import require_count, require_positive
 from hierfast.core.containers import Doubles
-from hierfast.core.threads import stop_if_abandoned
+from hierfast.core.parallel import stop_if_abandoned
 from hierfast.errors import InputError
 from hierfast.learn.forest import HierarchicalForest
 from hierfast.localize.base import LEAST, Locator, LogOddsLocator, Sets, log_odds

@@ -10,8 +10,8 @@ from sklearn.model_selection import LeaveOneOut, check_cv
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags, indexable
 
+from hierfast.core.batches import progress
 from hierfast.core.containers import Doubles
-from hierfast.core.tasks import shown
 from hierfast.errors import InputError
 from hierfast.learn.folds import MultilabelStratifiedKFold
 from hierfast.localize.base import Measures, Sets, location_sets, measure
@@ -72,7 +72,7 @@ def hold_out(model: Any, X: Any, Y: Any, cv: Any = 5, *, verbose: int = 0) -> He
         return held
     held = HeldOut(np.zeros(true.shape), np.zeros_like(true), np.zeros(len(true), bool), true)
     times_held = np.zeros(len(true), np.intp)
-    for train, test in shown(cv.split(X, true), verbose, "folds", cv.get_n_splits(X, true)):
+    for train, test in progress(cv.split(X, true), verbose, "folds", cv.get_n_splits(X, true)):
         fitted = clone(model).fit(_safe_indexing(X, train), true[train])
         found = located(fitted, _safe_indexing(X, test))
         held.scores[test], held.predicted[test], held.usable[test] = found

@@ -12,10 +12,10 @@ from sklearn.pipeline import make_pipeline
 
 from hierfast.core.containers import (
     Annotations,
-    Labelled,
     Scores,
-    on_whole_ontology,
-    one_or_more_ids,
+    TermMatrix,
+    as_id_tuple,
+    expand_to_ontology,
     take,
 )
 from hierfast.core.protein_ids import ProteinIndex
@@ -71,7 +71,7 @@ class Examples:
     @classmethod
     def from_go(
         cls,
-        annotations: Labelled,
+        annotations: TermMatrix,
         ontology: Ontology,
         locations: Annotations,
         *,
@@ -94,7 +94,7 @@ class Examples:
         options["source"] = options.get("source") or ("homologs" if can_search else "own")
         locations = _among(locations, (queries or None) if proteins is None else proteins)
         ids = locations.proteins
-        vectors = GOVectors(on_whole_ontology(annotations, ontology), ontology, **options)
+        vectors = GOVectors(expand_to_ontology(annotations, ontology), ontology, **options)
         if vectors.source == "own":
             subjects = {}
             if vectors.n_homologs != 1 or vectors.fusion is not None:
@@ -157,14 +157,14 @@ def hits_of(
     if hits is not None:
         return hits.matched(proteins)
     given = sequences or {}
-    matches = ProteinIndex(given).spellings(proteins)
+    matches = ProteinIndex(given).rename(proteins)
     queries = {protein: given.get(it, "") for protein, it in zip(proteins, matches, strict=True)}
     return search(queries, reference, max(25, 3 * n_homologs), n_jobs)
 
 
 def _among(locations: Annotations, proteins: Iterable[str] | None) -> Annotations:
     """The located ones of `proteins`, under those ids, and the locations that they have."""
-    ids = list(dict.fromkeys(locations.proteins if proteins is None else one_or_more_ids(proteins)))
+    ids = list(dict.fromkeys(locations.proteins if proteins is None else as_id_tuple(proteins)))
     values = take(locations.values, ProteinIndex(locations.proteins).find(ids))
     rows, columns = (np.flatnonzero(values.sum(axis=axis)) for axis in (1, 0))
     if not len(rows):
@@ -198,12 +198,12 @@ class Reference:
         known, options = vectors.annotations, {it: getattr(vectors, it) for it in VECTOR_OPTIONS}
         return cls(vectors.ontology, known.proteins, known.values, dict(sequences), options)
 
-    def annotations(self, more: Labelled | None = None) -> Scores:
+    def annotations(self, more: TermMatrix | None = None) -> Scores:
         """The annotations, where a protein in `more` has those in place of its own."""
         own = Scores(self.counts, self.proteins, self.ontology.terms)
         if more is None:
             return own
-        more = on_whole_ontology(more, self.ontology)
+        more = expand_to_ontology(more, self.ontology)
         own = own.align(compress(own.proteins, ProteinIndex(more.proteins).find(own.proteins) < 0))
         values = vstack([own.values, more.values], "csr")
         return Scores(values, (*own.proteins, *more.proteins), own.terms)
@@ -214,7 +214,7 @@ class Reference:
         terms: Sequence[str],
         sequences: Mapping[str, str],
         hits: Hits | None,
-        annotations: Labelled | None,
+        annotations: TermMatrix | None,
         n_jobs: int | None,
     ) -> Any:
         """A row for each of `proteins` over `terms`. The rest is as for `LocationModel.predict`."""

@@ -12,10 +12,10 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from hierfast._kernels.hinge import Machine
+from hierfast.core.batches import progress
 from hierfast.core.checks import require_positive
 from hierfast.core.containers import Doubles
-from hierfast.core.tasks import shown
-from hierfast.core.threads import count_threads, spread
+from hierfast.core.parallel import count_threads, spread
 from hierfast.errors import counted
 from hierfast.localize.base import (
     CERTAIN,
@@ -200,7 +200,7 @@ class MGOASVM(LinearLocator):
 
     def _solve_without_each(self, X: Any, Y: Sets, verbose: int) -> Doubles:
         data = Distinct.of(X, Y)
-        machines = enumerate(shown(self._trained(data), verbose, "locations"))
+        machines = enumerate(progress(self._trained(data), verbose, "locations"))
         return np.column_stack([self._refitted(it, data, k, Y[:, k]) for k, it in machines])
 
     def _machine(self, data: Distinct, location: int) -> Machine:

@@ -19,10 +19,10 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.linalg import cholesky, solve_triangular
 from scipy.special import expit
 
+from hierfast.core.batches import progress
 from hierfast.core.checks import require_positive
 from hierfast.core.containers import Doubles
-from hierfast.core.tasks import one_blas_thread, shown
-from hierfast.core.threads import count_threads, spread
+from hierfast.core.parallel import count_threads, one_blas_thread, spread
 from hierfast.errors import InputError
 from hierfast.localize.base import LogOddsLocator, Sets, adaptive_probability
 from hierfast.localize.linear import AdaptiveLocator, Distinct
@@ -242,7 +242,7 @@ class MPLRLoc(AdaptiveLocator, LogOddsLocator):
         coef, intercept = self._solve(X, Y)
         scores = np.zeros(Y.shape)
         with one_blas_thread():
-            for k in shown(range(Y.shape[1]), verbose, "locations"):
+            for k in progress(range(Y.shape[1]), verbose, "locations"):
                 newton = SharedHessian(data, k, data.vectors @ coef[k] + intercept[k], self.rho)
                 scores[:, k] = newton.without_each(Y[:, k], self.n_jobs)
         return scores

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from sklearn.pipeline import Pipeline
 
-from hierfast.core.containers import Doubles, Labelled, one_or_more_ids
+from hierfast.core.containers import Doubles, TermMatrix, as_id_tuple
 from hierfast.core.files import FilePath
 from hierfast.core.model_file import read_model, write_model
 from hierfast.core.protein_ids import accession
@@ -110,7 +110,7 @@ class LocationModel:
         *,
         sequences: Sequences | None = None,
         hits: Hits | None = None,
-        annotations: Labelled | None = None,
+        annotations: TermMatrix | None = None,
         n_jobs: int | None = None,
     ) -> pl.DataFrame:
         """Locate `proteins`, or else all in the first of the other three that is given.
@@ -128,7 +128,7 @@ class LocationModel:
         if proteins is None:
             listed = hits or annotations
             proteins = given or (listed.proteins if listed else ())
-        if not (ids := tuple(dict.fromkeys(map(accession, one_or_more_ids(proteins))))):
+        if not (ids := tuple(dict.fromkeys(map(accession, as_id_tuple(proteins))))):
             raise InputError("There is no protein to locate. Give accessions, sequences or hits.")
         return self._table(known.vectors(ids, self.features, given, hits, annotations, n_jobs), ids)
 

@@ -13,9 +13,9 @@ from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline
 
 from hierfast import localize
+from hierfast.core.batches import progress
 from hierfast.core.checks import require_choice, require_positive
 from hierfast.core.containers import Doubles
-from hierfast.core.tasks import shown
 from hierfast.errors import ParameterError
 from hierfast.localize.base import CERTAIN, Locator, Sets
 from hierfast.localize.evaluation import HeldOut, hold_out, inner_folds, last_step, located
@@ -86,7 +86,7 @@ class Tuned(Locator):
         return super()._start(X, Y)
 
     def _fit(self, X: Any, Y: Sets) -> None:
-        settings = shown(ParameterGrid(self.grid or {}), self.verbose, "settings")
+        settings = progress(ParameterGrid(self.grid or {}), self.verbose, "settings")
         trials = (self._try(setting, X, Y) for setting in settings)
         held, model, self.best_params_ = max(trials, key=lambda trial: trial[0].n_exact)
         self.best_ = model.fit(X, Y)

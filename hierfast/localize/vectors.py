@@ -14,14 +14,14 @@ from hierfast.core.checks import require_choice, require_count
 from hierfast.core.containers import (
     Annotations,
     Doubles,
-    Labelled,
-    Places,
-    on_whole_ontology,
-    one_or_more_ids,
+    Positions,
+    TermMatrix,
+    as_id_tuple,
+    expand_to_ontology,
     take,
 )
 from hierfast.core.protein_ids import ProteinIndex, protein_key
-from hierfast.core.ranking import owners, with_values
+from hierfast.core.ranking import row_indices, with_values
 from hierfast.errors import InputError
 from hierfast.io.hits import Hits
 from hierfast.localize.base import Sets, checked_vectors, location_sets, proteins_with
@@ -35,7 +35,7 @@ SOURCES = ("own", "homologs", "both", "either")
 _LEAST_PHI = 1e-6  # so that a term that was seen stays seen
 
 
-def slim_locations(annotations: Labelled, ontology: Ontology, slim: Iterable[str]) -> Annotations:
+def slim_locations(annotations: TermMatrix, ontology: Ontology, slim: Iterable[str]) -> Annotations:
     """Map each annotation to the nearest cellular components of `slim` at or above its term.
 
     A protein in the mitochondrial matrix is then in the mitochondrion, but not in the cytoplasm
@@ -48,7 +48,7 @@ def slim_locations(annotations: Labelled, ontology: Ontology, slim: Iterable[str
     above = ancestor_matrix(ontology)[:, terms]
     reached = above + eye_array(len(ontology), format="csr")[:, terms]
     nearest = (reached > 0) > (reached @ above[terms] > 0)
-    located = (on_whole_ontology(annotations, ontology).values > 0) @ nearest
+    located = (expand_to_ontology(annotations, ontology).values > 0) @ nearest
     rows = np.flatnonzero(located.sum(axis=1))
     proteins = [annotations.proteins[row] for row in rows.tolist()]
     return Annotations(located[rows], proteins, [ontology.terms[term] for term in terms])
@@ -70,8 +70,7 @@ def components(ontology: Ontology) -> Sets:
 
 def ancestor_matrix(ontology: Ontology) -> Any:
     """A row for each term, with a 1 at each of its ancestors."""
-    above = ontology.parent_csr.transitive()
-    return csr_array((np.ones(len(above.indices)), above.indices, above.indptr), (len(above),) * 2)
+    return ontology.parent_csr.transitive().to_csr(float)
 
 
 class GOVectors(TransformerMixin, BaseEstimator):
@@ -118,7 +117,7 @@ class GOVectors(TransformerMixin, BaseEstimator):
 
     def __init__(
         self,
-        annotations: Labelled,
+        annotations: TermMatrix,
         ontology: Ontology,
         hits: Hits | None = None,
         *,
@@ -176,10 +175,10 @@ class GOVectors(TransformerMixin, BaseEstimator):
         return np.array(self.terms_, object)
 
     def _vectors(self, X: Iterable[str], columns: NDArray[Any], is_training: bool) -> Any:
-        proteins, fusion, ontology = one_or_more_ids(X), self._weights(), self.ontology
+        proteins, fusion, ontology = as_id_tuple(X), self._weights(), self.ontology
         counts = csr_array(self.annotations.values, dtype=np.float64)
-        reference = Labelled(counts, self.annotations.proteins, self.annotations.terms)
-        counts = on_whole_ontology(reference, ontology, report=is_training).values
+        reference = TermMatrix(counts, self.annotations.proteins, self.annotations.terms)
+        counts = expand_to_ontology(reference, ontology, report=is_training).values
         reach: Any = eye_array(len(ontology), format="csr")
         if self.ancestors:
             reach = reach + ancestor_matrix(ontology)
@@ -237,7 +236,7 @@ class GOVectors(TransformerMixin, BaseEstimator):
         shares = csr_array((weights[rank[best]], (query[best], rows[subject[best]])), shape)
         return take(shares, queries)
 
-    def _would_leak(self, hits: Hits, training: Places | None) -> Sets:
+    def _would_leak(self, hits: Hits, training: Positions | None) -> Sets:
         """Whether each hit is on its own query, or on any query outside the `training` rows."""
         pairs, (queries, subjects) = hits.values.tocoo(), _numbered(hits.proteins, hits.subjects)
         is_self: Sets = queries[pairs.row] == subjects[pairs.col]
@@ -312,7 +311,7 @@ def weighted(X: Any, weights: Doubles, normalise: bool) -> Any:
     """CSR `X` times the `weights` of its columns, perhaps with rows of length 1."""
     values = X.data * weights[X.indices]
     if normalise:
-        rows = owners(X)
+        rows = row_indices(X)
         values = ratio(values, np.sqrt(np.bincount(rows, values**2))[rows])
     return with_values(X, values)
 

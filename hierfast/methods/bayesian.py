@@ -68,8 +68,7 @@ class BayesNet(LearnedMethod):
         return 0 if self.model is None else 2 * self.max_rounds * len(self.model.prior.terms)
 
     def learn(self, held: HeldOut) -> BayesianModel:
-        from hierfast.methods import belief_network as neighbourhoods
-        from hierfast.methods import evidence
+        from hierfast.methods import belief_network as neighbourhoods, evidence
         from hierfast.methods.belief_network import Network
 
         prior = Network.fit(held, getattr(neighbourhoods, self._networks), negated=self._downward)

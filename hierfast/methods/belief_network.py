@@ -8,11 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array, eye_array
+from scipy.sparse import eye_array
 from scipy.sparse.csgraph import connected_components
 
 from hierfast.errors import InputError
@@ -29,7 +28,7 @@ Neighbourhoods = Callable[[Relation, Sequence[str]], Cover]
 
 def components(parents: Relation, ids: Sequence[str]) -> Cover:
     """One network for each connected part of the hierarchy."""
-    count, homes = connected_components(as_matrix(parents), directed=False)
+    count, homes = connected_components(parents.to_csr(), directed=False)
     members = Relation.from_pairs(homes, np.arange(len(ids)), len(ids))
     return Relation(members.indptr[: count + 1], members.indices), homes
 
@@ -40,7 +39,7 @@ def blankets(parents: Relation, ids: Sequence[str]) -> Cover:
     The network's edges point upwards, so a term's siblings are its co-parents there.
     """
     _require_room(int((parents.inverse().counts.astype(np.int64) ** 2).sum()) + 2 * len(ids))
-    up = as_matrix(parents)
+    up = parents.to_csr()
     near = (eye_array(len(ids), dtype=bool) + up + up.T + up @ up.T).tocoo()
     return Relation.from_pairs(near.row, near.col, len(ids)), np.arange(len(ids), dtype=np.int32)
 
@@ -48,7 +47,7 @@ def blankets(parents: Relation, ids: Sequence[str]) -> Cover:
 def nearest(parents: Relation, ids: Sequence[str]) -> Cover:
     """The first 30 terms of a breadth-first search from a term, with neighbours in id order."""
     _require_room(NEAREST * len(ids))
-    up = as_matrix(parents)
+    up = parents.to_csr()
     neighbours = [sorted(row, key=ids.__getitem__)[:NEAREST] for row in (up + up.T).tolil().rows]
     found, sizes = [], []
     for term in range(len(ids)):
@@ -61,11 +60,6 @@ def nearest(parents: Relation, ids: Sequence[str]) -> Cover:
         sizes.append(min(len(queue), NEAREST))
     homes = np.arange(len(ids), dtype=np.int32)
     return Relation.from_pairs(homes.repeat(sizes), found, len(ids)), homes
-
-
-def as_matrix(relation: Relation) -> Any:
-    ones = np.ones(len(relation.indices), bool)
-    return csr_array((ones, relation.indices, relation.indptr), (len(relation), len(relation)))
 
 
 def _require_room(n_nodes: int) -> None:
@@ -114,15 +108,15 @@ class Network:
             parents = _direct(held.plan.parents.among(held.slots))
             return cls._on(parents, neighbourhoods(parents, held.terms), negated)
 
-        network = held.plan.remember((neighbourhoods, negated, held.terms), lay_out)
+        network = held.plan.cached((neighbourhoods, negated, held.terms), lay_out)
         return replace(network, leaks=network._count_leaks(held))
 
     @classmethod
     def _on(cls, parents: Relation, cover: Cover, negated: bool) -> Network:
         members, homes = cover
-        owners, terms, n_nodes = members.owners, members.indices, len(members.indices)
+        owners, terms, n_nodes = members.row_indices, members.indices, len(members.indices)
         keys = owners.astype(np.int64) * len(parents) + terms  # ascending
-        above = as_matrix(parents)[terms].tocoo()
+        above = parents.to_csr()[terms].tocoo()
         wanted = keys[above.row] - terms[above.row] + above.col
         places = keys.searchsorted(wanted)  # in range, as a parent comes before its child
         inside = keys[places] == wanted
@@ -147,7 +141,7 @@ class Network:
         bits = np.pad(np.concatenate(packed, axis=1), [(0, 0), (0, 0), (0, -len(held) % 64 // 8)])
         words = bits.view(np.uint64).transpose(2, 0, 1)
         sources = np.empty_like(self.outputs.indices)
-        sources[self.outputs.indices] = self.terms[self.outputs.owners]
+        sources[self.outputs.indices] = self.terms[self.outputs.row_indices]
         fed = np.flatnonzero(np.diff(self.first_input))
         counts, forced = np.ones((2, len(self.terms))), np.zeros(len(self.terms), np.uint64)
         for word in words:
@@ -160,6 +154,6 @@ class Network:
 
 def _direct(parents: Relation) -> Relation:
     """Without the edges that a longer path implies, which add loops and change no probability."""
-    up = as_matrix(parents)
-    direct = (up > up @ as_matrix(parents.transitive())).tocoo()
+    up = parents.to_csr()
+    direct = (up > up @ parents.transitive().to_csr()).tocoo()
     return Relation.from_pairs(direct.row, direct.col, len(parents))

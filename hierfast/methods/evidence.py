@@ -14,9 +14,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array
 
-from hierfast.core.containers import Doubles, Mask, Matrix, Places, Scores, as_dense
+from hierfast.core.containers import Doubles, Mask, Matrix, Positions, Scores, as_dense
+from hierfast.core.parallel import Result, count_threads, spread
 from hierfast.core.sweep import working_dtype
-from hierfast.core.threads import Result, count_threads, spread
 from hierfast.errors import InputError
 from hierfast.ontology import Ontology
 from hierfast.ontology.plan import Plan, plan_for
@@ -78,7 +78,7 @@ class HeldOut:
     def __len__(self) -> int:
         return len(self.annotated)
 
-    def take(self, rows: Places) -> HeldOut:
+    def take(self, rows: Positions) -> HeldOut:
         """Some of the proteins."""
         parts = {name: getattr(self, name)[rows] for name in ("scores", "labels", "annotated")}
         return replace(self, **parts)
@@ -89,7 +89,7 @@ class HeldOut:
         return self.ontology.aspect_codes[1][self.plan.term_indices]
 
     @cached_property
-    def slots(self) -> Places:
+    def slots(self) -> Positions:
         """Those of the terms that can be learned: some protein counts in their aspect."""
         return np.flatnonzero(self.annotated.sum(axis=0)[self.aspects])
 
@@ -117,7 +117,7 @@ class HeldOut:
         step = max(1, BLOCK_SCORES // len(self))
         return spread(lambda: work, len(self.slots), step, count_threads(self.n_jobs))
 
-    def by_slot(self, matrix: Any, slots: Places) -> Matrix:
+    def by_slot(self, matrix: Any, slots: Positions) -> Matrix:
         """A row for each of the ascending `slots`; columns that name one term act as one."""
         plan = self.plan
         merged = plan.merged[np.isin(plan.merged[:, 0], slots)]

@@ -48,8 +48,8 @@ class LearnedMethod(Method):
         """What comes before the projection. The model's terms are at `slots`, or at -1."""
 
     @property
-    def cost(self) -> int:
-        return Isotonic().cost
+    def relative_cost(self) -> int:
+        return Isotonic().relative_cost
 
     def fit(
         self,
@@ -79,7 +79,7 @@ class LearnedMethod(Method):
                 f"the result of hierfast.fit_method({self.name!r}, scores, truth, ontology), "
                 "or give --fit-on SCORES TRUTH on the command line."
             )
-        slots = job.plan.remember(self.model.terms, lambda: self._locate(job))
+        slots = job.plan.cached(self.model.terms, lambda: self._locate(job))
         return [self._step(job, slots, record), *job.steps_of(Isotonic())]
 
     def _locate(self, job: Job) -> NDArray[np.int32]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import Field, dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from hierfast.core.sweep import Job
+from hierfast.core.sweep import Job, Operation
 from hierfast.errors import InputError, ParameterError, choices
 from hierfast.ontology import Ontology
 
@@ -29,28 +28,16 @@ LEARNED_METHODS: dict[str, type[Method]] = {}
 
 
 @dataclass(frozen=True)
-class Method(ABC):
+class Method(Operation):
     """A reconciler with its parameters."""
 
     name: ClassVar[str]
-    any_range: ClassVar[bool] = False
-    """Whether dense scores may lie outside [0, 1]."""
     learns: ClassVar[bool] = False
     """Whether it must be given held-out scores through `fit` before it runs."""
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
             (LEARNED_METHODS if cls.learns else METHODS)[cls.name] = cls
-
-    @property
-    def cost(self) -> int:
-        """Roughly the time for a score, in copies. It sizes the chunks of work."""
-        return 1
-
-    @property
-    def overhead(self) -> int:
-        """In the same unit, the most time for a protein however few scores it has."""
-        return 0
 
     @classmethod
     def parameters(cls) -> list[Field[Any]]:
@@ -73,10 +60,6 @@ class Method(ABC):
         alphabetical order, and says which proteins count in it; by default all do.
         """
         return self
-
-    @abstractmethod
-    def steps(self, job: Job) -> list[Step]:
-        """The kernels that make up the method, in order."""
 
     def recording_steps(self, job: Job, record: Record | None) -> list[Step]:
         """The same steps, of which any that pass messages also fill in `record`."""

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hierfast.core.containers import Doubles
-from hierfast.core.sweep import Job, reconciled
+from hierfast.core.sweep import Job, Sweep
 from hierfast.errors import InputError
 from hierfast.methods.learned import LearnedMethod
 from hierfast.methods.method import Method, Record, get_method
@@ -61,8 +61,10 @@ class _Mixture(LearnedMethod):
         """Weights for some terms, from each one's summed products of the members' errors."""
 
     @property
-    def cost(self) -> int:
-        return super().cost + sum(get_method(member).cost for member in self.methods)
+    def relative_cost(self) -> int:
+        return super().relative_cost + sum(
+            get_method(member).relative_cost for member in self.methods
+        )
 
     @property
     def overhead(self) -> int:
@@ -77,7 +79,7 @@ class _Mixture(LearnedMethod):
             counted, truth = batch.annotated.T[aspects], held.by_slot(batch.labels, held.slots)
             scores = batch.dense_scores()
             results = (
-                reconciled(scores, held.ontology, member, held.plan.columns, held.n_jobs)
+                Sweep(scores, held.ontology, held.plan.columns, n_jobs=held.n_jobs).apply(member)
                 for member in members
             )
             misses = np.array([(held.by_slot(q, held.slots) - truth) * counted for q in results])

@@ -34,7 +34,7 @@ class Isotonic(Method):
     weights: PerTerm | None = None
 
     @property
-    def cost(self) -> int:
+    def relative_cost(self) -> int:
         return 32
 
     def steps(self, job: Job) -> list[Step]:

@@ -52,7 +52,7 @@ class Rule(Method):
             raise InputError("A Rule needs a function for bottom_up, for top_down or for both.")
 
     @property
-    def cost(self) -> int:
+    def relative_cost(self) -> int:
         return 32
 
     def steps(self, job: Job) -> list[Step]:

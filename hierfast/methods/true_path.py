@@ -23,8 +23,8 @@ class _TwoPass(Method):
         require_choice("top_down", self.top_down, "htd", "gpav", "isotonic")
 
     @property
-    def cost(self) -> int:
-        return get_method(self.top_down).cost
+    def relative_cost(self) -> int:
+        return get_method(self.top_down).relative_cost
 
     def _then_top_down(self, bottom_up: Step, job: Job) -> list[Step]:
         return [bottom_up, *job.steps_of(get_method(self.top_down))]

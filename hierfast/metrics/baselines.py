@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from hierfast.core.checks import require_fraction
-from hierfast.core.containers import Scores, one_or_more_ids
+from hierfast.core.containers import Scores, as_id_tuple
 from hierfast.core.propagation import annotated_aspects
 from hierfast.errors import InputError
 from hierfast.ontology import Ontology
-from hierfast.transforms.propagate import closed_labels
+from hierfast.transforms.propagate import read_truth
 
 
 def _closed(annotations: Any, ontology: Ontology) -> Any:
-    labels = closed_labels(annotations, ontology).values
+    labels = read_truth(annotations, ontology).values
     if not labels.nnz:
         raise InputError("There are no annotations to count. Check the file and the filters.")
     return labels
@@ -36,7 +36,7 @@ def information_accretion(annotations: Any, ontology: Ontology) -> dict[str, flo
     starts, proteins, counts = by_term.indptr.tolist(), by_term.indices, np.diff(by_term.indptr)
     parents = ontology.parent_csr
     with_parents = np.where(parents.counts > 0, by_term.shape[0], counts)
-    np.minimum.at(with_parents, parents.owners, counts[parents.indices])
+    np.minimum.at(with_parents, parents.row_indices, counts[parents.indices])
     for term in np.flatnonzero((parents.counts > 1) & (with_parents > counts)).tolist():
         having = [
             proteins[starts[parent] : starts[parent + 1]] for parent in parents[term].tolist()
@@ -63,6 +63,6 @@ def naive_scores(
     codes, in_aspect = ontology.aspect_codes[1], annotated_aspects(labels, ontology).sum(axis=0)
     frequencies = np.bincount(labels.indices, minlength=len(codes)) / in_aspect.clip(1)[codes]
     kept = np.flatnonzero((frequencies > 0) & (frequencies >= min_score))
-    ids = one_or_more_ids(proteins)
+    ids = as_id_tuple(proteins)
     values = np.broadcast_to(frequencies[kept], (len(ids), len(kept)))
     return Scores(values, ids, [ontology.terms[term] for term in kept])

@@ -18,11 +18,23 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hierfast.core.checks import require_choice
-from hierfast.core.containers import Annotations, Places, Scores, on_whole_ontology, places_of, take
+from hierfast.core.containers import (
+    Annotations,
+    Positions,
+    Scores,
+    check_unique,
+    expand_to_ontology,
+    get_indexer,
+    take,
+)
 from hierfast.core.files import FilePath, is_path, is_pipe, is_zarr, label, open_input
-from hierfast.core.propagation import annotated_aspects
-from hierfast.core.ranking import at_least, trimmed
-from hierfast.core.sweep import Job, SparseSweep, working_dtype
+from hierfast.core.propagation import (
+    annotated_aspects,
+    propagate_matrix,
+)
+from hierfast.core.protein_ids import ProteinIndex
+from hierfast.core.ranking import at_least, keep_top
+from hierfast.core.sweep import FillAbsent, Sweep
 from hierfast.errors import InputError, ParameterError, choices, examples
 from hierfast.io.annotations import read_annotations
 from hierfast.io.gaf import Filter, columns_of
@@ -33,8 +45,8 @@ from hierfast.io.text import Table, unguard
 from hierfast.ontology import Ontology
 from hierfast.ontology.ontology import report_matches
 from hierfast.ontology.plan import as_ids, plan_for
-from hierfast.transforms.inputs import is_frame
-from hierfast.transforms.propagate import Predictions, closed_labels, slim_terms
+from hierfast.transforms.inputs import Input, is_frame
+from hierfast.transforms.propagate import read_truth, slim_terms
 
 METRICS = ("f", "s", "f_micro", "f_w", "s_w", "f_micro_w")
 """What can be maximised over the thresholds, or for ``s`` minimised. ``_w`` is weighted."""
@@ -184,7 +196,7 @@ class Benchmark:
         return {name or "all": code for code, name in enumerate(names) if used[code]}
 
     @cached_property
-    def terms_to_find(self) -> Places:
+    def terms_to_find(self) -> Positions:
         """The evaluated terms that some protein has still to be given."""
         return np.flatnonzero((self.to_find.sum(axis=0) > 0) & (self.term_aspects >= 0))
 
@@ -192,7 +204,7 @@ class Benchmark:
     def _rows(self) -> dict[str, int]:
         return {protein: row for row, protein in enumerate(self.truth.proteins)}
 
-    def prepare(self, scores: Scores, floor: float = 0) -> Iterator[tuple[Places, Any]]:
+    def prepare(self, scores: Scores, floor: float = 0) -> Iterator[tuple[Positions, Any]]:
         """The truth's rows and their capped and propagated predictions, a batch at a time.
 
         Scores below `floor` are of no interest to the caller, and may be left out.
@@ -216,13 +228,14 @@ class Benchmark:
         filling = settings.propagation == "fill"
         floor = 0 if filling else floor  # under "fill", even a low score hides what is below it
         listed = at_least(scores, 0 if scores.is_sparse else floor)
-        job = Job(ontology, plan_for(ontology), working_dtype(listed.values.dtype))
-        listed = on_whole_ontology(listed, ontology, report=False)
-        pairs = trimmed(listed, ontology, settings.max_terms, per_aspect=True, floor=floor).values
+        listed = expand_to_ontology(listed, ontology, report=False)
+        pairs = keep_top(listed, ontology, settings.max_terms, per_aspect=True, floor=floor).values
         if settings.propagation == "none":
             return pairs
-        sweep = SparseSweep(job, pairs, scores.proteins, filling, self.n_jobs)
-        return sweep.run([] if filling else [job.kernels.BottomUp()])
+        if not filling:
+            return propagate_matrix(pairs, ontology, proteins=scores.proteins, n_jobs=self.n_jobs)
+        sweep = Sweep(pairs, ontology, proteins=scores.proteins, n_jobs=self.n_jobs)
+        return sweep.apply(FillAbsent())
 
     def with_settings(self, **changes: Any) -> Benchmark:
         return replace(self, settings=replace(self.settings, **changes))
@@ -232,7 +245,7 @@ def make_benchmark(
     truth: Any,
     ontology: Ontology,
     settings: Settings,
-    beside: Predictions | None = None,
+    beside: Input | None = None,
     *,
     ia: Any = None,
     known: Any = None,
@@ -240,10 +253,12 @@ def make_benchmark(
     n_jobs: int | None = None,
 ) -> Benchmark:
     """A plain matrix of labels takes its rows and columns from the scores `beside` it."""
-    labels = closed_labels(truth, ontology, beside, n_jobs)
-    places_of((), labels.proteins)  # refuses a repeated id
+    labels = read_truth(truth, ontology, beside, n_jobs)
+    check_unique(labels.proteins)
     if known is not None:
-        known = closed_labels(known, ontology, beside, n_jobs)
+        known = ProteinIndex(labels.proteins).rename_rows(
+            read_truth(known, ontology, beside, n_jobs)
+        )
         if known.proteins and set(known.proteins).isdisjoint(labels.proteins):
             logger.warning(
                 "The known terms change nothing: their proteins (%s) are not in the truth.",
@@ -259,7 +274,7 @@ def make_benchmark(
     return Benchmark(ontology, labels, settings, known, of_interest, weights, n_jobs)
 
 
-def _weights(ia: Any, ontology: Ontology, beside: Predictions | None) -> NDArray[np.float64]:
+def _weights(ia: Any, ontology: Ontology, beside: Input | None) -> NDArray[np.float64]:
     """Terms without a value weigh 0."""
     given: Any = read_term_values(ia) if is_path(ia) else ia
     if is_frame(given) and given.shape[1] == 2:
@@ -269,14 +284,14 @@ def _weights(ia: Any, ontology: Ontology, beside: Predictions | None) -> NDArray
     elif hasattr(given, "items"):
         ids, values = as_ids(given.keys()), [value for _, value in given.items()]
     else:
-        columns = beside.columns_if(np.size(given)) if beside else None
+        columns = beside.terms_if(np.size(given)) if beside else None
         ids, values = tuple(columns or ontology.terms), given
     amounts = np.asarray(values, float)
     if amounts.shape != (len(ids),) or not (np.isfinite(amounts) & (amounts >= 0)).all():
         raise InputError("ia needs one number from 0 up for each term: a mapping by id, or a file.")
     places = ontology.locate(ids)
     report_matches(
-        ontology, ids, places, np.ones_like(places), unit="value", fate="dropped", source="IA"
+        ontology, ids, places, np.ones_like(places), unit="value", action="dropped", source="IA"
     )
     weights = np.zeros(len(ontology) + 1)  # [-1] takes the unknown ids
     weights[places] = amounts
@@ -301,7 +316,9 @@ def truths_of(
         )
     truth = read_annotations(path, ontology, **vars(replace(wanted, taxa=taxa)))
     members = _proteins_and_taxa(path, taxa)
-    members = members.with_columns(row=places_of(map(unguard, members["protein"]), truth.proteins))
+    members = members.with_columns(
+        row=get_indexer(truth.proteins, map(unguard, members["protein"]))
+    )
     members = members.filter(pl.col("row") >= 0)
     if lacking := sorted(set(taxa) - set(members["taxon"])):
         raise InputError(f"{path} has no annotations for taxon {examples(lacking)}. Leave it out.")

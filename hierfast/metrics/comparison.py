@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from hierfast.core.containers import Doubles, Scores
+from hierfast.core.protein_ids import ProteinIndex
 from hierfast.errors import InputError
 from hierfast.methods import METHODS, Method, get_method
 from hierfast.methods.method import all_methods
@@ -19,7 +20,7 @@ from hierfast.metrics.measures import Sum, measure, merit, resampled, sign_of
 from hierfast.metrics.report import TITLES, format_table
 from hierfast.ontology import Ontology
 from hierfast.transforms.fit import fitter, scored_rows
-from hierfast.transforms.propagate import Predictions
+from hierfast.transforms.inputs import as_input
 from hierfast.transforms.reconcile import reconcile
 
 GRIDS: dict[str, Sequence[Any]] = {
@@ -236,7 +237,7 @@ def compare(
 
     The other parameters are those of `evaluate`, whose `metric` is the one compared.
     """
-    given = Predictions.of(scores, ontology, terms)
+    given = as_input(scores, ontology, terms)
     benchmark = make_benchmark(
         truth,
         ontology,
@@ -250,8 +251,9 @@ def compare(
     names = [methods] if isinstance(methods, str | Method) else list(methods or DEFAULT_METHODS)
     names = list(all_methods()) if names == ["all"] else names
     runs = [(k, candidate) for k, name in enumerate(names) for candidate in candidates(name)]
-    benchmark = _on_scored_proteins(benchmark, given.scores)
-    judged = given.scores.align(benchmark.truth.proteins)
+    matched = ProteinIndex(benchmark.truth.proteins).rename_rows(given.scores)
+    benchmark = _on_scored_proteins(benchmark, matched)
+    judged = matched.align(benchmark.truth.proteins)
     groups = Groups.dealt(benchmark, seed=random_state)
     if not isinstance(folds, Integral) or not 2 <= folds <= groups.count:
         raise InputError(f"folds is {folds!r}. Give a number from 2 to {groups.count}.")

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from hierfast._kernels.curves import Counter
-from hierfast.core.containers import Doubles, Places, Scores
-from hierfast.core.propagation import no_shared_protein
+from hierfast.core.containers import Doubles, Positions, Scores
+from hierfast.core.parallel import count_threads, spread
+from hierfast.core.protein_ids import no_shared_protein
 from hierfast.core.sweep import result_dtype
-from hierfast.core.threads import count_threads, spread
 from hierfast.errors import InputError
 from hierfast.metrics.benchmark import Benchmark
 from hierfast.metrics.measures import Sum
@@ -30,7 +30,7 @@ _WIDEST_LOGIT = 12
 class Groups:
     """A division of the benchmark's proteins, with separate sums for each part."""
 
-    of_protein: Places
+    of_protein: Positions
     count: int
 
     @classmethod
@@ -53,7 +53,7 @@ class Counts:
 
     changes: Doubles
     """Group x aspect x threshold x (plain, weighted) x the first five of `Sum`."""
-    rows: list[Places]
+    rows: list[Positions]
     """The rows of the truth that had predictions."""
     some_ids: tuple[str, ...]
     bins: Any = 0
@@ -109,7 +109,7 @@ def _add_changes(
     changes: Doubles,
     benchmark: Benchmark,
     groups: Groups,
-    rows: Places,
+    rows: Positions,
     predictions: Any,
     thresholds: NDArray[Any],
 ) -> None:
@@ -137,7 +137,7 @@ def _add_changes(
     spread(make_worker, groups.count, chunk, count_threads(benchmark.n_jobs))
 
 
-def count_bins(benchmark: Benchmark, rows: Places, predictions: Any) -> NDArray[np.int64]:
+def count_bins(benchmark: Benchmark, rows: Positions, predictions: Any) -> NDArray[np.int64]:
     """Term with positives x (all, positive) x bin. Bins are even on the logit scale."""
     terms = benchmark.terms_to_find
     place = np.full(len(benchmark.ontology), -1)

@@ -9,11 +9,12 @@ import polars as pl
 from scipy.sparse import csr_array, vstack
 
 from hierfast.core.checks import require_fraction
-from hierfast.core.containers import Places, Scores
+from hierfast.core.containers import Positions, Scores
+from hierfast.core.propagation import propagate_matrix
 from hierfast.core.ranking import filter_pairs
 from hierfast.core.sweep import result_dtype
 from hierfast.metrics.benchmark import Benchmark
-from hierfast.metrics.measures import f_measure, hierarchical_measures, ratio, sweep_of
+from hierfast.metrics.measures import f_measure, hierarchical_measures, ratio
 from hierfast.metrics.ranks import Ranking, rank_one, rank_terms, scores_at
 
 _BLOCK_PAIRS = 1 << 22
@@ -22,7 +23,7 @@ _BLOCK_PAIRS = 1 << 22
 class _Block(NamedTuple):
     """CSC matrices over `terms`. The `known` pairs are in neither `truth` nor `scores`."""
 
-    terms: Places
+    terms: Positions
     truth: Any
     scores: Any
     known: Any
@@ -70,7 +71,7 @@ class Details:
         require_fraction("threshold", threshold)
         benchmark, ontology = self._benchmark, self._benchmark.ontology
         predicted = vstack([self._predicted(part, threshold) for _, part in self._batches], "csr")
-        sets = sweep_of(predicted, ontology).close(), benchmark.truth.values[self._rows]
+        sets = propagate_matrix(predicted, ontology), benchmark.truth.values[self._rows]
         ancestors, rows = ontology.parent_csr.transitive(), []
         for aspect, code in benchmark.aspects.items():
             predicted, true = (

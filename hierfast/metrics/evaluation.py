@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from hierfast.core.checks import require_choice
-from hierfast.core.cluster import in_order
-from hierfast.core.containers import Annotations, Labelled, Scores, is_lazy, numbered
+from hierfast.core.cluster import map_in_order
+from hierfast.core.containers import Annotations, Scores, TermMatrix, is_lazy, numbered_ids
 from hierfast.core.files import is_path
+from hierfast.core.protein_ids import ProteinIndex
 from hierfast.errors import InputError
 from hierfast.io.scores import open_scores
 from hierfast.metrics.benchmark import METRICS, Benchmark, Settings, make_benchmark
@@ -23,8 +24,7 @@ from hierfast.metrics.measures import sign_of
 from hierfast.metrics.ranks import mean_of_defined
 from hierfast.metrics.report import Report
 from hierfast.ontology import Ontology
-from hierfast.transforms.inputs import is_dict_of_terms, is_frame, unwrap
-from hierfast.transforms.propagate import Predictions
+from hierfast.transforms.inputs import as_input, is_dict_of_terms, is_frame, unwrap
 
 logger = logging.getLogger(__name__)
 
@@ -103,9 +103,12 @@ def evaluate(
     """
     # A file is streamed, unless the labels are a bare matrix that must match its rows.
     streams = is_path(predictions) and (
-        is_path(truth) or isinstance(truth, Labelled) or is_dict_of_terms(truth) or is_frame(truth)
+        is_path(truth)
+        or isinstance(truth, TermMatrix)
+        or is_dict_of_terms(truth)
+        or is_frame(truth)
     )
-    given = None if streams else Predictions.of(predictions, ontology, terms, lazy=True)
+    given = None if streams else as_input(predictions, ontology, terms, lazy=True)
     benchmark = make_benchmark(
         truth,
         ontology,
@@ -139,12 +142,16 @@ def score_against(
         else Groups.dealt(benchmark, _GROUPS_FOR_THREADS)
     )
     shared, in_memory = (benchmark, groups, binned), None
+    index = ProteinIndex(benchmark.truth.proteins)
+    scores = (
+        index.rename_rows(scores) if isinstance(scores, Scores) else index.rename_batches(scores)
+    )
     if not isinstance(scores, Scores):
-        counts = reduce(add, in_order(_count, shared, scores, client))
+        counts = reduce(add, map_in_order(_count, shared, scores, client))
     elif is_lazy(scores.values):
-        from hierfast.core.cluster import reduce_rows
+        from hierfast.core.cluster import sum_blocks
 
-        counts = reduce_rows(_count, shared, scores)
+        counts = sum_blocks(_count, shared, scores)
     else:
         counts, in_memory = _count(shared, scores), scores
     n_scored, n_proteins = sum(map(len, counts.rows)), len(benchmark.truth.proteins)
@@ -211,7 +218,7 @@ class _Scorer:
         own_terms = getattr(estimator, "classes_", ())
         if isinstance(own_terms, np.ndarray) and all(term in self.ontology for term in own_terms):
             # The scores' columns are those that the estimator names, whatever the labels' are.
-            rows, options = numbered(0, len(scores)), dict(options)
+            rows, options = numbered_ids(0, len(scores)), dict(options)
             terms = options.pop("terms", None)
             scores = Scores(scores, rows, own_terms.tolist())
             labels = Annotations(labels, rows, self.ontology.terms if terms is None else terms)

@@ -8,9 +8,8 @@ import numpy as np
 
 from hierfast._kernels.overlap import best_overlap, first_misses
 from hierfast.core.containers import Doubles
-from hierfast.core.sweep import Job, SparseSweep
+from hierfast.core.propagation import most_specific
 from hierfast.ontology import Ontology, Relation
-from hierfast.ontology.plan import plan_for
 
 _NAMES = (
     "n", "tp", "fp", "fn", "pr", "rc", "cov", "mi", "ru", "f", "s",
@@ -142,7 +141,7 @@ def hierarchical_measures(
 
     A protein without predictions has a precision of 0.
     """
-    leaves = _leaves(predicted, ontology), _leaves(true, ontology)
+    leaves = most_specific(predicted, ontology), most_specific(true, ontology)
     shared = _sizes(predicted.multiply(true))
     found: dict[str, Any] = {}
     for suffix, amounts, sets in [
@@ -170,17 +169,6 @@ def hierarchical_measures(
 
 def _sizes(sets: Any) -> Any:
     return np.diff(sets.indptr)
-
-
-def sweep_of(sets: Any, ontology: Ontology) -> SparseSweep:
-    return SparseSweep(
-        Job(ontology, plan_for(ontology), np.dtype(np.float32)), sets, unscored=False
-    )
-
-
-def _leaves(sets: Any, ontology: Ontology) -> Any:
-    sweep = sweep_of(sets, ontology)
-    return sweep.run([sweep.job.kernels.MostSpecific()])
 
 
 def _shares(ontology: Ontology) -> Doubles:

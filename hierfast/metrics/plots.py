@@ -23,6 +23,8 @@ try:
 except ImportError:
     raise MissingExtraError("Plots", "plot") from None
 
+__all__ = ["per_level", "precision_recall", "subgraph", "uncertainty_misinformation"]
+
 Reports = Report | Mapping[str, Report]
 
 # Names come from users' files, so a dollar sign in one must not start a formula.

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csc_array, sparray, spmatrix
 
 from hierfast.core.checks import require_choice, require_fraction
-from hierfast.core.containers import sound
+from hierfast.core.containers import check_sparse_indices
 from hierfast.errors import InputError
 
 Average = Literal["macro", "micro"] | None
@@ -77,7 +77,9 @@ def rank_terms(
     """
     require_fraction("recall", recall)
     require_choice("average", average or "macro", "macro", "micro")
-    truth, scores = (sound(m) if _is_sparse(m) else np.asarray(m) for m in (truth, scores))
+    truth, scores = (
+        check_sparse_indices(m) if _is_sparse(m) else np.asarray(m) for m in (truth, scores)
+    )
     if truth.shape != scores.shape or scores.ndim != 2:
         raise InputError(f"Give two matrices of one shape, not {truth.shape} and {scores.shape}.")
     if _is_sparse(scores):

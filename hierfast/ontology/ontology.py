@@ -36,6 +36,23 @@ class Ontology:
     Make one with `hierfast.read_ontology` or `Ontology.from_edges`. Wherever a method
     takes a term, an ``alt_id`` or the id of a replaced term will do.
 
+    Parameters
+    ----------
+    terms : sequence of str
+        Distinct ids, in any order.
+    parents, children : array-like of int
+        The two ends of each edge, as positions in `terms`.
+    relations : sequence of str, optional
+        Each edge's relation, for the message about a cycle.
+    names, aspects : sequence of str, optional
+        Each term's name and namespace.
+    aliases : mapping of str to str, optional
+        The live term for each alternative or replaced id.
+    obsolete : iterable of str, optional
+        The obsolete ids that have no single replacement.
+    slims : mapping of str to iterable of str, optional
+        The terms of each named subset.
+
     Attributes
     ----------
     terms : tuple of str
@@ -71,7 +88,6 @@ class Ontology:
         obsolete: Iterable[str] = (),
         slims: Mapping[str, Iterable[str]] | None = None,
     ) -> None:
-        """Sort distinct `terms`, joined by edges from position `parents` to `children`."""
         if not 0 < len(terms) <= MAX_TERMS:
             raise InputError(f"An ontology needs 1 to {MAX_TERMS:,} terms, not {len(terms):,}.")
         ends = np.array([parents, children], np.int64)
@@ -105,10 +121,19 @@ class Ontology:
 
     @classmethod
     def from_edges(cls, edges: Iterable[Sequence[Any]], *, terms: Iterable[Any] = ()) -> Ontology:
-        """Build an ontology from (parent, child) pairs.
+        """Build an ontology from its edges. Ids become text.
 
-        An edge may carry its relation as a third item. `terms` adds terms that are on
-        no edge. Ids become text.
+        Parameters
+        ----------
+        edges : iterable of tuple
+            Each is (parent, child), and may have its relation as a third item.
+        terms : iterable, optional
+            Further terms, which are on no edge.
+
+        Returns
+        -------
+        Ontology
+            Its terms have no names or namespaces.
         """
         index = {term: i for i, term in enumerate(dict.fromkeys(map(str, _many(terms))))}
         parents, children, relations = [], [], []
@@ -123,11 +148,17 @@ class Ontology:
         return cls(list(index), parents, children, relations=relations)
 
     def arguments(self) -> dict[str, Any]:
-        """Plain data from which ``Ontology(**arguments)`` makes the same ontology."""
+        """Describe the ontology in plain data.
+
+        Returns
+        -------
+        dict
+            What ``Ontology(**arguments)`` needs to make the same ontology.
+        """
         return {
             "terms": self.terms,
             "parents": self.parent_csr.indices,
-            "children": self.parent_csr.owners,
+            "children": self.parent_csr.row_indices,
             "names": self.names,
             "aspects": self.aspects,
             "aliases": dict(self._aliases),
@@ -151,7 +182,18 @@ class Ontology:
         return f"<Ontology: {len(self):,} terms, {len(self.parent_csr.indices):,} edges>"
 
     def index(self, term: str) -> int:
-        """The place of `term` in `terms`."""
+        """Find a term, or raise `InputError` if it is unknown or obsolete.
+
+        Parameters
+        ----------
+        term : str
+            A term's id.
+
+        Returns
+        -------
+        int
+            Its position in `terms`.
+        """
         if term in self._index:
             return self._index[term]
         if term in self.obsolete:
@@ -161,39 +203,138 @@ class Ontology:
         )
 
     def locate(self, terms: Iterable[str]) -> Indices:
-        """The place of each of `terms`, or -1 for one that is unknown or obsolete."""
+        """Find several terms.
+
+        Parameters
+        ----------
+        terms : iterable of str
+            Their ids.
+
+        Returns
+        -------
+        ndarray of int
+            The position of each in the ontology, or -1 for one that is unknown or obsolete.
+        """
         return np.fromiter(map(self._index.get, _many(terms), repeat(-1)), np.int32)
 
     def resolve(self, term: str) -> str:
-        """The id of the live term that `term` stands for."""
+        """Follow an alternative or replaced id.
+
+        Parameters
+        ----------
+        term : str
+            A term's id.
+
+        Returns
+        -------
+        str
+            The id of the live term that it stands for.
+        """
         return self.terms[self.index(term)]
 
     def name(self, term: str) -> str:
-        """The name of `term`."""
+        """Look up a term's name.
+
+        Parameters
+        ----------
+        term : str
+            A term's id.
+
+        Returns
+        -------
+        str
+            The name, or "" if it has none.
+        """
         return self.names[self.index(term)]
 
     def aspect(self, term: str) -> str:
-        """The namespace of `term`."""
+        """Look up a term's namespace.
+
+        Parameters
+        ----------
+        term : str
+            A term's id.
+
+        Returns
+        -------
+        str
+            The namespace, or "" if it has none.
+        """
         return self.aspects[self.index(term)]
 
     def depth(self, term: str) -> int:
-        """The number of edges on the longest path from a root to `term`."""
+        """Look up a term's depth.
+
+        Parameters
+        ----------
+        term : str
+            A term's id.
+
+        Returns
+        -------
+        int
+            The number of edges on the longest path from a root.
+        """
         return int(self.depths[self.index(term)])
 
     def parents(self, term: str) -> tuple[str, ...]:
-        """The terms one edge above `term`."""
+        """List the terms one edge above a term.
+
+        Parameters
+        ----------
+        term : str
+            A term's id.
+
+        Returns
+        -------
+        tuple of str
+            Their ids, in the order of `terms`.
+        """
         return _take(self.terms, self.parent_csr[self.index(term)])
 
     def children(self, term: str) -> tuple[str, ...]:
-        """The terms one edge below `term`."""
+        """List the terms one edge below a term.
+
+        Parameters
+        ----------
+        term : str
+            A term's id.
+
+        Returns
+        -------
+        tuple of str
+            Their ids, in the order of `terms`.
+        """
         return _take(self.terms, self.child_csr[self.index(term)])
 
     def ancestors(self, term: str) -> tuple[str, ...]:
-        """Every term above `term`, without the term itself."""
+        """List every term above a term.
+
+        Parameters
+        ----------
+        term : str
+            A term's id.
+
+        Returns
+        -------
+        tuple of str
+            Their ids, without that of the term itself.
+        """
         return _take(self.terms, self.parent_csr.reachable(self.index(term)))
 
     def descendants(self, term: str) -> tuple[str, ...]:
-        """Every term below `term`, without the term itself."""
+        """List every term below a term.
+
+        Parameters
+        ----------
+        term : str
+            A term's id.
+
+        Returns
+        -------
+        tuple of str
+            Their ids, without that of the term itself.
+        """
         return _take(self.terms, self.child_csr.reachable(self.index(term)))
 
     @property
@@ -209,7 +350,9 @@ class Ontology:
     @property
     def edges(self) -> list[tuple[str, str]]:
         """Every (parent, child) pair."""
-        ends = (_take(self.terms, end) for end in (self.child_csr.owners, self.child_csr.indices))
+        ends = (
+            _take(self.terms, end) for end in (self.child_csr.row_indices, self.child_csr.indices)
+        )
         return list(zip(*ends, strict=True))
 
     @property
@@ -219,16 +362,25 @@ class Ontology:
 
     @cached_property
     def aspect_codes(self) -> tuple[tuple[str, ...], Indices]:
-        """The distinct aspects in alphabetical order, and each term's place among them."""
+        """The distinct aspects in alphabetical order, and each term's index among them."""
         distinct = tuple(sorted(set(self.aspects)))
         code = {aspect: i for i, aspect in enumerate(distinct)}
         return distinct, np.fromiter(map(code.__getitem__, self.aspects), np.int32)
 
     def subset(self, terms: Iterable[str] | None = None, *, aspect: str | None = None) -> Ontology:
-        """The ontology of some `terms`, of one `aspect`, or of those terms in that aspect.
+        """Keep some terms, one aspect, or some terms of one aspect.
 
-        Two kept terms are joined when a path between them has no kept term inside it.
-        GO's aspects may be shortened to ``BP``, ``MF`` and ``CC``.
+        Parameters
+        ----------
+        terms : iterable of str, optional
+            The terms to keep, by default all.
+        aspect : str, optional
+            The namespace to keep. GO's may be shortened to ``BP``, ``MF`` and ``CC``.
+
+        Returns
+        -------
+        Ontology
+            Two kept terms are joined where a path between them has no kept term inside it.
         """
         kept = np.arange(len(self))
         if terms is not None:
@@ -243,7 +395,7 @@ class Ontology:
         return Ontology(
             _take(self.terms, kept),
             above.indices,
-            above.owners,
+            above.row_indices,
             names=_take(self.names, kept),
             aspects=_take(self.aspects, kept),
             aliases=self._aliases,
@@ -258,8 +410,8 @@ def _many(terms: Iterable[Any]) -> Iterable[Any]:
     return terms
 
 
-def _take(texts: Sequence[str], places: ArrayLike) -> tuple[str, ...]:
-    return tuple([texts[place] for place in np.asarray(places).tolist()])
+def _take(texts: Sequence[str], positions: ArrayLike) -> tuple[str, ...]:
+    return tuple([texts[at] for at in np.asarray(positions).tolist()])
 
 
 def _describe_cycle(
@@ -290,19 +442,19 @@ def _describe_cycle(
 def report_matches(
     ontology: Ontology,
     ids: Sequence[str],
-    places: Indices,
+    positions: Indices,
     uses: NDArray[np.integer],
     *,
     unit: str,
-    fate: str,
+    action: str,
     source: str = "The scores",
 ) -> None:
     """Log the `ids` that were remapped or not found, and refuse if most were not found.
 
-    `places` is ``ontology.locate(ids)``. Each id stands in `uses` rows or columns,
-    as `unit` calls them, and `fate` says what happens to those without a term.
+    `positions` is ``ontology.locate(ids)``. Each id stands in `uses` rows or columns,
+    as `unit` calls them, and `action` says what happens to those without a term.
     """
-    lost = np.flatnonzero(places < 0).tolist()
+    lost = np.flatnonzero(positions < 0).tolist()
     n_lost = int(uses[lost].sum())
     if 2 * n_lost > uses.sum():
         raise InputError(
@@ -312,19 +464,21 @@ def report_matches(
             f"{ontology.terms[0]!r}. Check that this is the right ontology, and that the data "
             "names its terms by id."
         )
-    moved = [i for i, at in enumerate(places.tolist()) if at >= 0 and ontology.terms[at] != ids[i]]
+    moved = [
+        i for i, at in enumerate(positions.tolist()) if at >= 0 and ontology.terms[at] != ids[i]
+    ]
     if moved:
         logger.warning(
             "%s: remapped %s from an alternative or replaced id: %s",
             source,
             counted(int(uses[moved].sum()), unit),
-            examples([f"{ids[i]} -> {ontology.terms[places[i]]}" for i in moved]),
+            examples([f"{ids[i]} -> {ontology.terms[positions[i]]}" for i in moved]),
         )
     if n_lost:
         logger.warning(
             "%s: %s %s with an obsolete or unknown id: %s",
             source,
-            fate,
+            action,
             counted(n_lost, unit),
             examples([ids[i] for i in lost]),
         )

@@ -17,7 +17,7 @@ from hierfast.ontology.relation import Indices, Relation
 
 Derived = TypeVar("Derived")
 
-_REMEMBERED = 8
+_CACHE_SIZE = 8
 _FEW_ANCESTORS = 64  # a term; those of GO have 14 on average
 
 
@@ -32,7 +32,7 @@ class Plan:
     ----------
     columns : tuple of str
     term_indices : ndarray of shape (n_terms,)
-        Each slot's place in the ontology.
+        Each slot's position in the ontology.
     parents, children : Relation
         Among slots. A path through unscored terms is an edge.
     n_inner : int
@@ -55,13 +55,15 @@ class Plan:
         if not columns:
             raise InputError("The scores have no columns. Give one column for each term.")
         if columns is ontology.terms:
-            places = np.arange(len(columns), dtype=np.int32)
+            positions = np.arange(len(columns), dtype=np.int32)
         else:
-            places = ontology.locate(columns)
-            uses = np.ones_like(places)
-            report_matches(ontology, columns, places, uses, unit="column", fate="passed through")
-        known = np.flatnonzero(places >= 0)
-        scored, first = np.unique(places[known], return_index=True)
+            positions = ontology.locate(columns)
+            uses = np.ones_like(positions)
+            report_matches(
+                ontology, columns, positions, uses, unit="column", action="passed through"
+            )
+        known = np.flatnonzero(positions >= 0)
+        scored, first = np.unique(positions[known], return_index=True)
         parents = ontology.parent_csr.among(scored)
         order = _sweep_order(parents)
 
@@ -77,11 +79,11 @@ class Plan:
         main = known[first][order]
         others = np.setdiff1d(np.arange(len(columns)), main)
         self.slot_columns = np.append(main, others).astype(np.int32)
-        self.column_terms = self.term_slots[places]
+        self.column_terms = self.term_slots[positions]
         self.column_slots = np.argsort(self.slot_columns).astype(np.int32)
-        repeats = others[places[others] >= 0]
+        repeats = others[positions[others] >= 0]
         self.merged = np.column_stack(
-            [self.term_slots[places[repeats]], self.column_slots[repeats]]
+            [self.term_slots[positions[repeats]], self.column_slots[repeats]]
         )
         self._derived: list[tuple[object, Any]] = []
 
@@ -105,9 +107,9 @@ class Plan:
     def descendants(self) -> Relation:
         return self.ancestors.inverse()
 
-    def remember(self, key: object, derive: Callable[[], Derived]) -> Derived:
+    def cached(self, key: object, derive: Callable[[], Derived]) -> Derived:
         """What `derive` gave for this `key` in a recent call, or else gives now."""
-        return _recall(self._derived, key, derive, lambda: key)
+        return _cached(self._derived, key, derive, lambda: key)
 
 
 def _sweep_order(parents: Relation) -> Indices:
@@ -147,7 +149,7 @@ def plan_for(ontology: Ontology, terms: Iterable[Any] | None = None) -> Plan:
             key = terms.dtype, terms.tobytes()
         else:
             key = terms = terms.tolist() if hasattr(terms, "tolist") else list(terms)
-    return _recall(
+    return _cached(
         _plans.setdefault(ontology, []),
         key,
         lambda: Plan(ontology, ontology.terms if terms is None else as_ids(terms)),
@@ -160,7 +162,7 @@ def as_ids(labels: Iterable[Any]) -> tuple[str, ...]:
     return tuple((x.decode() if isinstance(x, bytes) else str(x)).strip() for x in labels)
 
 
-def _recall(
+def _cached(
     recent: list[tuple[Any, Any]],
     key: object,
     make: Callable[[], Derived],
@@ -170,5 +172,5 @@ def _recall(
         if known is key or known == key:
             return cast(Derived, value)
     made = make()
-    recent[:] = [(keep_key(), made), *recent[: _REMEMBERED - 1]]
+    recent[:] = [(keep_key(), made), *recent[: _CACHE_SIZE - 1]]
     return made

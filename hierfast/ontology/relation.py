@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from hierfast._kernels import graph
 from hierfast.errors import InputError
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 Indices = NDArray[np.int32]
 
@@ -18,9 +22,13 @@ MAX_PAIRS = 100_000_000
 
 @dataclass(frozen=True, eq=False)
 class Relation:
-    """Term ``i`` is related to ``indices[indptr[i]:indptr[i + 1]]``, which ascend.
+    """A relation among numbered terms, such as their parents, in compressed sparse rows.
 
-    Both arrays are read-only.
+    Parameters
+    ----------
+    indptr, indices : ndarray of int32
+        Term ``i`` is related to ``indices[indptr[i]:indptr[i + 1]]``, which ascend.
+        Both arrays are made read-only.
     """
 
     indptr: Indices
@@ -52,21 +60,28 @@ class Relation:
         return np.diff(self.indptr)
 
     @property
-    def owners(self) -> Indices:
+    def row_indices(self) -> Indices:
         """The term that each entry of `indices` belongs to."""
         return np.repeat(np.arange(len(self), dtype=np.int32), self.counts)
+
+    def to_csr(self, dtype: DTypeLike = bool) -> csr_array:
+        """The square SciPy matrix with a 1 at each related pair."""
+        from scipy.sparse import csr_array
+
+        ones = np.ones(len(self.indices), dtype)
+        return csr_array((ones, self.indices, self.indptr), (len(self), len(self)))
 
     def inverse(self) -> Relation:
         """Children for parents, descendants for ancestors, and the other way round."""
         return Relation(*graph.inverse(self))
 
     def take(self, terms: NDArray[np.integer]) -> Relation:
-        """The pairs among `terms`, each renumbered by its place in that array."""
-        place = np.full(len(self), -1)
-        place[terms] = np.arange(len(terms))
-        owners, related = place[self.owners], place[self.indices]
-        kept = (owners >= 0) & (related >= 0)
-        return Relation.from_pairs(owners[kept], related[kept], len(terms))
+        """The pairs among `terms`, each renumbered by its position in that array."""
+        position = np.full(len(self), -1)
+        position[terms] = np.arange(len(terms))
+        rows, related = position[self.row_indices], position[self.indices]
+        kept = (rows >= 0) & (related >= 0)
+        return Relation.from_pairs(rows[kept], related[kept], len(terms))
 
     def among(self, terms: NDArray[np.integer]) -> Relation:
         """Like `take` for parents, but paths through the other terms become edges."""

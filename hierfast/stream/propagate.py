@@ -15,7 +15,7 @@ from hierfast.transforms.select import select
 
 
 @dataclass
-class Closure:
+class PropagationCounts:
     """How many proteins there were, their annotations before and after, and the ``NOT`` ones."""
 
     n_proteins: int = 0
@@ -37,14 +37,14 @@ def propagate_file(
     n_jobs: int | None = None,
     progress: Progress | None = None,
     **filters: Any,
-) -> Closure:
+) -> PropagationCounts:
     """`propagate` a file of any size into another, a batch of proteins at a time.
 
     `terms` names the columns of a bare matrix. `proteins` and the `filters` are those of
     `read_annotations`, `slim` is that of `to_slim`, and `names` that of `write_annotations`.
     """
     kept_terms = None if slim is None else slim_terms(ontology, slim)
-    counts = Closure()
+    counts = PropagationCounts()
 
     def closed(batches: Iterable[Annotations]) -> Iterator[Annotations]:
         for batch in batches:

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 import hierfast as hf
-from hierfast.core.cluster import in_order
+from hierfast.core.cluster import map_in_order
 from hierfast.core.containers import Annotations, Scores
 from hierfast.core.files import FilePath, Workspace, is_path, is_pipe, suffix
 from hierfast.core.sweep import result_dtype
@@ -113,7 +113,7 @@ class Pipeline:
             self._allowed(batch), ontology, self.method, absent=self.absent, n_jobs=n_jobs
         )
         if self.bans:
-            tally = replace(tally, n_restricted=self.bans.count_met(batch.proteins))
+            tally = replace(tally, n_restricted=self.bans.count_matches(batch.proteins))
         if self.method.learns:  # to it, a score of 0 is only evidence
             batch = self._allowed(batch)
         if self.slim is not None:
@@ -129,9 +129,9 @@ class Pipeline:
                 n_jobs=n_jobs,
             )
         if self.cafa:
-            from hierfast.transforms.propagate import closed_upwards
+            from hierfast.core.propagation import propagate_to_ontology
 
-            batch = closed_upwards(batch, ontology, n_jobs)
+            batch = propagate_to_ontology(batch, ontology, n_jobs)
         return batch, tally
 
     def _allowed(self, batch: Scores) -> Scores:
@@ -239,7 +239,7 @@ class Transfer:
                 )
             sink: Any = self._sink(workspace, source)
             tasks = self._tasks(source, n_done, sink, on_cluster=client is not None)
-            for result, counted in in_order(_process, pipeline, tasks, client):
+            for result, counted in map_in_order(_process, pipeline, tasks, client):
                 # Recorded before a batch and not after, so a resumed run has one to write.
                 if state["batches"]:
                     workspace.checkpoint()
@@ -252,7 +252,7 @@ class Transfer:
                 if progress:
                     progress(tally.n_proteins, source.n_proteins)
             if pipeline.bans and not self.is_part:
-                pipeline.bans.require_met(tally.n_restricted)
+                pipeline.bans.require_matches(tally.n_restricted)
             sink.close()
         return tally
 

@@ -96,5 +96,5 @@ def reconcile_species(
     ledger.unlink()
     tallies = {species.name: Tally(**finished[species.name]["tally"]) for species in everyone}
     if bans := transfer.pipeline.bans:
-        bans.require_met(sum(tally.n_restricted for tally in tallies.values()))
+        bans.require_matches(sum(tally.n_restricted for tally in tallies.values()))
     return tallies

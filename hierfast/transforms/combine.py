@@ -2,45 +2,53 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import chain
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from hierfast.core.batches import batches, map_batches, stacked
+from hierfast.core.batches import concat, row_slices
 from hierfast.core.checks import require_choice
-from hierfast.core.containers import Scores, places_of, row_slices
+from hierfast.core.containers import Scores, get_indexer, iter_batches, map_batches
+from hierfast.core.propagation import propagate_matrix, propagate_to_ontology
+from hierfast.core.protein_ids import ProteinIndex
 from hierfast.core.sweep import result_dtype
 from hierfast.errors import InputError
 from hierfast.ontology import Ontology
-from hierfast.transforms.inputs import as_scores
-from hierfast.transforms.propagate import are_ids, closed_upwards, propagate
+from hierfast.transforms.inputs import Numbers, SameKind, ScoresLike, as_input
 
 _GRID = 1024
 
 
 def normalise(
-    scores: Any,
+    scores: SameKind | Numbers,
     ontology: Ontology,
     method: Literal["max", "quantile"] = "max",
     *,
     per_term: bool = True,
     terms: Iterable[str] | None = None,
-) -> Any:
+) -> SameKind:
     """Bring raw scores, such as margins or bit scores, into [0, 1], keeping their order.
 
     Parameters
     ----------
-    scores : anything that `reconcile` takes
-        Of sparse scores, only the stored ones count.
+    scores : array-like, data frame or Scores
+        Anything that `reconcile` takes. Of sparse scores, only the stored ones count.
     ontology : Ontology
+        The hierarchy of the terms.
     method : {"max", "quantile"}
         "max" divides by the largest score, after shifting negative scores up to 0.
         "quantile" first gives every term the same distribution, the mean of them all.
     per_term : bool
         For "max": scale each term by itself, or all by one factor.
+    terms : sequence of str, optional
+        The id of each column, as in `reconcile`.
+
+    Returns
+    -------
+    array, data frame or Scores
+        The kind that was given.
 
     Examples
     --------
@@ -50,7 +58,7 @@ def normalise(
            [0.25, 1.  ]])
     """
     require_choice("method", method, "max", "quantile")
-    given = as_scores(scores, ontology, terms)
+    given = as_input(scores, ontology, terms)
     raw, dtype = given.scores, result_dtype(given.scores.values.dtype)
     raw.require_within()
     if method == "quantile":
@@ -67,13 +75,13 @@ def normalise(
         values = (matrix.data - low[matrix.indices]) / span[matrix.indices]
         return csr_array((values.astype(dtype), matrix.indices, matrix.indptr), matrix.shape)
 
-    return given.like(replace(raw, values=map_batches(scaled, raw)))
+    return cast(SameKind, given.like(map_batches(scaled, raw)))
 
 
 def _ranges(scores: Scores) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Each term's lowest score, or 0 if that is lower, and its highest."""
     low, high = np.zeros(len(scores.terms)), np.full(len(scores.terms), -np.inf)
-    for batch in batches(scores):
+    for batch in iter_batches(scores):
         matrix = batch.values
         for extreme, found in (np.minimum, low), (np.maximum, high):
             if batch.is_sparse:
@@ -104,37 +112,56 @@ def _with_same_distribution(scores: Scores) -> Any:
 
 
 def average(
-    sources: Sequence[Any],
+    sources: Sequence[ScoresLike],
     ontology: Ontology,
     *,
     weights: Sequence[float] | None = None,
     n_jobs: int | None = None,
 ) -> Scores:
-    """The mean of several predictors' scores, over all their proteins and terms.
+    """Take the mean of several predictors' scores, over all their proteins and terms.
 
-    Each source is closed upwards first. A pair that it then lacks counts as 0, unless
-    it lacks the protein or the term altogether: then it has no say. That can leave
-    violations, so `reconcile` the result. It is dense if every source is.
+    Each source is propagated first. A pair that it then lacks counts as 0, unless it lacks
+    the protein or the term altogether: then it is left out of that mean. This can leave
+    violations, so `reconcile` the result.
+
+    Parameters
+    ----------
+    sources : sequence of Scores or data frames
+        Each predictor's scores. They are matched by protein id and term id.
+    ontology : Ontology
+        The hierarchy of the terms.
+    weights : sequence of float, optional
+        A positive weight for each source. By default they are equal.
+    n_jobs : int, optional
+        The number of threads, by default one for each core that this process may use.
+
+    Returns
+    -------
+    Scores
+        Dense if every source is dense.
     """
     if not isinstance(sources, Sequence):
         raise InputError("Give the sources to average as a list.")
-    shares = np.ones(len(sources)) if weights is None else np.asarray(weights, float)
+    factors = np.ones(len(sources)) if weights is None else np.asarray(weights, float)
     if (
         not len(sources)
-        or shares.shape != (len(sources),)
-        or not (np.isfinite(shares) & (shares > 0)).all()
+        or factors.shape != (len(sources),)
+        or not (np.isfinite(factors) & (factors > 0)).all()
     ):
         raise InputError("Give at least one source of scores, and a positive weight for each.")
-    unwrapped = [as_scores(source, ontology) for source in sources]
-    given = [source.scores for source in unwrapped]
-    named = all(are_ids(source.unwrapped.proteins) for source in unwrapped)
+    inputs = [as_input(source, ontology) for source in sources]
+    given = [source.scores for source in inputs]
+    named = all(source.has_protein_ids for source in inputs)
     if not named and len({s.proteins for s in given}) > 1:
         raise InputError(
             "Sources are matched by protein id, and one has none. "
             "Label it with hierfast.Scores(values, proteins, terms)."
         )
-    proteins = tuple(dict.fromkeys(chain.from_iterable(scores.proteins for scores in given)))
-    places = [places_of(proteins, scores.proteins) for scores in given]
+    proteins: tuple[str, ...] = ()
+    for k, scores in enumerate(given):
+        given[k] = ProteinIndex(proteins).rename_rows(scores) if k else scores
+        proteins = tuple(dict.fromkeys([*proteins, *given[k].proteins]))
+    positions = [get_indexer(scores.proteins, proteins) for scores in given]
     covered = [_terms_covered(scores, ontology) for scores in given]
     dtype = np.result_type(*(result_dtype(scores.values.dtype) for scores in given), np.float32)
     is_sparse = any(scores.is_sparse for scores in given)
@@ -142,29 +169,30 @@ def average(
 
     def mean_of(part: slice) -> Any:
         total = csr_array((len(proteins[part]), len(ontology)))
-        for scores, rows, share in zip(given, places, shares, strict=True):
+        for scores, rows, factor in zip(given, positions, factors, strict=True):
             own = rows[part][rows[part] >= 0]
             batch = Scores(scores.values[own], [scores.proteins[row] for row in own], scores.terms)
-            total += share * closed_upwards(batch, ontology, n_jobs).align(proteins[part]).values
+            total += (
+                factor * propagate_to_ontology(batch, ontology, n_jobs).align(proteins[part]).values
+            )
         pairs = total.tocoo()
-        say = sum(
-            share * ((rows[part] >= 0)[pairs.row] & has_term[pairs.col])
-            for rows, share, has_term in zip(places, shares, covered, strict=True)
+        total_weight = sum(
+            factor * ((rows[part] >= 0)[pairs.row] & has_term[pairs.col])
+            for rows, factor, has_term in zip(positions, factors, covered, strict=True)
         )
-        total.data = np.minimum(total.data / say, 1).astype(dtype)
+        total.data = np.minimum(total.data / total_weight, 1).astype(dtype)
         return total if is_sparse else total[:, used].toarray()
 
     parts = row_slices(len(proteins), sum(scores.values.size for scores in given))
     terms = ontology.terms if is_sparse else [ontology.terms[at] for at in used]
-    return Scores(stacked(map(mean_of, parts), len(proteins)), proteins, terms)
+    return Scores(concat(map(mean_of, parts), len(proteins)), proteins, terms)
 
 
 def _terms_covered(scores: Scores, ontology: Ontology) -> NDArray[np.bool_]:
-    """Which of the ontology's terms `scores` has for any protein, once closed upwards."""
-    places = ontology.locate(scores.terms)
+    """Which of the ontology's terms `scores` has for any protein, once propagated."""
+    positions = ontology.locate(scores.terms)
     if scores.is_sparse:
-        places = places[np.bincount(scores.values.indices, minlength=len(places)) > 0]
+        positions = positions[np.bincount(scores.values.indices, minlength=len(positions)) > 0]
     used = np.zeros(len(ontology), bool)
-    used[places[places >= 0]] = True
-    covered: NDArray[np.bool_] = propagate(used, ontology)
-    return covered
+    used[positions[positions >= 0]] = True
+    return np.asarray(propagate_matrix(used[np.newaxis], ontology)[0])

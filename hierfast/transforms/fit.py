@@ -3,39 +3,41 @@
 import logging
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hierfast.core.containers import Annotations, Places, Scores, places_of, take
-from hierfast.core.propagation import annotated_aspects, no_shared_protein
-from hierfast.core.sweep import SparseSweep
+from hierfast.core.containers import Annotations, Positions, Scores, get_indexer, take
+from hierfast.core.files import FilePath
+from hierfast.core.propagation import annotated_aspects
+from hierfast.core.protein_ids import ProteinIndex, no_shared_protein
+from hierfast.core.sweep import Absent, FillAbsent
 from hierfast.errors import InputError, counted
 from hierfast.methods import Method, get_method
 from hierfast.ontology import Ontology
-from hierfast.transforms.inputs import unwrap
-from hierfast.transforms.propagate import Predictions, closed_labels
+from hierfast.transforms.inputs import LabelsLike, ScoresLike, as_input, unwrap
+from hierfast.transforms.propagate import read_truth
 from hierfast.transforms.reconcile import reconcile
-from hierfast.transforms.violations import Watched
+from hierfast.transforms.violations import Monitored
 
 logger = logging.getLogger(__name__)
 
-LEAST_PROTEINS = 20
+MIN_PROTEINS = 20
 
 
 def fit_method(
     method: str | Method,
-    scores: Any,
-    truth: Any,
+    scores: ScoresLike | FilePath,
+    truth: LabelsLike | FilePath,
     ontology: Ontology,
     *,
     terms: Iterable[str] | None = None,
-    absent: Literal["unscored", "zero"] = "unscored",
+    absent: Absent = "unscored",
     n_jobs: int | None = None,
-    **parameters: Any,
+    **parameters: object,
 ) -> Method:
-    """Fit `method` on `scores` from a model that was not trained on these proteins.
+    """Fit a reconciler on scores from a model that was not trained on these proteins.
 
     Proteins are matched by id, and each counts only in the aspects in which it is annotated.
 
@@ -43,10 +45,20 @@ def fit_method(
     ----------
     method : str or Method
         A name from `hierfast.methods.LEARNED_METHODS`, or an object, which stays as it is.
-    scores, truth
-        Files, or anything else that `evaluate` takes.
-
-    The other parameters are those of `reconcile`.
+    scores : path, array-like, data frame or Scores
+        The held-out scores, in any form that `evaluate` takes.
+    truth : path, array-like, data frame, dict or Annotations
+        The proteins' true terms.
+    ontology : Ontology
+        The hierarchy of the terms.
+    terms : sequence of str, optional
+        The id of each column, as in `reconcile`.
+    absent : {"unscored", "zero"}
+        What an ancestor means that sparse scores lack, as in `reconcile`.
+    n_jobs : int, optional
+        The number of threads, by default one for each core that this process may use.
+    **parameters
+        The method's own parameters.
 
     Returns
     -------
@@ -56,24 +68,25 @@ def fit_method(
     method = get_method(method, **parameters)
     if not method.learns:
         return method
-    given = Predictions.of(scores, ontology, terms)
-    labels = closed_labels(truth, ontology, given, n_jobs)
-    rows = scored_rows(labels, labels.values.sum(axis=1) > 0, given.scores, "Fitting")
+    given = as_input(scores, ontology, terms)
+    labels = read_truth(truth, ontology, given, n_jobs)
+    matched = ProteinIndex(labels.proteins).rename_rows(given.scores)
+    rows = scored_rows(labels, labels.values.sum(axis=1) > 0, matched, "Fitting")
     labels = labels.align(labels.proteins[row] for row in rows)
-    fit = fitter(given.scores.align(labels.proteins), labels, ontology, absent, n_jobs)
+    fit = fitter(matched.align(labels.proteins), labels, ontology, absent, n_jobs)
     return fit(method, slice(None))
 
 
 def scored_rows(truth: Annotations, is_annotated: Any, scores: Scores, purpose: str) -> list[int]:
     """The annotated rows of `truth` that have scores, in order of id."""
-    is_scored = places_of(truth.proteins, scores.proteins) >= 0
+    is_scored = get_indexer(scores.proteins, truth.proteins) >= 0
     if not is_scored.any():
         raise no_shared_protein(scores.proteins, truth.proteins)
     rows = sorted(np.flatnonzero(is_annotated & is_scored).tolist(), key=truth.proteins.__getitem__)
-    if len(rows) < LEAST_PROTEINS:
+    if len(rows) < MIN_PROTEINS:
         raise InputError(
             f"Only {len(rows)} proteins have both scores and annotations. "
-            f"{purpose} takes at least {LEAST_PROTEINS}."
+            f"{purpose} takes at least {MIN_PROTEINS}."
         )
     if len(rows) < is_annotated.sum():
         logger.warning(
@@ -86,16 +99,19 @@ def scored_rows(truth: Annotations, is_annotated: Any, scores: Scores, purpose: 
 
 
 def fitter(
-    scores: Scores, truth: Annotations, ontology: Ontology, absent: str, n_jobs: int | None
-) -> Callable[[Method, Places | slice], Method]:
-    """A function that fits a method on some rows of `scores` and of the closed `truth`."""
+    scores: Scores, truth: Annotations, ontology: Ontology, absent: Absent, n_jobs: int | None
+) -> Callable[[Method, Positions | slice], Method]:
+    """A function that fits a method on some rows of `scores` and of the propagated `truth`."""
     scores.require_within(0, 1)
     values, terms = scores.values, scores.terms
-    sweep = unwrap(scores, ontology).sweep(ontology, None, absent=absent, n_jobs=n_jobs)
-    if isinstance(sweep, SparseSweep):
+    sweep = unwrap(scores, ontology).sweep(ontology, None, absent, n_jobs)
+    if sweep.is_sparse:
         # A long table gains its ancestors, with the scores that the method will see there.
-        used = np.unique(sweep.close().indices)
-        values, terms = sweep.run([])[:, used], [ontology.terms[at] for at in used.tolist()]
+        used = np.unique(sweep.with_ancestors().indices)
+        values, terms = (
+            sweep.apply(FillAbsent())[:, used],
+            [ontology.terms[at] for at in used.tolist()],
+        )
     labels = take(truth.values, None, ontology.locate(terms).astype(np.intp))
     annotated = annotated_aspects(truth.values, ontology)
     return lambda method, rows: method.fit(
@@ -110,6 +126,7 @@ class Convergence:
     Attributes
     ----------
     proteins : tuple of str
+        Their ids.
     rounds : ndarray of int
         The most that any of the protein's networks took.
     change : ndarray of float
@@ -122,6 +139,7 @@ class Convergence:
 
     @property
     def converged(self) -> NDArray[np.bool_]:
+        """Whether all of each protein's networks converged."""
         return np.equal(self.change, 0)
 
     def __repr__(self) -> str:
@@ -134,21 +152,44 @@ class Convergence:
 
 
 def convergence(
-    scores: Any,
+    scores: ScoresLike | FilePath,
     ontology: Ontology,
     method: Method,
     *,
     terms: Iterable[str] | None = None,
-    absent: Literal["unscored", "zero"] = "unscored",
+    absent: Absent = "unscored",
     n_jobs: int | None = None,
-    **parameters: Any,
+    **parameters: object,
 ) -> Convergence:
-    """Run a fitted `method` as `reconcile` would, and report on its message passing."""
+    """Run a fitted method as `reconcile` would, and report on its message passing.
+
+    Parameters
+    ----------
+    scores : path, array-like, data frame or Scores
+        A file, or anything that `reconcile` takes.
+    ontology : Ontology
+        The hierarchy of the terms.
+    method : Method
+        What `fit_method` returned.
+    terms : sequence of str, optional
+        The id of each column, as in `reconcile`.
+    absent : {"unscored", "zero"}
+        What an ancestor means that sparse scores lack, as in `reconcile`.
+    n_jobs : int, optional
+        The number of threads, by default one for each core that this process may use.
+    **parameters
+        Changes to the method's parameters.
+
+    Returns
+    -------
+    Convergence
+        The rounds that each protein took, and whether they were enough.
+    """
     method = get_method(method, **parameters)
     if not method.learns:
         raise InputError(f"{method!r} passes no messages. Give a method from fit_method.")
-    given = Predictions.of(scores, ontology, terms).scores
-    watched = Watched.on(len(given.proteins), method)
-    reconcile(given, ontology, watched, absent=absent, n_jobs=n_jobs)
-    rounds, change = watched.record.T
+    given = as_input(scores, ontology, terms).scores
+    monitored = Monitored.on(len(given.proteins), method)
+    reconcile(given, ontology, monitored, absent=absent, n_jobs=n_jobs)
+    rounds, change = monitored.record.T
     return Convergence(tuple(given.proteins), rounds.astype(np.int64), change)

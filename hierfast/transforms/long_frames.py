@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from hierfast.core.containers import Scores
-from hierfast.core.ranking import ranked
+from hierfast.core.containers import Scores, concat_batches
+from hierfast.core.ranking import sort_by_score
 from hierfast.io.annotations import find_label, label_values
 from hierfast.io.long import add_frame, long_columns, text_columns
 from hierfast.io.pairs import Pairs
-from hierfast.io.scores import stack
 from hierfast.io.text import is_index
 from hierfast.ontology import Ontology
 
@@ -32,12 +31,12 @@ def from_long_frame(
         columns.append(label_values(_column(frame, label)).clip(lower_bound=0))
     with Pairs("The table", ontology) as pairs:
         add_frame(pairs, pl.DataFrame(columns))
-        scores = stack(list(pairs.batches()))
+        scores = concat_batches(pairs.batches())
         if "score" in roles:
             pairs.report_repeats()
 
     def back(result: Scores) -> Any:
-        rows = ranked(result, ontology).values.tocoo()
+        rows = sort_by_score(result, ontology).values.tocoo()
         fields = {
             names[0]: _ids_like(frame[names[0]], result.proteins, rows.row),
             names[1]: _ids_like(frame[names[1]], result.terms, rows.col),

@@ -3,34 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hierfast.core.batches import map_batches
-from hierfast.core.containers import Places, Scores, one_or_more_ids, places_of
-from hierfast.core.ranking import at_least, best, filter_pairs
-from hierfast.core.sweep import Job
+from hierfast.core import propagation
+from hierfast.core.containers import (
+    Positions,
+    Scores,
+    as_id_tuple,
+    check_unique,
+    map_batches,
+)
+from hierfast.core.protein_ids import ProteinIndex
+from hierfast.core.ranking import at_least, filter_pairs, top_terms
 from hierfast.errors import InputError, examples
-from hierfast.methods.method import Method
 from hierfast.ontology import Ontology
-from hierfast.transforms.inputs import as_annotations, as_scores
-from hierfast.transforms.reconcile import reconcile
-
-if TYPE_CHECKING:
-    from hierfast._kernels.protocol import Step
-
-
-@dataclass(frozen=True)
-class _MostSpecific(Method):
-    def steps(self, job: Job) -> list[Step]:
-        return [job.kernels.MostSpecific()]
+from hierfast.transforms.inputs import LabelsLike, Numbers, SameKind, as_annotations, as_input
 
 
 def select(
-    scores: Any,
+    scores: SameKind | Numbers,
     ontology: Ontology,
     *,
     min_score: float = 0,
@@ -39,21 +35,34 @@ def select(
     per_aspect: bool = False,
     terms: Iterable[str] | None = None,
     n_jobs: int | None = None,
-) -> Any:
-    """Keep some terms of each protein, by these tests in this order; the rest become 0.
+) -> SameKind:
+    """Keep some terms of each protein, and set the others to 0.
+
+    The tests are applied in the order of the parameters.
 
     Parameters
     ----------
-    scores : anything that `reconcile` takes, or `Annotations`
+    scores : array-like, data frame, Scores or Annotations
+        Anything that `reconcile` takes.
     ontology : Ontology
+        The hierarchy of the terms.
     min_score : float
-        Keep the terms that reach it.
+        Keep the terms that reach this score.
     most_specific : bool
         Keep the terms that have no descendant left.
     top : int, optional
-        Keep so many of the best terms, ancestors first among ties.
+        Keep so many of the best terms, with ancestors first among ties.
     per_aspect : bool
         Count `top` within each aspect.
+    terms : sequence of str, optional
+        The id of each column, as in `reconcile`.
+    n_jobs : int, optional
+        The number of threads, by default one for each core that this process may use.
+
+    Returns
+    -------
+    array, data frame, Scores or Annotations
+        The kind that was given.
 
     Examples
     --------
@@ -61,44 +70,51 @@ def select(
     >>> select([0.9, 0.8, 0.1], toy, min_score=0.5, most_specific=True)
     array([0. , 0.8, 0. ])
     """
-    given = as_scores(scores, ontology, terms)
+    given = as_input(scores, ontology, terms)
 
     def selected(batch: Scores) -> Any:
         batch.require_within()
         kept = at_least(batch, min_score)
         if most_specific:
-            kept.require_within(0, 1)  # as the sweep would, but it knows only the batch's rows
-            leaves = reconcile(
-                kept.values,
-                ontology,
-                _MostSpecific(),
-                terms=kept.terms,
-                absent="zero",
-                n_jobs=n_jobs,
+            values = propagation.most_specific(
+                kept.values, ontology, kept.terms, proteins=kept.proteins, n_jobs=n_jobs
             )
-            kept = replace(kept, values=leaves)
+            kept = replace(kept, values=values)
         if top is not None:
-            kept = best(kept, ontology, top, per_aspect=per_aspect, n_jobs=n_jobs)
+            kept = top_terms(kept, ontology, top, per_aspect=per_aspect, n_jobs=n_jobs)
         values = kept.values if batch.is_sparse else kept.values.toarray()
         return values.astype(batch.values.dtype, copy=False)
 
-    return given.like(replace(given.scores, values=map_batches(selected, given.scores)))
+    return cast(SameKind, given.like(map_batches(selected, given.scores)))
 
 
 def forbid(
-    scores: Any, ontology: Ontology, forbidden: Any, *, terms: Iterable[str] | None = None
-) -> Any:
+    scores: SameKind | Numbers,
+    ontology: Ontology,
+    forbidden: Iterable[str] | LabelsLike,
+    *,
+    terms: Iterable[str] | None = None,
+) -> SameKind:
     """Set to 0 the terms that proteins cannot have, and all their descendants.
 
     Do this before `reconcile`; no built-in method raises them again.
 
     Parameters
     ----------
-    scores : anything that `reconcile` takes
+    scores : array-like, data frame or Scores
+        Anything that `reconcile` takes.
     ontology : Ontology
+        The hierarchy of the terms.
     forbidden : list of str, dict, data frame or Annotations
         Terms forbidden to every protein (a taxon's constraints), or to each protein by
         its id. `Annotations` from GAF or GPAD stand for their ``NOT`` rows.
+    terms : sequence of str, optional
+        The id of each column, as in `reconcile`.
+
+    Returns
+    -------
+    array, data frame or Scores
+        The kind that was given.
 
     Examples
     --------
@@ -106,14 +122,13 @@ def forbid(
     >>> forbid([0.9, 0.8, 0.7], toy, ["b"])
     array([0.9, 0. , 0. ])
     """
-    given = as_scores(scores, ontology, terms)
-    proteins = given.scores.proteins
+    given = as_input(scores, ontology, terms)
     if isinstance(forbidden, str | list | tuple | set | frozenset) or _is_id_array(forbidden):
-        bans = Bans(ontology, to_all=forbidden)
+        bans = Bans(ontology, to_all=cast(Iterable[str], forbidden))
     else:
         bans = Bans(ontology, by_protein=forbidden)
-        bans.require_met(bans.count_met(proteins))
-    return given.like(Scores(map_batches(bans.apply, given.scores), proteins, given.scores.terms))
+        bans.require_matches(bans.count_matches(given.scores.proteins))
+    return cast(SameKind, given.like(map_batches(bans.apply, given.scores)))
 
 
 def _is_id_array(value: Any) -> bool:
@@ -121,45 +136,44 @@ def _is_id_array(value: Any) -> bool:
 
 
 class Bans:
-    """Terms forbidden `to_all` proteins and `by_protein`, sorted out once for many batches."""
+    """Terms forbidden `to_all` proteins and `by_protein`, prepared once for many batches."""
 
     def __init__(
         self, ontology: Ontology, to_all: Iterable[str] = (), by_protein: Any = None
     ) -> None:
         self._ontology = ontology
-        self._below: dict[int, Places] = {}
-        self._to_all = tuple(map(ontology.index, one_or_more_ids(to_all)))
-        self._own: dict[str, tuple[int, ...]] = {}
+        self._below: dict[int, Positions] = {}
+        self._to_all = tuple(map(ontology.index, as_id_tuple(to_all)))
+        self._index, self._own = ProteinIndex(()), list[tuple[int, ...]]()
         if by_protein is not None:
             given = as_annotations(by_protein, ontology)
-            places_of((), given.proteins)  # refuses a repeated id
+            self._index = ProteinIndex(check_unique(given.proteins))
             pairs = (given.values if given.negatives is None else given.negatives).sorted_indices()
-            starts, terms = pairs.indptr.tolist(), pairs.indices.tolist()
-            for row, protein in enumerate(given.proteins):
-                self._own[protein] = tuple(terms[starts[row] : starts[row + 1]])
+            terms = pairs.indices.tolist()
+            self._own = [tuple(terms[a:b]) for a, b in pairwise(pairs.indptr.tolist())]
 
-    def count_met(self, proteins: Iterable[str]) -> int:
+    def count_matches(self, proteins: Iterable[str]) -> int:
         """How many of `proteins` are among those that `by_protein` named."""
-        return sum(map(self._own.__contains__, proteins))
+        return int(np.count_nonzero(self._index.find(proteins) >= 0)) if self._own else 0
 
-    def require_met(self, n_met: int) -> None:
-        """Refuse bans that met no protein, which is how ids of another kind show."""
-        if not n_met and any(self._own.values()):
+    def require_matches(self, n_matches: int) -> None:
+        """Refuse bans that matched no protein, which is how ids of another kind show."""
+        if not n_matches and any(self._own):
             raise InputError(
                 "The scores have none of the proteins that terms are forbidden to "
-                f"({examples(self._own)}). Use the same ids in both."
+                f"({examples(self._index.ids)}). Use the same ids in both."
             )
 
     def apply(self, scores: Scores) -> Any:
         """A copy of the matrix of `scores`, without the banned terms."""
         sharing: dict[tuple[int, ...], list[int]] = {}  # a taxon's proteins share one set of terms
-        for row, protein in enumerate(scores.proteins):
-            if terms := self._own.get(protein):
+        for row, at in enumerate(self._index.find(scores.proteins).tolist() if self._own else ()):
+            if at >= 0 and (terms := self._own[at]):
                 sharing.setdefault(terms, []).append(row)
         if self._to_all:
             sharing[self._to_all] = list(range(len(scores.proteins)))
-        places = self._ontology.locate(scores.terms)
-        bans = ((rows, self._banned(terms)[places]) for terms, rows in sharing.items())
+        columns = self._ontology.locate(scores.terms)
+        bans = ((rows, self._banned(terms)[columns]) for terms, rows in sharing.items())
         return (_drop if scores.is_sparse else _lower)(scores.values, bans)
 
     def _banned(self, terms: tuple[int, ...]) -> NDArray[np.bool_]:

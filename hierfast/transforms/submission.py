@@ -9,37 +9,49 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from hierfast.core.batches import batches
-from hierfast.core.containers import Scores
+from hierfast.core.containers import Scores, iter_batches
 from hierfast.core.files import FilePath
+from hierfast.core.propagation import propagate_to_ontology
 from hierfast.errors import InputError
 from hierfast.io.scores import Source, write_batches
 from hierfast.io.writers import count_breaches
 from hierfast.ontology import Ontology
-from hierfast.transforms.inputs import as_scores
-from hierfast.transforms.propagate import are_ids, closed_upwards
+from hierfast.transforms.inputs import ScoresLike, as_input
 from hierfast.transforms.violations import Violation, violations
 
 
 def write_cafa(
-    scores: Any, path: FilePath, ontology: Ontology, *, n_jobs: int | None = None
+    scores: ScoresLike, path: FilePath, ontology: Ontology, *, n_jobs: int | None = None
 ) -> None:
     """Write a valid and consistent CAFA submission.
 
-    Scores are closed upwards, as the evaluators do, and rounded to three significant
+    Scores are propagated, as the evaluators do, and rounded to three significant
     figures. Each protein then keeps its best 500 terms in each aspect.
+
+    Parameters
+    ----------
+    scores : Scores or data frame
+        Scores from 0 to 1 that name their proteins.
+    path : path
+        The file to write.
+    ontology : Ontology
+        The hierarchy of the terms.
+    n_jobs : int, optional
+        The number of threads, by default one for each core that this process may use.
     """
-    given = as_scores(scores, ontology)
-    if not are_ids(given.unwrapped.proteins):
+    given = as_input(scores, ontology)
+    if not given.has_protein_ids:
         raise InputError(
             "A submission needs protein ids. Use hierfast.Scores(values, proteins, terms)."
         )
-    closed = (closed_upwards(batch, ontology, n_jobs) for batch in batches(given.scores))
-    write_batches(Source(closed, "long"), path, ontology, content="cafa", n_jobs=n_jobs)
+    propagated = (
+        propagate_to_ontology(batch, ontology, n_jobs) for batch in iter_batches(given.scores)
+    )
+    write_batches(Source(propagated, "long"), path, ontology, content="cafa", n_jobs=n_jobs)
 
 
 @dataclass
-class Findings:
+class CheckResult:
     """What `check` found."""
 
     n_proteins: int
@@ -51,27 +63,27 @@ class Findings:
 
 def check(
     source: Source, ontology: Ontology, n_examples: int, n_jobs: int | None = None
-) -> Findings:
+) -> CheckResult:
     """Look for violations and, in a long table, for breaches of the submission rules."""
-    findings = Findings(0, 0, [], Counter())
+    result = CheckResult(0, 0, [], Counter())
     for batch in source.batches:
         levels = None
         if batch.is_sparse:
-            findings.breaches += count_breaches(batch)
+            result.breaches += count_breaches(batch)
             batch, levels = _within_range(batch)
         found = violations(batch, ontology, n_jobs=n_jobs)
-        findings.n_proteins += len(batch.proteins)
-        findings.n_violations += len(found)
-        for example in islice(found, n_examples - len(findings.examples)):
-            findings.examples.append(example if levels is None else _unranked(example, levels))
+        result.n_proteins += len(batch.proteins)
+        result.n_violations += len(found)
+        for example in islice(found, n_examples - len(result.examples)):
+            result.examples.append(example if levels is None else _unranked(example, levels))
     if source.pairs:
-        findings.breaches += Counter(
+        result.breaches += Counter(
             {
                 "rows with an obsolete or unknown term": source.pairs.n_unknown,
                 "rows that repeat a pair": source.pairs.n_repeated,
             }
         )
-    return findings
+    return result
 
 
 def _within_range(batch: Scores) -> tuple[Scores, NDArray[Any] | None]:

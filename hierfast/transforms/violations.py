@@ -4,26 +4,35 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hierfast.core.containers import Scores
-from hierfast.core.sweep import Job
+from hierfast.core.sweep import Absent, Job, Operation, Sweep
 from hierfast.methods import Method
 from hierfast.methods.method import Record
 from hierfast.ontology import Ontology
-from hierfast.transforms.inputs import unwrap
+from hierfast.transforms.inputs import ScoresLike, unwrap
 from hierfast.transforms.reconcile import reconcile
 
 if TYPE_CHECKING:
     from hierfast._kernels.protocol import Step
-    from hierfast.core.sweep import DenseSweep, SparseSweep
 
 
 class Violation(NamedTuple):
-    """A child that outscores its parent. `protein` is an id, or else a row number."""
+    """A child that outscores its parent.
+
+    Attributes
+    ----------
+    protein : str or int
+        The protein's id or, if it has none, its row.
+    parent, child : str
+        The ids of the two terms.
+    parent_score, child_score : float
+        Their scores.
+    """
 
     protein: Any
     parent: str
@@ -32,23 +41,34 @@ class Violation(NamedTuple):
     child_score: float
 
 
-class Violations:
-    """The edges on which a child outscores its parent.
+@dataclass(frozen=True)
+class _CountViolations(Operation):
+    counts: NDArray[np.int64]
 
-    ``len`` counts them, and iterating lists them, one protein at a time.
+    any_range = True
+
+    def steps(self, job: Job) -> list[Step]:
+        return [job.kernels.CountViolations(self.counts)]
+
+
+class Violations:
+    """The edges on which a child outscores its parent, as `violations` finds them.
+
+    ``len`` counts them, and iterating yields each as a `Violation`, one protein at a time.
 
     Attributes
     ----------
     per_protein : ndarray of shape (n_proteins,)
+        How many each protein has.
     n_edges : int
         The edges among the scored terms, counting those through unscored ones.
     """
 
-    def __init__(self, sweep: DenseSweep | SparseSweep) -> None:
+    def __init__(self, sweep: Sweep) -> None:
         self._sweep = sweep
         self.n_edges = len(sweep.job.plan.parents.indices)
         self.per_protein = np.zeros(sweep.scores.shape[0], np.int64)
-        sweep.run([sweep.job.kernels.CountViolations(self.per_protein)])
+        sweep.inspect(_CountViolations(self.per_protein))
 
     def __len__(self) -> int:
         return int(self.per_protein.sum())
@@ -59,7 +79,7 @@ class Violations:
 
     def __iter__(self) -> Iterator[Violation]:
         plan, proteins = self._sweep.job.plan, self._sweep.proteins
-        parents, children = plan.children.owners, plan.children.indices
+        parents, children = plan.children.row_indices, plan.children.indices
         ids = [plan.columns[column] for column in plan.slot_columns]
         for row in np.flatnonzero(self.per_protein).tolist():
             scores = self._sweep.by_slot(row)
@@ -72,16 +92,32 @@ class Violations:
 
 
 def violations(
-    scores: Any,
+    scores: ScoresLike,
     ontology: Ontology,
     *,
     terms: Iterable[str] | None = None,
     n_jobs: int | None = None,
-    absent: Literal["unscored", "zero"] = "unscored",
+    absent: Absent = "unscored",
 ) -> Violations:
     """Count and list the edges on which a child outscores its parent.
 
-    The arguments are those of `reconcile`.
+    Parameters
+    ----------
+    scores : array-like, data frame or Scores
+        Anything that `reconcile` takes.
+    ontology : Ontology
+        The hierarchy of the terms.
+    terms : sequence of str, optional
+        The id of each column, as in `reconcile`.
+    n_jobs : int, optional
+        The number of threads, by default one for each core that this process may use.
+    absent : {"unscored", "zero"}
+        What an ancestor means that sparse scores lack, as in `reconcile`.
+
+    Returns
+    -------
+    Violations
+        Their number, in all and for each protein, and a way to list them.
 
     Examples
     --------
@@ -90,11 +126,11 @@ def violations(
     >>> len(found), list(found)
     (1, [Violation(protein=0, parent='a', child='b', parent_score=0.4, child_score=0.8)])
     """
-    return Violations(unwrap(scores, ontology).sweep(ontology, terms, absent=absent, n_jobs=n_jobs))
+    return Violations(unwrap(scores, ontology).sweep(ontology, terms, absent, n_jobs))
 
 
 @dataclass(frozen=True)
-class Watched(Method):
+class Monitored(Method):
     """`method`, noting each protein's violations before and after it, and its convergence."""
 
     method: Method
@@ -102,7 +138,7 @@ class Watched(Method):
     record: Record
 
     @classmethod
-    def on(cls, n_proteins: int, method: Method) -> Watched:
+    def on(cls, n_proteins: int, method: Method) -> Monitored:
         return cls(method, np.zeros((2, n_proteins), np.int64), np.zeros((n_proteins, 2)))
 
     @property
@@ -110,8 +146,8 @@ class Watched(Method):
         return self.method.any_range
 
     @property
-    def cost(self) -> int:
-        return self.method.cost
+    def relative_cost(self) -> int:
+        return self.method.relative_cost
 
     @property
     def overhead(self) -> int:
@@ -124,20 +160,32 @@ class Watched(Method):
 
 @dataclass(frozen=True)
 class Tally:
-    """What reconciling did to some proteins. Tallies add up."""
+    """What reconciling a file did to its proteins. Tallies add up.
+
+    Attributes
+    ----------
+    n_proteins : int
+        The proteins that were reconciled.
+    violations_before, violations_after : int
+        The edges on which a child outscored its parent.
+    n_restricted : int
+        The proteins that had forbidden terms of their own.
+    columns : str
+        A bit for each column with a result, in hexadecimal.
+    n_unconverged : int
+        The proteins whose messages still moved in the last round that the method allows.
+    """
 
     n_proteins: int = 0
     violations_before: int = 0
     violations_after: int = 0
     n_restricted: int = 0
-    """The proteins that had forbidden terms of their own."""
     columns: str = "0"
-    """A bit for each column with a result, in hexadecimal."""
     n_unconverged: int = 0
-    """The proteins whose messages still moved in the last round that the method allows."""
 
     @property
     def n_terms(self) -> int:
+        """The number of terms with a result."""
         return int(self.columns, 16).bit_count()
 
     def __add__(self, other: Tally) -> Tally:
@@ -158,14 +206,15 @@ class Tally:
 
 
 def reconcile_counting(
-    batch: Scores, ontology: Ontology, method: Method, **options: Any
+    batch: Scores, ontology: Ontology, method: Method, absent: Absent, n_jobs: int | None
 ) -> tuple[Scores, Tally]:
-    watched = Watched.on(len(batch.proteins), method)
-    result: Scores = reconcile(batch, ontology, watched, **options)
+    """Reconcile `batch`, and count its violations in the same pass."""
+    monitored = Monitored.on(len(batch.proteins), method)
+    result: Scores = reconcile(batch, ontology, monitored, absent=absent, n_jobs=n_jobs)
     used = np.full(len(result.terms), not result.is_sparse)
     if result.is_sparse:
         used[result.values.indices] = True
-    before, after = watched.violations.sum(axis=1).tolist()
+    before, after = monitored.violations.sum(axis=1).tolist()
     columns = np.packbits(used).tobytes().hex()
-    n_unconverged = int(np.count_nonzero(watched.record[:, 1]))
+    n_unconverged = int(np.count_nonzero(monitored.record[:, 1]))
     return result, Tally(len(batch.proteins), before, after, 0, columns, n_unconverged)

@@ -26,7 +26,7 @@ CALLS = {
 def test_batches_change_nothing(monkeypatch, kind, call):
     scores = hf.Scores(kind(VALUES.copy()), IDS, WIDE.terms)
     whole = call(scores)
-    monkeypatch.setattr("hierfast.core.containers._BATCH_SCORES", 100)
+    monkeypatch.setattr("hierfast.core.batches.BATCH_VALUES", 100)
     assert len(list(batches.batches(scores))) > 3
     parts = call(scores)
     assert (parts.proteins, parts.is_sparse) == (whole.proteins, scores.is_sparse)

@@ -3,7 +3,7 @@ import pytest
 from scipy.sparse import coo_matrix, csr_array
 
 from hierfast import Annotations, InputError, Scores
-from hierfast.core.containers import on_whole_ontology
+from hierfast.core.containers import expand_to_ontology
 from tests.io.samples import TOY, rows
 
 
@@ -17,7 +17,7 @@ def test_align_goes_by_id(kind):
 
 def test_annotations_are_sparse_and_negatives_move_along():
     given = Annotations([[1, 0], [0, 0]], ["P1", "P2"], ["G:9", "G:3"], [[0, 0], [0, 1]])
-    moved = on_whole_ontology(given, TOY).align(["P2", "P1"])
+    moved = expand_to_ontology(given, TOY).align(["P2", "P1"])
     assert rows(moved) == [("P1", "G:4")]
     assert moved.negatives.toarray().tolist() == [[0, 0, 1, 0], [0, 0, 0, 0]]
 

@@ -44,4 +44,4 @@ def test_ids_that_only_look_alike_stay_apart(ids, are_suspect):
 def test_the_same_spelling_wins_and_then_the_first_version():
     index = ProteinIndex(["G00001.10", "G00001.2", "G00001.1", "P04637", "UniProtKB:P04637"])
     wanted = ["G00001", "G00001.2", "UniProtKB:P04637", "other"]
-    assert index.spellings(wanted) == ["G00001.1", *wanted[1:]]
+    assert index.rename(wanted) == ["G00001.1", *wanted[1:]]

@@ -1,6 +1,6 @@
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from hierfast.core.tasks import run_tasks
+from hierfast.core.parallel import run_tasks
 
 
 def blas_threads():

@@ -8,7 +8,8 @@ import pytest
 from scipy import sparse
 
 from hierfast import InputError, read_scores
-from hierfast.io.features import Features, read_features
+from hierfast.core.containers import Features
+from hierfast.io.features import read_features
 
 VALUES, PROTEINS = np.array([[0.5, np.nan], [np.nan, -2], [1, 3]]), ("007", "NA", "P3")
 

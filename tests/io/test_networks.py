@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from hierfast import InputError
-from hierfast.io.networks import Network, read_network
+from hierfast.core.containers import Network
+from hierfast.io.networks import read_network
 
 
 def edges(network):

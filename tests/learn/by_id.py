@@ -11,8 +11,7 @@ from sklearn.neighbors import kneighbors_graph
 from sklearn.utils import estimator_checks
 
 import hierfast as hf
-from hierfast.io.features import Features
-from hierfast.io.networks import Network
+from hierfast.core.containers import Features, Network
 from hierfast.learn.folds import out_of_fold
 from tests.learn.contract import TOY, toy_data
 

@@ -7,8 +7,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 import hierfast as hf
-from hierfast.io.features import Features
-from hierfast.io.networks import Network
+from hierfast.core.containers import Features, Network
 from hierfast.learn.early_fusion import Concatenation, fuse_networks
 from hierfast.learn.forest import HierarchicalForest
 from tests.learn.by_id import IDS, SOURCES, TEST, TRAIN, Y

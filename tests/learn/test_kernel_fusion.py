@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
 import hierfast as hf
-from hierfast.io.features import Features
+from hierfast.core.containers import Features
 from hierfast.learn.early_fusion import Concatenation, KernelSum
 from hierfast.learn.per_term import HierarchicalClassifier
 from tests.learn.by_id import IDS, SOURCES, X, Y

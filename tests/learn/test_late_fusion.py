@@ -4,7 +4,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 
 import hierfast as hf
-from hierfast.io.features import Features
+from hierfast.core.containers import Features
 from hierfast.learn.forest import HierarchicalForest
 from hierfast.learn.late_fusion import RULES, LateFusion
 from hierfast.learn.networks import HTDNet

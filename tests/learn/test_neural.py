@@ -70,8 +70,10 @@ def test_watching_held_out_proteins_stops_it_from_learning_noise():
     random = np.random.default_rng(0)
     X, Y = random.normal(size=(2, 80, 30)), random.random((80, 5)) < 0.3
     model = MultitaskNetwork(**QUICK).set_params(max_iter=40, dropout=0, learning_rate=0.004)
-    watched, blind = (model.set_params(cv=cv).fit(X[0], Y).predict_proba(X[1]) for cv in (2, None))
-    assert watched.std() < 0.1 < blind.std()
+    monitored, blind = (
+        model.set_params(cv=cv).fit(X[0], Y).predict_proba(X[1]) for cv in (2, None)
+    )
+    assert monitored.std() < 0.1 < blind.std()
 
 
 @pytest.mark.parametrize(("with_features", "extra"), [(False, 0), (True, 6)])

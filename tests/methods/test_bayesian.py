@@ -9,8 +9,7 @@ from scipy.sparse import csr_array
 from scipy.special import logsumexp
 
 import hierfast as hf
-from hierfast.methods import BayesNet, HierMB
-from hierfast.methods import belief_network as neighbourhoods
+from hierfast.methods import BayesNet, HierMB, belief_network as neighbourhoods
 from hierfast.methods.evidence import Curves
 from hierfast.transforms.fit import convergence
 from tests import graphs, naive

@@ -2,8 +2,7 @@ from math import prod
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from scipy.optimize import isotonic_regression, minimize
 from scipy.special import rel_entr
 
@@ -156,7 +155,7 @@ def test_kl_minimises_the_divergence():
         lambda q: (rel_entr(q, p) + rel_entr(1 - q, 1 - p)).sum(),
         np.full(len(p), 0.5),
         bounds=[(0.01, 0.99)] * len(p),
-        constraints={"type": "ineq", "fun": lambda q: q[edges.owners] - q[edges.indices]},
+        constraints={"type": "ineq", "fun": lambda q: q[edges.row_indices] - q[edges.indices]},
         tol=1e-13,
     )
     np.testing.assert_allclose(hf.reconcile(p, ontology, "kl"), best.x, atol=1e-6)

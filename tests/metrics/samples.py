@@ -11,7 +11,7 @@ TWO = hf.Ontology(list("abcdyz"), [0, 0, 1, 4], [1, 2, 3, 5], aspects=list("XXXX
 
 
 def _twins(graph):
-    parents, children = graph.child_csr.owners, graph.child_csr.indices
+    parents, children = graph.child_csr.row_indices, graph.child_csr.indices
     return hf.Ontology(
         [f"{aspect}:{term}" for aspect in "XY" for term in graph],
         [*parents, *parents + len(graph)],

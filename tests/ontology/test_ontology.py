@@ -2,8 +2,7 @@ import pickle
 
 import networkx as nx
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from hierfast import CycleError, InputError, Ontology
 

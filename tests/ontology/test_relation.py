@@ -15,7 +15,7 @@ def lists(related):
 def test_pairs_are_sorted_and_distinct():
     assert lists(PARENTS) == [[], [0], [0], [1, 2], []]
     assert PARENTS.counts.tolist() == [0, 1, 1, 2, 0]
-    assert PARENTS.owners.tolist() == [1, 2, 3, 3]
+    assert PARENTS.row_indices.tolist() == [1, 2, 3, 3]
 
 
 def test_inverse():

@@ -4,8 +4,7 @@ import pytest
 
 import hierfast as hf
 from hierfast.cli.reconcile import DATA
-from hierfast.io import npy, pairs, parquet, zarr
-from hierfast.io import scores as sinks
+from hierfast.io import npy, pairs, parquet, scores as sinks, zarr
 
 OBO = DATA / "go.obo.gz"
 TRUTH = DATA / "truth.tsv.gz"

@@ -11,7 +11,7 @@ from polars.testing import assert_frame_equal
 
 import hierfast as hf
 from hierfast.cli import main
-from hierfast.core.threads import count_threads
+from hierfast.core.parallel import count_threads
 from tests.stream.conftest import OBO, TRUTH, assert_same
 
 pytestmark = pytest.mark.usefixtures("small_batches")
@@ -74,11 +74,11 @@ def test_files_on_a_cluster(tmp_path, client, go, flat, given, name):
 
 
 def test_each_worker_gets_one_ontology(client, go, request):
-    from hierfast.core.cluster import in_order
+    from hierfast.core.cluster import map_in_order
 
     client.amm.stop()  # in a slow run it drops a copy that is idle for a moment
     request.addfinalizer(client.amm.start)
-    copies = set(in_order(lambda shared, _: (os.getpid(), id(shared)), go, range(30), client))
+    copies = set(map_in_order(lambda shared, _: (os.getpid(), id(shared)), go, range(30), client))
     assert len(copies) == len({pid for pid, _ in copies})
 
 

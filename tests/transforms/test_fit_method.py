@@ -65,7 +65,7 @@ def test_a_long_table_is_fitted_as_it_will_be_seen(absent):
 def test_columns_that_meet_in_one_term_act_as_one_and_unknown_ones_are_ignored():
     edges = WIDE.child_csr
     aliased = hf.Ontology(
-        WIDE.terms, edges.owners, edges.indices, aspects=WIDE.aspects, aliases={"old": "X:3"}
+        WIDE.terms, edges.row_indices, edges.indices, aspects=WIDE.aspects, aliases={"old": "X:3"}
     )
     column, values = WIDE.index("X:3"), SCORES.values.copy()
     values[::2, column] = 0

@@ -33,7 +33,7 @@ def test_names_proteins_and_sees_through_unscored_terms():
 
 def test_counts_alike_on_several_threads():
     scores, edges = graphs.real_scores(600, np.float32), graphs.GO.child_csr
-    expected = (scores[:, edges.indices] > scores[:, edges.owners]).sum(1)
+    expected = (scores[:, edges.indices] > scores[:, edges.row_indices]).sum(1)
     assert hf.violations(scores, graphs.GO, n_jobs=3).per_protein.tolist() == expected.tolist()
 
 

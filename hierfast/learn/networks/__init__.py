@@ -4,9 +4,8 @@ from abc import abstractmethod
 from typing import Any
 
 from hierfast.core.checks import require_positive
-from hierfast.core.containers import Floats, numbered, places_of
+from hierfast.core.containers import Floats, Network, get_indexer, numbered_ids
 from hierfast.errors import InputError
-from hierfast.io.networks import Network
 from hierfast.learn.by_id import EstimatorById, present, report_unknown
 from hierfast.learn.networks.scores import gaussian_field, htd_net, neighbour_vote
 from hierfast.ontology import Ontology
@@ -53,12 +52,12 @@ class NetworkEstimator(EstimatorById):
         require_positive("smoothing", self.smoothing)
         network = self.network
         if hasattr(network, "shape"):
-            network = Network(network, numbered(0, network.shape[0]))
+            network = Network(network, numbered_ids(0, network.shape[0]))
         if not isinstance(network, Network):
             raise InputError(f"network is {network!r:.60}. Give what read_network returns.")
         present(network, "The network", X[:, 0])
         self.network_, self.labels_ = network, Y
-        self.labelled_ = places_of(X[:, 0], network.proteins)
+        self.labelled_ = get_indexer(network.proteins, X[:, 0])
 
     def _scores(self, X: Any) -> Floats:
         report_unknown([self.network_], X[:, 0])
@@ -66,7 +65,7 @@ class NetworkEstimator(EstimatorById):
             self.network_.values,
             self.labelled_,
             self.labels_,
-            places_of(X[:, 0], self.network_.proteins),
+            get_indexer(self.network_.proteins, X[:, 0]),
             smoothing=self.smoothing,
             normalise=self.normalise,
             n_jobs=self.n_jobs,

@@ -10,17 +10,18 @@ from scipy.sparse import csr_array
 from scipy.special import expit, logit
 
 from hierfast._kernels.neighbours import WIDTH, add_votes, descend, multiply
+from hierfast.core.batches import row_slices
 from hierfast.core.checks import require_positive
-from hierfast.core.containers import Floats, Places, row_slices, take
-from hierfast.core.ranking import owners
-from hierfast.core.sweep import reconciled
-from hierfast.core.tasks import spread_shown
-from hierfast.core.threads import count_threads, stop_if_abandoned
+from hierfast.core.containers import Floats, Positions, symmetric, take
+from hierfast.core.parallel import count_threads, spread, stop_if_abandoned
+from hierfast.core.ranking import row_indices
+from hierfast.core.sweep import Sweep
 from hierfast.errors import InputError
-from hierfast.io.networks import symmetric
-from hierfast.learn.base import closed_labels, label_matrix
+from hierfast.learn.base import label_matrix, propagated_labels
 from hierfast.methods import And
 from hierfast.ontology import Ontology
+
+__all__ = ["gaussian_field", "htd_net", "neighbour_vote"]
 
 _CHUNK_WORK = 1 << 24  # additions between two looks at Ctrl-C
 
@@ -36,8 +37,8 @@ def rescaled(edges: Any, by_degree: bool) -> Any:
     """Symmetric `edges` with a mean weight of 1, first over ``sqrt(d_i * d_j)`` if `by_degree`."""
     weights = edges.data / edges.data.max(initial=0)
     if by_degree:
-        roots = np.sqrt(np.bincount(owners(edges), weights))
-        weights /= np.maximum(roots[owners(edges)] * roots[edges.indices], 1e-300)
+        roots = np.sqrt(np.bincount(row_indices(edges), weights))
+        weights /= np.maximum(roots[row_indices(edges)] * roots[edges.indices], 1e-300)
     weights /= weights.mean() if len(weights) else 1
     return csr_array((weights, edges.indices, edges.indptr), edges.shape)
 
@@ -59,7 +60,7 @@ def count_votes(edges: Any, labels: Any, n_threads: int = 1, verbose: int = 0) -
         add_votes(edges, labels, votes[start:stop], start)
 
     chunk = int(_CHUNK_WORK / work) + 1
-    spread_shown(lambda: add, len(votes), chunk, n_threads, verbose, "proteins")
+    spread(lambda: add, len(votes), chunk, n_threads, verbose, "proteins")
     return votes
 
 
@@ -91,12 +92,12 @@ class LabelledGraph:
             raise InputError("A protein is labelled twice. Give one row for each.")
         self.prior = (self.labels.sum(axis=0) / len(self.labelled)).astype(np.float32)
 
-    def between(self, rows: Places, *columns: Places) -> list[Any]:
+    def between(self, rows: Positions, *columns: Positions) -> list[Any]:
         """The edges from some nodes to each of some other sets of nodes, `for_kernels`."""
         edges = take(self.edges, rows)
         return [for_kernels(take(edges, None, nodes)) for nodes in columns]
 
-    def _nodes(self, given: ArrayLike) -> Places:
+    def _nodes(self, given: ArrayLike) -> Positions:
         nodes, last = np.asarray(given), self.edges.shape[0] - 1
         is_sound = nodes.dtype.kind in "iu" and ((nodes >= -1) & (nodes <= last)).all()
         if nodes.ndim != 1 or (nodes.size and not is_sound):
@@ -200,7 +201,7 @@ def gaussian_field(
 
     step = WIDTH * max(_BLOCK_WORK // (to_free.nnz + len(nodes) + 1), 1)
     n_terms, n_threads = len(graph.prior), count_threads(n_jobs)
-    if not all(spread_shown(lambda: score, n_terms, step, n_threads, verbose, "terms")):
+    if not all(spread(lambda: score, n_terms, step, n_threads, verbose, "terms")):
         logger.warning("The field did not converge in %d steps. Raise smoothing.", _MAX_STEPS)
     return scores
 
@@ -252,7 +253,9 @@ def htd_net(
     for each of ``ontology.terms``; the other parameters are those of `neighbour_vote`.
     """
     require_positive("smoothing", smoothing)
-    graph = LabelledGraph(adjacency, labelled, closed_labels(labels, ontology), queries, normalise)
+    graph = LabelledGraph(
+        adjacency, labelled, propagated_labels(labels, ontology), queries, normalise
+    )
     (among,) = graph.between(graph.labelled, graph.labelled)
     (edges,), by_term = graph.between(graph.queries, graph.labelled), graph.labels.tocsc()
     with_parents = _with_parents(by_term, ontology)
@@ -273,10 +276,8 @@ def htd_net(
             + count_votes(edges, lack) * np.log((1 - p1) / (1 - p0))
         )
 
-    spread_shown(
-        lambda: score, len(ontology), _BLOCK_TERMS, count_threads(n_jobs), verbose, "terms"
-    )
-    return reconciled(scores, ontology, And(), n_jobs=n_jobs)
+    spread(lambda: score, len(ontology), _BLOCK_TERMS, count_threads(n_jobs), verbose, "terms")
+    return Sweep(scores, ontology, n_jobs=n_jobs).apply(And())
 
 
 def _total(cells: Any, values: Floats) -> Any:
@@ -288,8 +289,7 @@ def _total(cells: Any, values: Floats) -> Any:
 def _with_parents(labels: Any, ontology: Ontology) -> Callable[[int, int], Any]:
     """For a range of terms, which proteins have all of each term's parents."""
     above = ontology.parent_csr
-    ones = np.ones(len(above.indices), np.int32)
-    parents = csr_array((ones, above.indices, above.indptr), (len(above), len(above)))
+    parents = above.to_csr(np.int32)
 
     def among(start: int, stop: int) -> Any:
         return csr_array((labels @ parents[start:stop].T).toarray() == above.counts[start:stop])

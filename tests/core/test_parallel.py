@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import hierfast as hf
-from hierfast.core import threads
+from hierfast.core import parallel
 from hierfast.methods import METHODS
 from tests import graphs
 from tests.graphs import GO, TANGLE, assert_identical, random_scores
@@ -17,7 +17,7 @@ from tests.variants import each_method, each_variant
 
 @pytest.fixture
 def small_chunks(monkeypatch):
-    """One tile a chunk, so that a small matrix is shared among threads."""
+    """One tile a chunk, so that a small matrix is shared among parallel."""
     monkeypatch.setattr("hierfast.core.sweep._CHUNK_WORK", 1)
 
 
@@ -79,12 +79,12 @@ def test_ctrl_c_stops_every_thread(ctrl_c):
         pressed.wait(60)
 
     with pytest.raises(KeyboardInterrupt):
-        threads.spread(lambda: work, n_items=10**15, chunk=1, n_threads=3)
+        parallel.spread(lambda: work, n_items=10**15, chunk=1, n_threads=3)
     assert threading.enumerate() == before
 
 
 def spread_for_ever(started):
-    return threads.spread(lambda: lambda *_: started.set(), 10**15, 1, n_threads=2)
+    return parallel.spread(lambda: lambda *_: started.set(), 10**15, 1, n_threads=2)
 
 
 def test_ctrl_c_reaches_work_that_a_helper_spreads_in_turn(ctrl_c):
@@ -97,7 +97,7 @@ def test_ctrl_c_reaches_work_that_a_helper_spreads_in_turn(ctrl_c):
         ctrl_c()
 
     with pytest.raises(KeyboardInterrupt):
-        threads.spread(lambda: work, n_items=2, chunk=1, n_threads=2)
+        parallel.spread(lambda: work, n_items=2, chunk=1, n_threads=2)
     assert threading.enumerate() == before
 
 
@@ -114,14 +114,14 @@ def test_ctrl_c_ends_a_wait_that_the_system_restarts(waiting, ctrl_c):
         time.sleep(0.2)  # until the main thread waits for this one
         signal.pthread_kill(main.ident, signal.SIGINT)
         for _ in range(3000):
-            threads.stop_if_abandoned()
+            parallel.stop_if_abandoned()
             time.sleep(0.01)
         unheard.append(True)
 
     unheard = []
     with pytest.raises(KeyboardInterrupt):
-        threads.spread(lambda: work, 2, 1, 2) if waiting == "spread" else next(
-            threads.ahead(map(work, [0]))
+        parallel.spread(lambda: work, 2, 1, 2) if waiting == "spread" else next(
+            parallel.prefetch(map(work, [0]))
         )
     assert not unheard
 
@@ -136,7 +136,7 @@ def test_work_ahead_stops_when_its_result_is_no_longer_wanted():
         finally:
             ended.set()
 
-    results = threads.ahead(items())
+    results = parallel.prefetch(items())
     next(results)
     started.wait(60)
     results.close()
@@ -145,9 +145,9 @@ def test_work_ahead_stops_when_its_result_is_no_longer_wanted():
 
 def test_giving_up_work_ahead_never_waits_for_ever(monkeypatch):
     """The garbage collector may do so while it holds a lock that the work needs."""
-    monkeypatch.setattr(threads, "_PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr(parallel, "_PATIENCE_SECONDS", 0.01)
     unlocked = threading.Event()
-    results = threads.ahead(k and unlocked.wait(60) for k in range(2))
+    results = parallel.prefetch(k and unlocked.wait(60) for k in range(2))
     next(results)
     results.close()
     assert any(it.name.startswith("ThreadPoolExecutor") for it in threading.enumerate())
@@ -167,7 +167,7 @@ def test_ctrl_c_in_place_says_that_it_is_partly_done(ctrl_c, small_chunks, monke
         def work(start, stop):
             return worker(start, stop) if np.array_equal(scores, flat) else ctrl_c()
 
-        return threads.spread(lambda: work, *arguments)
+        return parallel.spread(lambda: work, *arguments)
 
     monkeypatch.setattr("hierfast.core.sweep.spread", spread_until_something_changes)
     with pytest.raises(KeyboardInterrupt, match="partly done"):
@@ -177,7 +177,7 @@ def test_ctrl_c_in_place_says_that_it_is_partly_done(ctrl_c, small_chunks, monke
 
 @pytest.mark.parametrize("n_threads", [1, 4])
 def test_spread_gives_each_chunk_once_and_in_order(n_threads):
-    chunks = threads.spread(lambda: range, 10, 4, n_threads)
+    chunks = parallel.spread(lambda: range, 10, 4, n_threads)
     assert chunks == [range(4), range(4, 8), range(8, 10)]
 
 
@@ -187,9 +187,9 @@ def test_spread_gives_each_chunk_once_and_in_order(n_threads):
      (None, "many", 8), (5, "1", 5), (-1, "", 8), (-2, "", 7), (-99, "", 1)],
 )  # fmt: skip
 def test_number_of_threads(n_jobs, limit, expected, monkeypatch):
-    monkeypatch.setattr(threads, "_cores", lambda: 8)
+    monkeypatch.setattr(parallel, "_cores", lambda: 8)
     monkeypatch.setenv("OMP_NUM_THREADS", limit)
-    assert threads.count_threads(n_jobs) == expected
+    assert parallel.count_threads(n_jobs) == expected
 
 
 @pytest.mark.parametrize(
@@ -206,10 +206,10 @@ def test_container_quota(files, cores, tmp_path):
     (tmp_path / "cpu").mkdir()
     for name, text in files.items():
         (tmp_path / name).write_text(f"{text}\n")
-    assert threads._cgroup_quota(tmp_path) == cores
+    assert parallel._cgroup_quota(tmp_path) == cores
 
 
 def test_one_thread_inside_a_dask_task(monkeypatch):
     dask = pytest.importorskip("dask")
-    monkeypatch.setattr(threads, "_cores", lambda: 8)
-    assert dask.delayed(threads.count_threads)(None).compute(scheduler="sync") == 1
+    monkeypatch.setattr(parallel, "_cores", lambda: 8)
+    assert dask.delayed(parallel.count_threads)(None).compute(scheduler="sync") == 1

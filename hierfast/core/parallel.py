@@ -1,4 +1,4 @@
-"""Spreads ranges of proteins over threads made for one call.
+"""Runs work on several threads: the kernels on plain ones, and estimators through joblib.
 
 Nothing outlives the call, so a fork or a concurrent caller finds no shared state.
 """
@@ -13,8 +13,9 @@ from contextvars import ContextVar
 from functools import cache
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
+from hierfast.core.batches import BLOCK_ROWS, concat, progress_bar, row_slices
 from hierfast.errors import InputError
 
 if TYPE_CHECKING:
@@ -41,13 +42,18 @@ def spread(
     n_items: int,
     chunk: int,
     n_threads: int,
+    verbose: int = 0,
+    unit: str = "proteins",
 ) -> list[Result]:
     """Call ``worker(start, stop)`` on each chunk of ``range(n_items)``; results in order.
 
     Each thread makes its own worker. The calling thread is one of them, so a single
     chunk runs inline and Ctrl-C gets through between chunks. Of several errors, that
-    of the earliest chunk is raised.
+    of the earliest chunk is raised. If `verbose`, a bar counts the finished items in `unit`.
     """
+    if verbose:
+        with progress_bar(verbose, unit, n_items) as advance:
+            return spread(lambda: _counting(make_worker(), advance), n_items, chunk, n_threads)
     starts = range(0, n_items, chunk)
     stop_if_abandoned()
     if len(starts) == 1:
@@ -94,6 +100,17 @@ def spread(
     return [results[start] for start in starts]
 
 
+def _counting(
+    worker: Callable[[int, int], Result], advance: Callable[[int], object]
+) -> Callable[[int, int], Result]:
+    def work(start: int, stop: int) -> Result:
+        result = worker(start, stop)
+        advance(stop - start)
+        return result
+
+    return work
+
+
 def result_of(future: "Future[Result]") -> Result:
     """Wait for `future` without going deaf to Ctrl-C."""
     while not future.done():
@@ -102,7 +119,7 @@ def result_of(future: "Future[Result]") -> Result:
     return future.result()
 
 
-def ahead(items: Iterable[Result]) -> Iterator[Result]:
+def prefetch(items: Iterable[Result]) -> Iterator[Result]:
     """`items`, each made on another thread while the one before it is being used."""
     from concurrent.futures import ThreadPoolExecutor, wait
 
@@ -159,3 +176,49 @@ def _inside_dask_task() -> bool:
     while frame and frame.f_globals.get("__name__") != "dask._task_spec":
         frame = frame.f_back
     return frame is not None
+
+
+def run_tasks(
+    function: Callable[..., Result],
+    arguments: Iterable[tuple[Any, ...]],
+    n_jobs: int | None,
+    prefer: str = "threads",
+) -> Iterator[Result]:
+    """`function` of each of `arguments`, in order, on the user's joblib backend.
+
+    Each task has one BLAS thread, so its bits do not depend on `n_jobs`.
+    """
+    from joblib import Parallel, delayed
+
+    parallel = Parallel(count_threads(n_jobs), prefer=prefer, return_as="generator")
+    # The limit is the process's: without this one, a thread that ends would lift the others'.
+    with one_blas_thread():
+        yield from parallel(delayed(_alone)(function, *task) for task in arguments)
+
+
+def map_rows(
+    function: Callable[[slice], Any], n_rows: int, n_jobs: int | None, step: int = BLOCK_ROWS
+) -> Any:
+    """The matrices that `function` makes of each slice of `step` rows, as one.
+
+    The slices never depend on the number of threads, and so neither does the result.
+    """
+    parts = row_slices(n_rows, step=step)
+    return concat(run_tasks(function, zip(parts), min(count_threads(n_jobs), len(parts))), n_rows)
+
+
+@cache  # finding the libraries takes milliseconds
+def _thread_pools() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+def one_blas_thread() -> Any:
+    """A context in which matrix products run on the thread that asks for them."""
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+def _alone(function: Callable[..., Result], *arguments: Any) -> Result:
+    with one_blas_thread():
+        return function(*arguments)
