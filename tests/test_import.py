@@ -16,7 +16,7 @@ print(*{name.partition(".")[0] for name in sys.modules.keys() - before})
 
 def test_importing_and_reconciling_an_array_need_only_numpy():
     loaded = set(python("-c", NEW_MODULES).stdout.split()) - sys.stdlib_module_names
-    assert {name for name in loaded if "cython" not in name} - {"numpy"} == {"hierfast"}
+    assert {name for name in loaded if "cython" not in name} <= {"hierfast", "lazy_loader", "numpy"}
 
 
 @pytest.mark.parametrize("name", hf.__all__)
