@@ -1,40 +1,27 @@
-"""The reconcilers. Give `hierfast.reconcile` one of these objects, or its `name`."""
+"""The reconcilers. Give `hierfast.reconcile` one of these objects, or its `name`.
 
-from hierfast.methods.bayesian import BPAL, BPALF, BPLR, BPLRF, BayesNet, HierBFS, HierMB
-from hierfast.methods.bounds import HTD, And, Blend, Max, Or
-from hierfast.methods.hbayes import HBayes
-from hierfast.methods.method import LEARNED_METHODS, METHODS, Method, get_method
-from hierfast.methods.mixtures import MetaIntegration, SelectPerTerm
-from hierfast.methods.projection import GPAV, KL, MAP, Isotonic
-from hierfast.methods.rule import Rule
-from hierfast.methods.true_path import TPR, TPRW, TPRTau
+To add one, subclass `Method` with a `name` and declare its fields with `parameter`. That
+registers it, and the exports, the command line and tuning all follow from the registry.
+"""
 
-__all__ = [
-    "BPAL",
-    "BPALF",
-    "BPLR",
-    "BPLRF",
-    "GPAV",
-    "HTD",
-    "KL",
-    "LEARNED_METHODS",
-    "MAP",
-    "METHODS",
-    "TPR",
-    "TPRW",
-    "And",
-    "BayesNet",
-    "Blend",
-    "HBayes",
-    "HierBFS",
-    "HierMB",
-    "Isotonic",
-    "Max",
-    "MetaIntegration",
-    "Method",
-    "Or",
-    "Rule",
-    "SelectPerTerm",
-    "TPRTau",
-    "get_method",
-]
+# ruff: noqa: F403
+from typing import TYPE_CHECKING
+
+from hierfast.methods.bayesian import *
+from hierfast.methods.method import (
+    LEARNED_METHODS as LEARNED_METHODS,
+    METHODS as METHODS,
+    Method as Method,
+    get_method as get_method,
+)
+from hierfast.methods.mixtures import *
+from hierfast.methods.passes import *
+from hierfast.methods.projection import *
+from hierfast.methods.rule import Rule as Rule
+
+if not TYPE_CHECKING:  # a type checker cannot compute this list, and follows the imports instead
+    __all__ = ["LEARNED_METHODS", "METHODS", "Method", "Rule", "get_method"]
+    __all__ += [kind.__name__ for kind in (METHODS | LEARNED_METHODS).values()]
+
+    def __dir__():
+        return __all__

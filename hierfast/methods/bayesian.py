@@ -13,14 +13,19 @@ from hierfast.core.checks import require_fraction
 from hierfast.core.sweep import Job
 from hierfast.errors import InputError
 from hierfast.methods.learned import LearnedMethod
-from hierfast.methods.method import Record
+from hierfast.methods.method import Record, parameter
 
 if TYPE_CHECKING:
     from hierfast._kernels.protocol import Step
     from hierfast.methods.belief_network import Network
     from hierfast.methods.evidence import HeldOut
 
-_MOST_ROUNDS = 1000
+_MAX_ROUNDS = 1000
+
+
+def _require_rounds(name: str, value: object) -> None:
+    if not (isinstance(value, Integral) and 1 <= int(value) <= _MAX_ROUNDS):
+        raise InputError(f"{name} is {value!r}. Give a whole number from 1 to {_MAX_ROUNDS}.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,15 +58,12 @@ class BayesNet(LearnedMethod):
     _evidence: ClassVar[Literal["gaussian", "laplace", "logistic"]] = "gaussian"
     _networks: ClassVar[Literal["components", "blankets", "nearest"]] = "components"
 
-    max_rounds: int = 100
-    tolerance: float = 1e-4
-
-    def __post_init__(self) -> None:
-        require_fraction("tolerance", self.tolerance)
-        if not (isinstance(self.max_rounds, Integral) and 1 <= self.max_rounds <= _MOST_ROUNDS):
-            raise InputError(
-                f"max_rounds is {self.max_rounds!r}. Give a whole number from 1 to {_MOST_ROUNDS}."
-            )
+    max_rounds: int = parameter(
+        100, "The most rounds of messages for a protein.", check=_require_rounds
+    )
+    tolerance: float = parameter(
+        1e-4, "A protein stops once no probability moves by more than this.", check=require_fraction
+    )
 
     @property
     def overhead(self) -> int:

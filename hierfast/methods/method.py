@@ -1,21 +1,25 @@
-"""What every reconciler is, and the registry of those that have a name."""
+"""The base class of the reconcilers, their parameters, and the registry of their names."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import Field, dataclass, fields, replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cache
+from itertools import product
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from hierfast.core.checks import require_choice
 from hierfast.core.sweep import Job, Operation
 from hierfast.errors import InputError, ParameterError, choices
 from hierfast.ontology import Ontology
 
 if TYPE_CHECKING:
-    from hierfast._kernels.protocol import Step
+    from scipy.sparse import sparray
 
+    from hierfast._kernels.protocol import Step
 
 Record = NDArray[np.float64]
 """For each protein: its rounds of messages, and the last change if it did not converge."""
@@ -27,51 +31,186 @@ LEARNED_METHODS: dict[str, type[Method]] = {}
 """Likewise, the methods that must be fitted first."""
 
 
+class Parameter(NamedTuple):
+    """A method's field, with its annotation as `type` and the rest as given to `parameter`."""
+
+    name: str
+    type: str
+    help: str = ""
+    grid: Sequence[object] = ()
+    choices: Sequence[str] = ()
+    check: Callable[[str, Any], None] | None = None
+
+    @property
+    def is_flag(self) -> bool:
+        """Whether its option on the command line takes no value."""
+        return self.type == "bool"
+
+    def parse(self, text: str, read_term_values: Callable[[str], Mapping[str, float]]) -> object:
+        """Convert an option's text to None, a number or, for a `PerTerm`, a file's values.
+
+        Any other text stays as it is, for the method to accept or refuse.
+        """
+        if self.choices:
+            return text
+        if text.lower() == "none":
+            return None
+        try:
+            return int(text) if self.type == "int" else float(text)
+        except ValueError:
+            return read_term_values(text) if "PerTerm" in self.type else text
+
+
+def parameter(
+    default: object,
+    help: str,
+    *,
+    grid: Sequence[object] = (),
+    choices: Sequence[str] = (),
+    check: Callable[[str, Any], None] | None = None,
+) -> Any:
+    """Declare a parameter of a method, for the command line, `hierfast.compare` and tuning.
+
+    Parameters
+    ----------
+    default : object
+        The value that the parameter has unless one is given.
+    help : str
+        The help text of its option on the command line.
+    grid : sequence, optional
+        The values that tuning tries. A tie goes to the first, so put the default there.
+    choices : sequence of str, optional
+        The only values that it may have.
+    check : callable, optional
+        ``check(name, value)`` raises `InputError` for a bad value.
+
+    Returns
+    -------
+    dataclasses.Field
+        The field, to assign in the body of a `Method`.
+    """
+    return field(
+        default=default, metadata={"help": help, "grid": grid, "choices": choices, "check": check}
+    )
+
+
 @dataclass(frozen=True)
 class Method(Operation):
-    """A reconciler with its parameters."""
+    """A reconciler with its parameters.
+
+    Attributes
+    ----------
+    name : str
+        What `hierfast.reconcile` and the command line call it.
+    learns : bool
+        Whether it must be given held-out scores through `fit` before it runs.
+    """
 
     name: ClassVar[str]
     learns: ClassVar[bool] = False
-    """Whether it must be given held-out scores through `fit` before it runs."""
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
             (LEARNED_METHODS if cls.learns else METHODS)[cls.name] = cls
 
+    def __post_init__(self) -> None:
+        for it in self.parameters():
+            if it.choices:
+                require_choice(it.name, getattr(self, it.name), *it.choices)
+            if it.check:
+                it.check(it.name, getattr(self, it.name))
+
     @classmethod
-    def parameters(cls) -> list[Field[Any]]:
-        """The fields that a user sets."""
-        return [field for field in fields(cls) if field.repr]
+    def parameters(cls) -> tuple[Parameter, ...]:
+        """List the fields that a user sets.
+
+        Returns
+        -------
+        tuple of Parameter
+            Each has a ``name``, a ``type``, a ``help`` text, a ``grid`` and ``choices``.
+        """
+        return _parameters_of(cls)
+
+    def candidates(self) -> list[Self]:
+        """List the variants of this method among which tuning chooses.
+
+        Returns
+        -------
+        list of Method
+            A copy for every combination of values from the parameters' grids.
+        """
+        grids: dict[str, Sequence[Any]] = {it.name: it.grid for it in self.parameters() if it.grid}
+        settings = (dict(zip(grids, values, strict=True)) for values in product(*grids.values()))
+        return [replace(self, **setting) for setting in settings]
 
     def fit(
         self,
-        scores: Any,
-        Y: Any,
+        scores: ArrayLike | sparray,
+        Y: ArrayLike | sparray,
         ontology: Ontology,
         terms: Sequence[str] | None = None,
         *,
         annotated: NDArray[np.bool_] | None = None,
         n_jobs: int | None = None,
-    ) -> Method:
-        """The method ready to run, given held-out `scores` and their closed CSR labels.
+    ) -> Self:
+        """Learn from held-out scores, if the method has anything to learn.
 
-        Both have a column for each of `terms`. `annotated` has one for each aspect, in
-        alphabetical order, and says which proteins count in it; by default all do.
+        Parameters
+        ----------
+        scores : dense or sparse matrix of shape (n_proteins, n_columns)
+            Scores from 0 to 1, by a model that was not trained on these proteins.
+        Y : dense or sparse matrix of shape (n_proteins, n_columns)
+            Their 0/1 labels, propagated to the ancestors.
+        ontology : Ontology
+            The hierarchy of the terms.
+        terms : sequence of str, optional
+            The id of each column, by default ``ontology.terms``.
+        annotated : bool ndarray of shape (n_proteins, n_aspects), optional
+            Which proteins count in each aspect, in alphabetical order. By default all do.
+        n_jobs : int, optional
+            The number of threads.
+
+        Returns
+        -------
+        Method
+            A fitted copy, or the method itself if it does not learn.
         """
         return self
 
     def recording_steps(self, job: Job, record: Record | None) -> list[Step]:
-        """The same steps, of which any that pass messages also fill in `record`."""
+        """List the kernels to run, of which any that pass messages also fill in `record`."""
         return job.steps_of(self)
 
 
+@cache
+def _parameters_of(kind: type[Method]) -> tuple[Parameter, ...]:
+    return tuple(
+        Parameter(it.name, getattr(it.type, "__name__", str(it.type)), **it.metadata)
+        for it in fields(kind)
+        if it.repr
+    )
+
+
 def all_methods() -> dict[str, type[Method]]:
+    """Return every registered method by name."""
     return METHODS | LEARNED_METHODS
 
 
 def get_method(method: str | Method, **parameters: Any) -> Method:
-    """The method of this name with these parameters, or a method object changed by them."""
+    """Make the method of this name, or a copy of a method object with other parameters.
+
+    Parameters
+    ----------
+    method : str or Method
+        A key of `METHODS` or `LEARNED_METHODS`, or an object.
+    **parameters
+        The method's own parameters.
+
+    Returns
+    -------
+    Method
+        The method with those parameters.
+    """
     if isinstance(method, Method):
         kind = type(method)
     elif found := all_methods().get(str(method).lower().replace("_", "-")):
@@ -80,10 +219,15 @@ def get_method(method: str | Method, **parameters: Any) -> Method:
         raise InputError("Give a method object, such as TPRW(), or your own function in a Rule.")
     else:
         raise InputError(f"Unknown method {method!r}. {choices(method, all_methods())}")
-    known = [field.name for field in kind.parameters()]
-    for parameter in parameters.keys() - known:
+    known = [it.name for it in kind.parameters()]
+    for name in parameters.keys() - known:
         raise ParameterError(
-            f"The method {getattr(kind, 'name', kind.__name__)!r} has no parameter {parameter!r}. "
-            + (choices(parameter, known) if known else "It takes none.")
+            f"The method {getattr(kind, 'name', kind.__name__)!r} has no parameter {name!r}. "
+            + (choices(name, known) if known else "It takes none.")
         )
     return replace(method, **parameters) if isinstance(method, Method) else kind(**parameters)
+
+
+def get_candidates(method: str | Method) -> list[Method]:
+    """Return what tuning tries: a named method over its grid, or a method object as it is."""
+    return [method] if isinstance(method, Method) else get_method(method).candidates()

@@ -14,7 +14,7 @@ from hierfast.core.containers import Doubles
 from hierfast.core.sweep import Job, Sweep
 from hierfast.errors import InputError
 from hierfast.methods.learned import LearnedMethod
-from hierfast.methods.method import Method, Record, get_method
+from hierfast.methods.method import Method, Record, get_method, parameter
 
 if TYPE_CHECKING:
     from hierfast._kernels.protocol import Step
@@ -42,7 +42,10 @@ class MixtureModel:
 class _Mixture(LearnedMethod):
     """``sum(weights[i, m] * q_m[i])`` over the results of `methods`, then the projection."""
 
-    methods: Sequence[str | Method] = ("isotonic", "htd", "max", "tpr-w", "and", "or", "bplr")
+    methods: Sequence[str | Method] = parameter(
+        ("isotonic", "htd", "max", "tpr-w", "and", "or", "bplr"),
+        "The methods to weigh, comma-separated.",
+    )
 
     def __post_init__(self) -> None:
         given = self.methods

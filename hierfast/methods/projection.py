@@ -1,12 +1,13 @@
 """Methods that move the scores as little as consistency allows."""
 
+# ruff: noqa: RUF009 (`parameter` returns a dataclass field)
 from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
 from hierfast.core.sweep import Job, PerTerm
-from hierfast.methods.method import Method
+from hierfast.methods.method import Method, parameter
 
 if TYPE_CHECKING:
     from hierfast._kernels.protocol import Step
@@ -31,7 +32,9 @@ class Isotonic(Method):
     _logits: ClassVar[bool] = False
     _labels: ClassVar[bool] = False
 
-    weights: PerTerm | None = None
+    weights: PerTerm | None = parameter(
+        None, "A file of 'term value' rows; heavier terms move less."
+    )
 
     @property
     def relative_cost(self) -> int:
@@ -51,6 +54,11 @@ class GPAV(Isotonic):
     From the leaves up, a term's block absorbs its highest child block while that is
     higher. Edges that the exact projection cannot use are left out, and results stay
     between `HTD`'s and `Max`'s. Burdakov et al. (2006).
+
+    Parameters
+    ----------
+    weights : per-term values, optional
+        As in `Isotonic`.
     """
 
     name = "gpav"
@@ -63,6 +71,11 @@ class KL(Isotonic):
 
     ``sigmoid(isotonic(logit(p)))``, where terms that are not pooled stay as they came.
     Valentini (2014), equation 25, completed with its ``1 - p`` part.
+
+    Parameters
+    ----------
+    weights : per-term values, optional
+        As in `Isotonic`.
     """
 
     name = "kl"
@@ -75,6 +88,11 @@ class MAP(KL):
     """The most probable consistent 0/1 labelling, if terms are independent.
 
     ``isotonic(logit(p)) > 0``, which is exact where FALCON searches.
+
+    Parameters
+    ----------
+    weights : per-term values, optional
+        As in `Isotonic`.
     """
 
     name = "map"
