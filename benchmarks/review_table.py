@@ -14,9 +14,9 @@ from scipy.sparse import csr_array
 
 import hierfast as hf
 from benchmarks.inputs import DATA
+from hierfast.core.folds import cross_predict, make_folds
 from hierfast.io.networks import read_network
 from hierfast.learn.base import propagated_labels
-from hierfast.learn.folds import gather, make_folds
 from hierfast.learn.logistic import AllTermsLogistic
 from hierfast.learn.per_term import HierarchicalClassifier
 from hierfast.learn.reconciler import Reconciler
@@ -65,7 +65,7 @@ def predictions(X, Y, new, funcat, negatives):
         marginal = hf.reconcile(scores, funcat, "and") if conditional else scores
         return rank_terms(Y, marginal, "macro").average_precision
 
-    tried = {C: gather(lambda a, b, C=C: flat(C, a, X[b]), inner) for C in STRENGTHS}
+    tried = {C: cross_predict(lambda a, b, C=C: flat(C, a, X[b]), inner) for C in STRENGTHS}
     C = max(tried, key=lambda C: merit(tried[C]))
     scores = flat(C, slice(None), new)
     options = {"metric": "f_macro", "conditional": conditional}
@@ -85,7 +85,7 @@ def measures(labels, Y, funcat):
 def results(name, negatives):
     """Both measures for each of `COLUMNS`, over the five folds' predictions together."""
     X, Y, funcat = load(name)
-    labels = gather(
+    labels = cross_predict(
         lambda train, test: predictions(X[train], Y[train], X[test], funcat, negatives),
         make_folds(5, X, Y),
     )

@@ -1,91 +1,41 @@
-"""Folds that keep related proteins together, and scores from models that never saw them."""
+"""Stratified folds and out-of-fold scores, in scikit-learn's interface."""
 
-from collections.abc import Callable, Iterator
-from hashlib import blake2b
-from itertools import pairwise
-from numbers import Integral
+from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.sparse import csr_array, issparse
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, TransformerMixin, clone
 from sklearn.model_selection import BaseCrossValidator
-from sklearn.utils import Tags, check_random_state, get_tags
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from hierfast.core.checks import require_count
-from hierfast.core.containers import Floats, Positions
+from hierfast.core.containers import Floats, Mask, Matrix, Positions
+from hierfast.core.folds import (
+    CrossValidator,
+    Folds,
+    Seed,
+    cross_predict,
+    distinct_rows,  # noqa: F401
+    group_batches,
+    group_numbers,  # noqa: F401
+    group_sums,
+    make_folds,
+    sample_groups,
+)
 from hierfast.errors import InputError
-from hierfast.learn.base import label_matrix, matched, rows_of
+from hierfast.learn.base import Labels, MatrixLike, align_rows, label_matrix, take_rows
 
-Folds = list[tuple[Positions, Positions]]
-
-
-def group_numbers(groups: Any, n_proteins: int) -> Positions:
-    """A user's `groups`, checked and numbered. Without any, each protein is its own."""
-    if groups is None:
-        return np.arange(n_proteins)
-    if np.shape(groups) != (n_proteins,):
-        raise InputError(
-            f"groups has shape {np.shape(groups)}. Give an id for each of {n_proteins:,} proteins, "
-            "in a list, an array or a pandas Series."
-        )
-    try:
-        ids, numbers = np.unique(groups, return_inverse=True)
-    except TypeError:  # None or NaN among text
-        ids = np.array([np.nan])
-    if (ids != ids).any():
-        raise InputError("Some proteins have no group. Give each of those an id of its own.")
-    if len(ids) == 1:
-        raise InputError("1 group leaves nothing to hold out. Give more groups, or none.")
-    return numbers
-
-
-def distinct_rows(matrix: Any) -> tuple[Positions, Positions]:
-    """The first of each set of equal rows, and each row's place among those."""
-    rows = _stored_rows(matrix) if issparse(matrix) else (row.tobytes() for row in matrix)
-    first: dict[bytes, int] = {}
-    firsts = [first.setdefault(blake2b(row).digest(), place) for place, row in enumerate(rows)]
-    return np.unique(firsts, return_inverse=True)
-
-
-def _stored_rows(matrix: Any) -> Iterator[bytes]:
-    matrix = csr_array(matrix, copy=True)
-    matrix.sum_duplicates()
-    matrix.eliminate_zeros()
-    for start, stop in pairwise(matrix.indptr):
-        yield matrix.indices[start:stop].tobytes() + matrix.data[start:stop].tobytes()
-
-
-def totals(labels: Any, groups: Positions) -> Any:
-    """How many proteins of each group have each term, as CSR."""
-    return csr_array((np.ones(len(groups), np.int32), (groups, np.arange(len(groups))))) @ labels
-
-
-def some_groups(groups: Positions, n_proteins: int, random: Any) -> NDArray[np.bool_]:
-    """Marks about `n_proteins` proteins, in whole groups drawn at random.
-
-    A group of more than that is drawn only if it is the smallest.
-    """
-    sizes = np.bincount(groups)
-    order = random.permutation(len(sizes))
-    order = order[sizes[order] <= max(n_proteins, sizes.min())]
-    return np.isin(groups, order[sizes[order].cumsum() - sizes[order] < n_proteins])
-
-
-def whole_groups(groups: Positions, size: int) -> list[Positions]:
-    """The proteins in blocks of about `size`, none of which splits a group."""
-    order, sizes = np.argsort(groups, kind="stable"), np.bincount(groups)
-    block = ((sizes.cumsum() - sizes) // size)[groups[order]]
-    return np.split(order, np.flatnonzero(np.diff(block)) + 1)
+# Old names, until their callers import the new ones from core.folds.
+totals, some_groups, whole_groups, gather = group_sums, sample_groups, group_batches, cross_predict
 
 
 class MultilabelStratifiedKFold(BaseCrossValidator):
-    """K folds with about the same share of each term, by iterative stratification.
+    """K folds with about the same fraction of each term, by iterative stratification.
 
-    The term with the fewest proteins left is dealt first. Each of them goes to the fold
-    that has the fewest of that term, or on a tie the smallest. Sechidis et al. (2011).
+    The term with the fewest unassigned proteins goes first. Each of its proteins joins the
+    fold that has the fewest of that term, or on a tie the smallest (Sechidis et al., 2011).
 
     ``split(X, Y, groups)`` takes dense or sparse labels. Proteins of one group, such as a
     sequence cluster, stay in one fold.
@@ -93,9 +43,11 @@ class MultilabelStratifiedKFold(BaseCrossValidator):
     Parameters
     ----------
     n_splits : int
+        The number of folds.
     shuffle : bool
-        Whether a term's proteins are dealt in random order, or in that of the rows.
+        Whether a term's proteins are assigned in random order, or in that of the rows.
     random_state : int, RandomState or None
+        The seed of that order.
 
     Examples
     --------
@@ -106,109 +58,77 @@ class MultilabelStratifiedKFold(BaseCrossValidator):
 
     __metadata_request__split: ClassVar = {"groups": True}
 
-    def __init__(self, n_splits: int = 5, *, shuffle: bool = True, random_state: Any = 0) -> None:
+    def __init__(self, n_splits: int = 5, *, shuffle: bool = True, random_state: Seed = 0) -> None:
         require_count("n_splits", n_splits, 2)
         self.n_splits = n_splits
         self.shuffle = shuffle
         self.random_state = random_state
 
-    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+    def get_n_splits(self, X: object = None, y: object = None, groups: object = None) -> int:
+        """Count the folds.
+
+        Parameters
+        ----------
+        X, y, groups : object
+            Ignored.
+
+        Returns
+        -------
+        int
+            The parameter `n_splits`.
+        """
         return self.n_splits
 
-    def _iter_test_masks(self, X: Any, y: Any, groups: Any) -> Iterator[NDArray[np.bool_]]:
+    def _iter_test_masks(self, X: Any, y: Any, groups: Any) -> Iterator[Mask]:
         if y is None:
             raise InputError("Stratified folds need the labels. Call split(X, Y).")
-        labels = label_matrix(matched(y, X))
-        group = group_numbers(matched(groups, X, Y=y), labels.shape[0])
-        if (n_groups := group.max() + 1) < self.n_splits:
-            unit = "proteins" if groups is None else "groups"
-            raise InputError(f"{n_groups} {unit} cannot fill {self.n_splits} folds. Ask for fewer.")
-        if self.shuffle:
-            group = check_random_state(self.random_state).permutation(n_groups)[group]
-        # Large groups go first, so that small ones can even out what they leave.
-        group = np.argsort(np.argsort(-np.bincount(group), kind="stable"))[group]
-        folds = _deal(totals(labels, group), np.bincount(group), self.n_splits)[group]
-        return (folds == fold for fold in range(self.n_splits))
-
-
-def _deal(counts: Any, sizes: NDArray[np.intp], n_folds: int) -> NDArray[np.intp]:
-    """The fold of each group, given its size and its number of proteins with each term."""
-    by_term, left = counts.tocsc(), counts.sum(axis=0)
-    held, filled = np.zeros((n_folds, len(left)), np.int64), np.zeros(n_folds, np.int64)
-    folds = np.full(len(sizes), -1)
-    while len(waiting := np.flatnonzero(left)):
-        term = waiting[left[waiting].argmin()]
-        groups = by_term.indices[by_term.indptr[term] : by_term.indptr[term + 1]]
-        for group in groups[folds[groups] < 0].tolist():
-            fold = folds[group] = np.lexsort((filled, held[:, term]))[0]
-            own = slice(counts.indptr[group], counts.indptr[group + 1])
-            held[fold][counts.indices[own]] += counts.data[own]
-            left[counts.indices[own]] -= counts.data[own]
-            filled[fold] += sizes[group]
-    for group in np.flatnonzero(folds < 0).tolist():
-        fold = folds[group] = filled.argmin()
-        filled[fold] += sizes[group]
-    return folds
-
-
-def make_folds(cv: Any, X: Any, Y: Any, groups: Any = None, random_state: Any = 0) -> Folds:
-    """Training and held-out rows, such that each protein is held out once, with its group.
-
-    `cv` is a number of stratified folds, a splitter, or a list of pairs of rows.
-    """
-    labels = label_matrix(Y)
-    if isinstance(cv, Integral):
-        cv = MultilabelStratifiedKFold(int(cv), random_state=random_state)
-    if hasattr(cv, "get_n_splits"):
-        cv = cv.split(X, labels, groups)
-    elif not isinstance(cv, list | tuple):
-        raise InputError(f"cv is {cv!r:.60}. Give a number of folds, a splitter, or a list.")
-    rows = np.arange(labels.shape[0])
-    folds = [(rows[train], rows[test]) for train, test in cv]
-    held_out = np.sort(np.concatenate([rows[:0], *(test for _, test in folds)]))
-    if not np.array_equal(held_out, rows) or any(np.isin(*fold).any() for fold in folds):
-        raise InputError("cv must hold each protein out exactly once. Use K folds.")
-    numbers = group_numbers(groups, len(rows))
-    if any(np.isin(numbers[test], numbers[train]).any() for train, test in folds):
-        raise InputError("cv splits a group. Give a number of folds, or GroupKFold.")
-    return folds
-
-
-def gather(scores_of: Callable[[Positions, Positions], Any], folds: Folds) -> Floats:
-    """``scores_of(train, test)`` for each fold, put together in the proteins' order."""
-    result = np.empty(0, np.float32)
-    for train, test in folds:
-        scores = scores_of(train, test)
-        if not result.size:
-            result = np.empty((sum(len(rows) for _, rows in folds), *scores.shape[1:]), np.float32)
-        result[test] = scores
-    return result
+        labels, groups = label_matrix(align_rows(y, X)), align_rows(groups, X, Y=y)
+        folds = Folds.stratified(
+            labels, self.n_splits, groups, self.random_state, shuffle=self.shuffle
+        )
+        return (folds.of_row == fold for fold in range(self.n_splits))
 
 
 def out_of_fold(
-    estimator: Any, X: Any, Y: Any, cv: Any = 5, *, groups: Any = None, random_state: Any = 0
+    estimator: BaseEstimator,
+    X: MatrixLike,
+    Y: Labels,
+    cv: CrossValidator = 5,
+    *,
+    groups: ArrayLike | None = None,
+    random_state: Seed = 0,
 ) -> Floats:
-    """Each protein's ``predict_proba`` from a clone of `estimator` fitted on the other folds.
+    """Score each protein with a clone of `estimator` that was fitted on the other folds.
 
     Parameters
     ----------
-    estimator : a classifier whose probabilities have shape (n_proteins, n_terms)
-    X, Y : as it takes them. A precomputed kernel is cut on both axes.
+    estimator : classifier
+        Its ``predict_proba`` must give one column for each term.
+    X, Y : array-like or sparse matrix
+        The features and labels, as `estimator` takes them. A precomputed kernel is cut on
+        both axes.
     cv : int, splitter or list of (train, test) rows
-    groups : array of shape (n_proteins,), optional
+        The folds. A number gives stratified ones.
+    groups : array-like of shape (n_proteins,), optional
         Proteins of one group stay in one fold.
     random_state : int, RandomState or None
+        The seed of the stratified folds.
+
+    Returns
+    -------
+    ndarray of shape (n_proteins, n_terms)
+        The probabilities, in the order of `X`.
     """
     is_kernel = get_tags(estimator).input_tags.pairwise
-    Y = matched(Y, X, estimator)
-    groups = matched(groups, X, estimator, Y=Y)
+    Y = align_rows(Y, X, estimator)
+    groups = align_rows(groups, X, estimator, Y=Y)
 
-    def scores_of(train: Positions, test: Positions) -> Any:
+    def predict(train: Positions, test: Positions) -> Floats:
         columns = train if is_kernel else None
-        model = clone(estimator).fit(rows_of(X, train, columns), rows_of(Y, train))
-        return model.predict_proba(rows_of(X, test, columns))
+        model = clone(estimator).fit(take_rows(X, train, columns), take_rows(Y, train))
+        return np.asarray(model.predict_proba(take_rows(X, test, columns)), np.float32)
 
-    return gather(scores_of, make_folds(cv, X, Y, groups, random_state))
+    return cross_predict(predict, make_folds(cv, X, label_matrix(Y), groups, random_state))
 
 
 class OutOfFold(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
@@ -216,26 +136,74 @@ class OutOfFold(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
 
     While the pipeline is fitted, those are the scores of `out_of_fold`, so that the next
     step learns from scores like the ones it will get.
+
+    Parameters
+    ----------
+    estimator : classifier
+        Its ``predict_proba`` must give one column for each term.
+    cv : int, splitter or list of (train, test) rows
+        The folds. A number gives stratified ones.
+    random_state : int, RandomState or None
+        The seed of the stratified folds.
     """
 
-    def __init__(self, estimator: Any, *, cv: Any = 5, random_state: Any = 0) -> None:
+    def __init__(
+        self, estimator: BaseEstimator, *, cv: CrossValidator = 5, random_state: Seed = 0
+    ) -> None:
         self.estimator = estimator
         self.cv = cv
         self.random_state = random_state
 
-    def fit(self, X: Any, Y: Any) -> Self:
+    def fit(self, X: MatrixLike, Y: Labels) -> Self:
+        """Fit a clone of the classifier on all proteins, as `estimator_`.
+
+        Parameters
+        ----------
+        X, Y : array-like or sparse matrix
+            The features and labels, as the classifier takes them.
+
+        Returns
+        -------
+        self
+            The fitted step.
+        """
         self.estimator_ = clone(self.estimator).fit(X, Y)
         return self
 
-    def fit_transform(self, X: Any, Y: Any, groups: Any = None) -> Floats:
+    def fit_transform(self, X: MatrixLike, Y: Labels, groups: ArrayLike | None = None) -> Floats:
+        """Fit the classifier, and score each training protein without its own fold.
+
+        Parameters
+        ----------
+        X, Y, groups : array-like or sparse matrix
+            As in `out_of_fold`.
+
+        Returns
+        -------
+        ndarray of shape (n_proteins, n_terms)
+            The out-of-fold probabilities.
+        """
         self.fit(X, Y)
         return out_of_fold(
             self.estimator, X, Y, self.cv, groups=groups, random_state=self.random_state
         )
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: MatrixLike) -> Matrix:
+        """Score new proteins with the classifier that was fitted on all proteins.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix
+            The features.
+
+        Returns
+        -------
+        ndarray of shape (n_proteins, n_terms)
+            The probabilities.
+        """
         check_is_fitted(self)
-        return self.estimator_.predict_proba(X)
+        scores: Matrix = self.estimator_.predict_proba(X)
+        return scores
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

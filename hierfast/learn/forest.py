@@ -14,10 +14,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from hierfast.core.checks import require_choice, require_count, require_fraction
 from hierfast.core.containers import Doubles, Floats, Positions
+from hierfast.core.folds import group_numbers
 from hierfast.core.parallel import count_threads
 from hierfast.errors import InputError, counted
 from hierfast.learn.base import HierarchicalEstimator
-from hierfast.learn.folds import group_numbers
 from hierfast.learn.trees import Limits, Sample, grow, least_gains, rules, term_weights
 from hierfast.metrics.ranks import rank_terms
 from hierfast.ontology import Ontology

@@ -17,7 +17,7 @@ from hierfast.core.checks import require_count, require_positive, require_weight
 from hierfast.core.containers import Doubles, Floats, as_dense, check_sparse_indices
 from hierfast.core.parallel import one_blas_thread, run_tasks
 from hierfast.errors import InputError, counted
-from hierfast.learn.base import MultilabelClassifier, checked_features, label_matrix, matched
+from hierfast.learn.base import MultilabelClassifier, align_rows, checked_features, label_matrix
 from hierfast.metrics.ranks import rank_terms
 
 _MOST_ROTATED = 2048  # the eigenvectors of more features cost more than they save
@@ -336,7 +336,7 @@ class AllTermsLogistic(MultilabelClassifier):
 
     def fit(self, X: Any, Y: Any, sample_weight: Any = None) -> Self:
         """Learn 0/1 labels. `sample_weight` is any of the `weights` of `fit_logistic`."""
-        Y, weights = self._begin_fit(X, Y), matched(sample_weight, X, self)
+        Y, weights = self._begin_fit(X, Y), align_rows(sample_weight, X, self)
         fit = _fit(checked_features(self, X, reset=True), Y, weights, None, **self.get_params())
         self.coef_, self.intercept_, self.n_iter_ = fit
         self.classes_ = np.arange(len(self.coef_))
@@ -363,5 +363,5 @@ class AllTermsLogistic(MultilabelClassifier):
 
     def score(self, X: Any, y: Any) -> float:
         """Micro average precision."""
-        scores, labels = self.predict_proba(X), self._as_in_training(matched(y, X, self))
+        scores, labels = self.predict_proba(X), self._test_labels(X, y)
         return float(rank_terms(labels, scores, "micro").average_precision)

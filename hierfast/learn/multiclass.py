@@ -21,8 +21,7 @@ from hierfast.core.containers import Floats, Positions
 from hierfast.core.parallel import map_rows, one_blas_thread, run_tasks
 from hierfast.core.sweep import Sweep
 from hierfast.errors import InputError
-from hierfast.learn.base import HierarchicalEstimator, rows_of
-from hierfast.learn.folds import distinct_rows
+from hierfast.learn.base import HierarchicalEstimator, label_powerset, take_rows
 from hierfast.learn.per_term import seeded
 from hierfast.learn.scaling import Scaling
 from hierfast.methods import Max
@@ -69,8 +68,8 @@ def single_labels(labels: Any, rows: Positions) -> Problem:
 
 def label_sets(labels: Any) -> Problem:
     """A class for each set of terms that occurs."""
-    firsts, classes = distinct_rows(labels)
-    return Problem(np.arange(len(classes)), classes, csr_array(labels[firsts], dtype=float))
+    sets, classes = label_powerset(labels)
+    return Problem(np.arange(len(classes)), classes, csr_array(sets, dtype=float))
 
 
 @dataclass(frozen=True)
@@ -114,7 +113,7 @@ def fit_choice(estimator: Any, X: Any, problem: Problem, seed: int) -> Choice:
     with warnings.catch_warnings():
         # So many classes look like a regression target to scikit-learn.
         warnings.filterwarnings("ignore", "The number of unique classes")
-        return Choice(model.fit(rows_of(X, rows, columns), classes), shares, meanings, columns)
+        return Choice(model.fit(take_rows(X, rows, columns), classes), shares, meanings, columns)
 
 
 def best_C(estimator: Any, X: Any, problem: Problem) -> float:

@@ -17,19 +17,18 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from hierfast.core.batches import progress
 from hierfast.core.containers import Annotations, Doubles, Floats, Positions
+from hierfast.core.folds import cross_predict, make_folds
 from hierfast.core.parallel import one_blas_thread, run_tasks
 from hierfast.errors import InputError, counted
 from hierfast.learn.base import (
     HierarchicalEstimator,
+    align_rows,
     column_names,
     label_matrix,
-    matched,
-    no_scores,
     propagated_labels,
-    rows_of,
+    take_rows,
 )
 from hierfast.learn.examples import Examples, Sampling, checked_weights, denials, lineages
-from hierfast.learn.folds import gather, make_folds
 from hierfast.learn.logistic import AllTermsLogistic
 from hierfast.learn.reconciler import Tuning
 from hierfast.methods import Method
@@ -283,7 +282,7 @@ class HierarchicalClassifier(HierarchicalEstimator):
         groups : array of shape (n_proteins,), optional
             Proteins of one group, such as a sequence cluster, stay in one fold.
         """
-        Y = matched(Y, X, self)
+        Y = align_rows(Y, X, self)
         if (denied := denials(Y, self.ontology)) is not None:
             if self.ontology is None:
                 Y = label_matrix(Y) > denied
@@ -297,7 +296,7 @@ class HierarchicalClassifier(HierarchicalEstimator):
         check_is_fitted(self)
         X = self._features(X, reset=False)
         if not len(self.learned_):
-            return self._with_constants(no_scores(X))
+            return self._with_constants(self._learned_scores(X))
         return self._with_constants(self._probabilities(self.models_.respond(X, self.n_jobs)))
 
     def _fit(self, X: Any, Y: Any, **given: Any) -> None:
@@ -318,14 +317,14 @@ class HierarchicalClassifier(HierarchicalEstimator):
 
         def respond(train: Positions, test: Positions) -> Any:
             columns = train if is_kernel else None
-            models = fitted(rows_of(X, train, columns), examples.take(train))
-            return models.respond(rows_of(X, test, columns), self.n_jobs)
+            models = fitted(take_rows(X, train, columns), examples.take(train))
+            return models.respond(take_rows(X, test, columns), self.n_jobs)
 
         self._rates, held_out = examples.rates(), None
         self._sigmoids: Any = None if response == "predict_proba" else (1, 0)
         if calibrate or tuning.needs_scores:
             folds = make_folds(self.cv, X, Y, given["groups"], examples.seed)
-            held_out = gather(respond, folds)
+            held_out = cross_predict(respond, folds)
             if calibrate:
                 self._sigmoids = fit_sigmoids(held_out, examples)
             held_out = self._probabilities(held_out)

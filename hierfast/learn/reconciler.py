@@ -25,11 +25,11 @@ from hierfast.core.containers import (
 from hierfast.core.sweep import Sweep
 from hierfast.errors import InputError
 from hierfast.learn.base import (
+    align_rows,
     checked_features,
     column_names,
     flat_ontology,
     label_matrix,
-    matched,
     propagated_labels,
 )
 from hierfast.methods import HTD, TPR, And, HBayes, Method, TPRTau
@@ -214,7 +214,7 @@ class Reconciler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
         `y` has the columns of `X`, or is a data frame or `Annotations` that names its own.
         """
-        y = matched(y, X, self)
+        y = align_rows(y, X, self)
         X = checked_features(self, X, reset=True)
         ontology = flat_ontology(X.shape[1]) if self.ontology is None else self.ontology
         named = self.ontology is not None and hasattr(self, "feature_names_in_")
@@ -261,7 +261,7 @@ class Reconciler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any) -> float:
         """Micro average precision."""
-        scores, labels = self.predict_proba(X), self._labels(X, matched(y, X, self))
+        scores, labels = self.predict_proba(X), self._labels(X, align_rows(y, X, self))
         return float(rank_terms(labels, scores, "micro").average_precision)
 
     def _labels(self, X: Any, Y: Any) -> Any:
