@@ -2,7 +2,7 @@
 
 from hierfast.learn.base import HierarchicalEstimator
 from hierfast.learn.early_fusion import Concatenation, KernelSum, fuse_networks
-from hierfast.learn.ensemble import AutoEnsemble, NearestProfiles
+from hierfast.learn.ensemble import AutoEnsemble
 from hierfast.learn.examples import evidence_weights
 from hierfast.learn.folds import MultilabelStratifiedKFold, OutOfFold, out_of_fold
 from hierfast.learn.forest import HierarchicalForest, HierarchicalTree
@@ -13,8 +13,8 @@ from hierfast.learn.networks import GaussianField, HTDNet, NeighbourVote
 from hierfast.learn.neural import HMCLMLP, MultitaskNetwork
 from hierfast.learn.per_term import CascadedLogistic, HierarchicalClassifier
 from hierfast.learn.reconciler import Reconciler
-from hierfast.learn.ridge import HierarchicalKernelRidge
 from hierfast.learn.sequences import clusters, kmer_counts, search, transfer
+from hierfast.learn.similarity import HierarchicalKernelRidge, NearestProfiles
 
 __all__ = [
     "HMCLMLP",

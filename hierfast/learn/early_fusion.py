@@ -12,7 +12,6 @@ from scipy import sparse
 from scipy.optimize import nnls
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.metrics.pairwise import linear_kernel, rbf_kernel
-from sklearn.preprocessing import normalize
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -31,6 +30,7 @@ from hierfast.learn.by_id import (
     taking_ids,
 )
 from hierfast.learn.networks.scores import rescaled
+from hierfast.learn.scaling import column_statistics, unit_rows
 
 _JOINS = {
     "sum": lambda one, other: one + other,
@@ -54,33 +54,23 @@ def source_weights(weights: Any, sources: Mapping[str, Source]) -> NDArray[np.fl
     return np.array(values, float)
 
 
-class UnitRows:
-    """Gives a source's rows a length of about 1, and a protein that it lacks a row of zeros.
+class NormalisedSource:
+    """Looks up a source's rows by id, scaled by `unit_rows`. A protein that it lacks gets zeros.
 
-    Dense columns are standardised over the training `proteins`, and a missing value becomes the
-    mean. Sparse rows are divided by their length.
+    Dense columns are standardised over the training `proteins`.
     """
 
     def __init__(self, source: Source, proteins: Ids) -> None:
-        if isinstance(source, Network):
-            source = source.as_features()
-        self.features = source
-        if not source.is_sparse:
-            values = np.ma.masked_invalid(source.align(proteins).values)
-            self.means = values.mean(axis=0, dtype=float).filled(0)
-            varies = np.ma.filled(values.max(axis=0) > values.min(axis=0), False)
-            spreads = values.std(axis=0, dtype=float).filled(0) * np.sqrt(varies.sum())
-            self.factors = np.divide(1, spreads, out=np.zeros_like(spreads), where=varies)
+        self.features = source.as_features() if isinstance(source, Network) else source
+        self.centre, self.scale = (
+            np.zeros(len(self.features.names)),
+            np.ones(len(self.features.names)),
+        )
+        if not self.features.is_sparse:
+            self.centre, self.scale = column_statistics(self.features.align(proteins).values)
 
     def __call__(self, proteins: Ids) -> Any:
-        values = self.features.align(proteins).values  # a copy
-        if self.features.is_sparse:
-            values.data[np.isnan(values.data)] = 0
-            return sparse.csr_array(normalize(values, copy=False))
-        values -= self.means
-        values *= self.factors
-        values[np.isnan(values)] = 0
-        return values
+        return unit_rows(self.features.align(proteins).values, self.centre, self.scale)
 
 
 class SourceTransformer(TransformerMixin, BaseEstimator):
@@ -163,7 +153,9 @@ class Concatenation(SourceTransformer):
     def fit(self, X: Any, Y: Any = None) -> Self:
         ids = self._training_ids(X, Y)
         self.weights_ = source_weights(self.weights, self.sources)
-        self.scalings_ = {name: UnitRows(source, ids) for name, source in self.sources.items()}
+        self.scalings_ = {
+            name: NormalisedSource(source, ids) for name, source in self.sources.items()
+        }
         return self
 
     def transform(self, X: Any) -> Any:
@@ -197,7 +189,7 @@ class _Kernel:
             require_choice("kernel", kernel, *_KERNELS)
         self.source, self.function = source, kernel if callable(kernel) else _KERNELS[kernel]
         if self.function is not None:
-            self.scaling = UnitRows(source, proteins)
+            self.scaling = NormalisedSource(source, proteins)
         elif (
             not isinstance(source, Features) or source.is_sparse or source.names != source.proteins
         ):

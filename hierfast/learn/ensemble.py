@@ -4,28 +4,21 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import csr_array
 from scipy.special import expit
-from sklearn.preprocessing import normalize
 from sklearn.utils import Tags, check_random_state
-from sklearn.utils.extmath import safe_sparse_dot
 
 from hierfast.core.batches import progress, row_slices
-from hierfast.core.checks import require_count
 from hierfast.core.containers import Floats, Positions
 from hierfast.core.logistic import fit_shrunk
-from hierfast.core.parallel import map_rows, one_blas_thread
+from hierfast.core.parallel import one_blas_thread
 from hierfast.core.ranking import values_at
 from hierfast.learn.base import HierarchicalEstimator
 from hierfast.learn.folds import distinct_rows, group_numbers, some_groups, totals
 from hierfast.learn.forest import HierarchicalForest
 from hierfast.learn.neural import MultitaskNetwork
-from hierfast.learn.ridge import HierarchicalKernelRidge
-from hierfast.learn.scaling import ScaledEstimator
+from hierfast.learn.similarity import HierarchicalKernelRidge, NearestProfiles
 from hierfast.methods import Isotonic, Method
 from hierfast.ontology import Ontology
-
-_TIE = 1e-3  # neighbours as near as the last one share its vote, whatever their order
 
 _MOST_PAIRS = 1 << 19
 _FEWEST_POSITIVES = 20  # below this, leaving one out turns the scores against the labels
@@ -37,61 +30,6 @@ _MOST_SET_ASIDE = 2000
 _MOST_COPIES = 10  # more equal rows are a common value, such as no domain at all
 _WIDEST_NETWORK = 50_000  # features and terms
 _PREDICTED_SCORES = 1 << 22
-
-
-class NearestProfiles(ScaledEstimator):
-    """The weighted mean of the labels of the nearest proteins, by cosine similarity.
-
-    A neighbour weighs the square of how far its similarity exceeds the last neighbour's.
-    Features may be sparse, of any scale, and NaN where a value is missing.
-
-    Parameters
-    ----------
-    ontology : Ontology or None
-    n_neighbors : int
-    relevance : float from 0 to 1
-        How strongly features are weighted by what they explain of the labels.
-    oob_score : bool
-        Keep the leave-one-out scores.
-    n_jobs
-    """
-
-    def __init__(
-        self,
-        ontology: Ontology | None = None,
-        *,
-        n_neighbors: int = 40,
-        relevance: float = 0.25,
-        oob_score: bool = False,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.ontology = ontology
-        self.n_neighbors = n_neighbors
-        self.relevance = relevance
-        self.oob_score = oob_score
-        self.n_jobs = n_jobs
-
-    def _learn(self, X: Any, Y: Any, groups: Positions) -> Floats | None:
-        require_count("n_neighbors", self.n_neighbors)
-        profiles = normalize(X, copy=False).T
-        self.profiles_ = profiles.tocsr() if self.scaling_.is_sparse else profiles
-        self.labels_ = Y.astype(np.float32)
-
-        def left_out(rows: slice) -> Floats:
-            return self._block_scores(X[rows], groups[rows, None] == groups)
-
-        return map_rows(left_out, Y.shape[0], self.n_jobs) if self.oob_score else None
-
-    def _block_scores(self, X: Any, barred: Any = None) -> Floats:
-        """`barred` marks, for each protein, the training proteins that may not vote for it."""
-        weights = safe_sparse_dot(normalize(X), self.profiles_, dense_output=True)
-        farthest = weights.min(axis=1, keepdims=True)
-        if barred is not None:
-            weights[barred] = -np.inf
-        last = max(weights.shape[1] - self.n_neighbors, 0)
-        weights -= np.maximum(np.partition(weights, last, axis=1)[:, [last]], farthest) - _TIE
-        votes = normalize(csr_array(np.maximum(weights, 0, out=weights)).power(2), "l1")
-        return np.asarray((votes @ self.labels_).toarray())
 
 
 class Pairs:

@@ -174,7 +174,7 @@ class MulticlassEnsemble(HierarchicalEstimator):
         estimator = self._estimator()
         problems = list(self._problems(Y, self.learned_ontology_))
         seeds = check_random_state(self.random_state).randint(2**31 - 1, size=len(problems))
-        self.scaling_ = Scaling(X, Y) if self.estimator is None else None
+        self.scaling_ = Scaling().fit(X) if self.estimator is None else None
         X = self._scaled(X)
         if self.estimator is None:
             estimator.C = best_C(estimator, X, problems[0])
@@ -193,7 +193,7 @@ class MulticlassEnsemble(HierarchicalEstimator):
         return np.hstack([choice.scores(X) for choice in self.choices_])  # terms go by depth
 
     def _scaled(self, X: Any) -> Any:
-        return X if self.scaling_ is None else self.scaling_(X)
+        return X if self.scaling_ is None else self.scaling_.transform(X)
 
     def _estimator(self) -> Any:
         if self.estimator is None:

@@ -1,10 +1,18 @@
 import numpy as np
 import pytest
 from scipy import sparse
+from scipy.special import expit
 from sklearn.model_selection import KFold
 
 import hierfast as hf
-from hierfast.learn.neural import HMCLMLP, MultitaskNetwork, Perceptron, Recipe, Training
+from hierfast.learn.neural import (
+    HMCLMLP,
+    AdamTrainer,
+    Hyperparameters,
+    MultitaskNetwork,
+    Perceptron,
+    fit_correction,
+)
 from tests.learn.contract import TOY, Contract, toy_data
 
 QUICK = {"hidden_layer_sizes": (32,), "learning_rate": 0.03, "max_iter": 8, "random_state": 0}
@@ -29,9 +37,9 @@ class TestHMCLMLP(Contract):
 def test_the_gradient_is_that_of_the_cross_entropy(kind, dropout):
     random = np.random.default_rng(0)
     X, Y = kind(random.normal(size=(9, 4))), random.random((9, 3)) < 0.4
-    network, slopes = Perceptron((4, 6, 5, 3)), Perceptron((4, 6, 5, 3))
+    network, gradient = Perceptron((4, 6, 5, 3)), Perceptron((4, 6, 5, 3))
     start = network.values = random.normal(size=len(network.values))
-    network.gradient(X, Y, dropout, np.random.default_rng(1), slopes)
+    network.gradient(X, Y, dropout, np.random.default_rng(1), gradient)
 
     def loss(shift):
         network.values = start + shift
@@ -39,20 +47,22 @@ def test_the_gradient_is_that_of_the_cross_entropy(kind, dropout):
         return (np.logaddexp(0, odds) - Y * odds).sum()
 
     expected = [(loss(step) - loss(-step)) / 2e-6 for step in 1e-6 * np.eye(len(start))]
-    np.testing.assert_allclose(slopes.values, expected, rtol=1e-4, atol=1e-5)
+    np.testing.assert_allclose(gradient.values, expected, rtol=1e-4, atol=1e-5)
 
 
 def test_steps_are_adams_with_decay_on_all_but_the_priors():
     random, (X, Y) = np.random.default_rng(0), toy_data(8)
-    recipe = Recipe((3000,), 0, 0, 0.1, 0.01, 8, 1)  # more weights than are updated together
-    run = Training(X, sparse.csr_array(Y), np.arange(8), np.arange(0), recipe, random)
+    parameters = Hyperparameters(
+        (3000,), 0, 0, 0.1, 0.01, 8, 1
+    )  # more weights than are updated together
+    run = AdamTrainer(X, sparse.csr_array(Y), np.arange(8), np.arange(0), parameters, random)
     expected, first, second = run.network.values.astype(float), 0, 0
     for step in (1, 2, 3):
-        run.slopes.values[:] = slopes = random.uniform(1, 2, len(expected))
+        run.gradient.values[:] = gradient = random.uniform(1, 2, len(expected))
         run._step()
-        first, second = 0.9 * first + 0.1 * slopes, 0.999 * second + 0.001 * slopes**2
+        first, second = 0.9 * first + 0.1 * gradient, 0.999 * second + 0.001 * gradient**2
         expected -= 0.01 * first / (1 - 0.9**step) / np.sqrt(second / (1 - 0.999**step))
-    run._settle()
+    run._decay_and_average()
     expected[: -len(TOY)] *= 0.9**4
     np.testing.assert_allclose(run.network.values, expected, atol=1e-6)
 
@@ -100,3 +110,20 @@ def test_each_level_is_fed_the_one_above(with_features, extra):
 def test_refuses_bad_parameters(parameters, message):
     with pytest.raises(hf.InputError, match=message):
         MultitaskNetwork(TOY, **parameters).fit(*toy_data())
+
+
+def test_a_network_runs_given_weights(rng):
+    X, inner, bias, outer = (rng.normal(size=shape) for shape in [(5, 3), (3, 4), 4, (4, 1)])
+    network = Perceptron.from_layers([(inner, bias), (outer, 0)])
+    expected = np.maximum(X @ inner + bias, 0) @ outer
+    np.testing.assert_allclose(network.log_odds(X), expected, atol=1e-5)
+
+
+def test_a_correction_learns_what_the_offsets_lack(rng):
+    X, offsets = np.float32(rng.normal(size=(6000, 2))), np.float32(rng.normal(size=6000))
+    lacking = 2 * abs(X[:, 0]) - 1
+    truth, raw = rng.random(6000) < expit(offsets + lacking), 100 * X + 50
+    network = fit_correction(raw, truth, offsets, 5, rng, n_hidden=8, max_iter=60)
+    assert abs(network.log_odds(raw)[:, 0] - lacking).mean() < 0.15
+    untaught = fit_correction(X[:0], truth[:0], offsets[:0], 0.1, rng)
+    assert abs(untaught.log_odds(X)).max() < 1e-3
