@@ -15,7 +15,7 @@ from hierfast.errors import InputError
 from hierfast.methods import METHODS, Method, get_method
 from hierfast.methods.method import all_methods
 from hierfast.metrics.benchmark import Benchmark, Settings, make_benchmark
-from hierfast.metrics.curves import Groups, count_batch, to_sums
+from hierfast.metrics.curves import count_curves, random_partition
 from hierfast.metrics.measures import Sum, measure, merit, resampled, sign_of
 from hierfast.metrics.report import TITLES, format_table
 from hierfast.ontology import Ontology
@@ -254,9 +254,9 @@ def compare(
     matched = ProteinIndex(benchmark.truth.proteins).rename_rows(given.scores)
     benchmark = _on_scored_proteins(benchmark, matched)
     judged = matched.align(benchmark.truth.proteins)
-    groups = Groups.dealt(benchmark, seed=random_state)
-    if not isinstance(folds, Integral) or not 2 <= folds <= groups.count:
-        raise InputError(f"folds is {folds!r}. Give a number from 2 to {groups.count}.")
+    groups = random_partition(benchmark, seed=random_state)
+    if not isinstance(folds, Integral) or not 2 <= folds <= groups.max() + 1:
+        raise InputError(f"folds is {folds!r}. Give a number from 2 to {groups.max() + 1}.")
     # "fill" changes no given score. On consistent scores "max" does the same, and faster.
     filling, closing = (benchmark.with_settings(propagation=how) for how in ("fill", "max"))
 
@@ -264,8 +264,7 @@ def compare(
         if method is not None:
             predictions = reconcile(predictions, ontology, method, n_jobs=n_jobs)
         judge = filling if method is None else closing
-        sums = to_sums(judge, groups, count_batch(judge, groups, predictions))
-        return sums[:, list(benchmark.aspects.values())]
+        return count_curves(judge, predictions, groups).sums
 
     def enter(run: CrossValidation, method: Method | None, predictions: Scores) -> None:
         if method is None or not method.learns:
@@ -274,7 +273,7 @@ def compare(
         # Each fold's thresholds come from its own fit too: any other fit has seen its labels.
         fit = fit_on(predictions)
         for fold in range(folds):
-            fitted = fit(method, np.flatnonzero(groups.of_protein % folds != fold))
+            fitted = fit(method, np.flatnonzero(groups % folds != fold))
             run.offer(fitted, sums_of(fitted, predictions), without=fold)
         run.winner = method
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 from scipy.sparse import csr_array, vstack
 
 from hierfast.core.checks import require_fraction
@@ -134,3 +135,27 @@ class Details:
         for start, stop in pairwise([0, *cuts.tolist(), len(terms)]):
             parts = ([part[:, start:stop] for part in matrix] for matrix in matrices)
             yield _Block(terms[start:stop], *(vstack(it, "csc") for it in parts))
+
+
+def binned_rankings(benchmark: Benchmark, counts: NDArray[np.int64]) -> pl.DataFrame:
+    """Scores in one bin count as tied. Bin 0 gets the pairs that had no score."""
+    ontology, terms = benchmark.ontology, benchmark.terms_to_find
+    codes, belongs = benchmark.term_aspects[terms], benchmark.members
+    n_cases = belongs.sum(axis=0)[codes]
+    if benchmark.known is not None:
+        n_cases -= (benchmark.known.T @ belongs.astype(np.int64))[terms, codes]
+    n_true = benchmark.to_find.sum(axis=0)[terms]
+    cases, true = counts.astype(float)
+    cases[:, 0], true[:, 0] = n_cases - cases.sum(axis=1), n_true - true.sum(axis=1)
+    false = cases - true
+    wins = (true * (false.cumsum(axis=1) - false / 2)).sum(axis=1)
+    precision = true[:, ::-1].cumsum(axis=1) / cases[:, ::-1].cumsum(axis=1).clip(1)
+    names = {code: name for name, code in benchmark.aspects.items()}
+    columns = {
+        "aspect": [names[code] for code in codes.tolist()],
+        "term": [ontology.terms[term] for term in terms],
+        "positives": n_true,
+        "binned_auroc": wins / np.where(n_cases > n_true, n_true * (n_cases - n_true), np.nan),
+        "binned_average_precision": (true[:, ::-1] * precision).sum(axis=1) / n_true,
+    }
+    return pl.DataFrame(columns).fill_nan(None)

@@ -1,34 +1,27 @@
 """Scores predictions against the truth, directly or as a scikit-learn scorer."""
 
-import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import reduce
 from inspect import signature
 from numbers import Integral
-from operator import add
 from typing import Any
 
 import numpy as np
 
 from hierfast.core.checks import require_choice
-from hierfast.core.cluster import map_in_order
 from hierfast.core.containers import Annotations, Scores, TermMatrix, is_lazy, numbered_ids
 from hierfast.core.files import is_path
 from hierfast.core.protein_ids import ProteinIndex
 from hierfast.errors import InputError
 from hierfast.io.scores import open_scores
 from hierfast.metrics.benchmark import METRICS, Benchmark, Settings, make_benchmark
-from hierfast.metrics.curves import Counts, Groups, binned_rankings, count_batch, to_sums
+from hierfast.metrics.curves import count_curves, random_partition
+from hierfast.metrics.details import binned_rankings
 from hierfast.metrics.measures import sign_of
 from hierfast.metrics.ranks import mean_of_defined
 from hierfast.metrics.report import Report
 from hierfast.ontology import Ontology
 from hierfast.transforms.inputs import as_input, is_dict_of_terms, is_frame, unwrap
-
-logger = logging.getLogger(__name__)
-
-_GROUPS_FOR_THREADS = 16
 
 _PER_ASPECT = [f"{how}{what}" for how in ("", "micro_") for what in ("auroc", "average_precision")]
 _HIERARCHICAL = ["hf_leaf", "hf_set", "h_loss", "h_loss_normalised"]
@@ -136,39 +129,16 @@ def score_against(
     """Evaluate `scores`, or batches of them, on a prepared `benchmark`."""
     if not isinstance(bootstrap, Integral) or isinstance(bootstrap, bool) or bootstrap < 0:
         raise InputError(f"bootstrap is {bootstrap!r}. Give a number of resamples, such as 1000.")
-    groups = (
-        Groups.dealt(benchmark, seed=seed)
-        if bootstrap
-        else Groups.dealt(benchmark, _GROUPS_FOR_THREADS)
-    )
-    shared, in_memory = (benchmark, groups, binned), None
+    groups = random_partition(benchmark, seed=seed) if bootstrap else None
     index = ProteinIndex(benchmark.truth.proteins)
     scores = (
         index.rename_rows(scores) if isinstance(scores, Scores) else index.rename_batches(scores)
     )
-    if not isinstance(scores, Scores):
-        counts = reduce(add, map_in_order(_count, shared, scores, client))
-    elif is_lazy(scores.values):
-        from hierfast.core.cluster import sum_blocks
-
-        counts = sum_blocks(_count, shared, scores)
-    else:
-        counts, in_memory = _count(shared, scores), scores
-    n_scored, n_proteins = sum(map(len, counts.rows)), len(benchmark.truth.proteins)
-    if 0 < n_scored < n_proteins / 2:
-        logger.warning(
-            "Only %s of the truth's %s proteins have predictions. The others lower the recall.",
-            f"{n_scored:,}",
-            f"{n_proteins:,}",
-        )
-    report = Report(benchmark, to_sums(benchmark, groups, counts), in_memory, bootstrap, seed)
-    report.binned = binned_rankings(benchmark, counts.bins) if binned else None
+    curves = count_curves(benchmark, scores, groups, binned=binned, client=client)
+    in_memory = scores if isinstance(scores, Scores) and not is_lazy(scores.values) else None
+    report = Report(benchmark, curves.sums, in_memory, bootstrap, seed)
+    report.binned = None if curves.bins is None else binned_rankings(benchmark, curves.bins)
     return report
-
-
-def _count(shared: tuple[Benchmark, Groups, bool], batch: Scores) -> Counts:
-    benchmark, groups, binned = shared
-    return count_batch(benchmark, groups, batch, binned)
 
 
 def scorer(ontology: Ontology, metric: str | None = None, **options: Any) -> "_Scorer":

@@ -58,7 +58,7 @@ class Report:
         self.metrics = [m for m in METRICS if benchmark.weights is not None or not m.endswith("_w")]
         self.settings = benchmark.settings
         self._benchmark, self._scores = benchmark, scores
-        self._sums = sums[:, list(benchmark.aspects.values())]
+        self._sums = sums
         self._total = self._sums.sum(axis=0)
         self._bootstrap, self._seed = bootstrap, seed
 

@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
+from sklearn.metrics import f1_score
 
 import hierfast as hf
+from hierfast.metrics.curves import THRESHOLDS, term_f_curves, threshold_curves
 from tests.metrics.samples import TWO, WIDE, labels, noisy, table
 
 
@@ -105,3 +107,34 @@ def test_a_protein_with_nothing_left_to_find_counts_only_against():
     scores, truth = table("P d 0.5, Q c 0.5"), {"P": ["d"], "Q": ["b"]}
     best = hf.evaluate(scores, truth, TWO, known={"Q": ["b"]}).best().row(0, named=True)
     assert [best[name] for name in ("n", "cov", "pr", "rc")] == [2, 1, 0.5, 1]
+
+
+@pytest.mark.parametrize("kind", [np.asarray, csr_array, lambda it: iter(np.split(it, [7, 30]))])
+@pytest.mark.parametrize("metric", ["f", "s", "f_micro"])
+def test_curves_of_plain_matrices_equal_the_report(kind, metric):
+    truth = labels(40)
+    scores = noisy(truth)
+    curves = threshold_curves(
+        kind(scores[:, ::-1]), csr_array(truth[:, ::-1]), WIDE, WIDE.terms[::-1], roots=False
+    )
+    expected = hf.evaluate(scores, truth, WIDE, propagation="none", roots=False).best(metric)
+    assert curves.best(metric).value == pytest.approx(expected[metric].to_list())
+    assert curves.best(metric).threshold.tolist() == expected["tau"].to_list()
+
+
+@pytest.mark.parametrize(("ties", "threshold"), [("first", 0.21), ("middle", 0.5)])
+def test_a_tie_goes_to_the_first_or_the_middle_threshold(ties, threshold):
+    # Any threshold from 0.21 to 0.8 is right in Y. No protein is annotated in X.
+    curves = threshold_curves(np.array([[0.8, 0.2]]), csr_array([[True, False]]), TWO, ["y", "z"])
+    assert curves.best("f", ties=ties).threshold.tolist() == [threshold]
+    expected = {term: threshold if term in "yz" else 0.01 for term in TWO}
+    assert dict(zip(TWO, curves.term_thresholds(TWO, "f", ties=ties), strict=True)) == expected
+
+
+def test_term_curves_equal_scikit_learns_f():
+    truth = labels(40)
+    scores = noisy(truth)
+    curves = term_f_curves(iter(np.split(scores, [7])), csr_array(truth))
+    for k in 0, 6, 49, 98:
+        expected = f1_score(truth, scores >= THRESHOLDS[k], average=None, zero_division=0)
+        assert curves[:, k] == pytest.approx(expected)
