@@ -1,8 +1,7 @@
 """Finds out which reconciler suits the user's scores, by cross-validation."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
-from itertools import product
+from dataclasses import MISSING, dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -12,8 +11,8 @@ import polars as pl
 from hierfast.core.containers import Doubles, Scores
 from hierfast.core.protein_ids import ProteinIndex
 from hierfast.errors import InputError
-from hierfast.methods import METHODS, Method, get_method
-from hierfast.methods.method import all_methods
+from hierfast.methods import METHODS, Method
+from hierfast.methods.method import all_methods, get_candidates
 from hierfast.metrics.benchmark import Benchmark, Settings, make_benchmark
 from hierfast.metrics.curves import count_curves, random_partition
 from hierfast.metrics.measures import Sum, measure, merit, resampled, sign_of
@@ -23,14 +22,6 @@ from hierfast.transforms.fit import fitter, scored_rows
 from hierfast.transforms.inputs import as_input
 from hierfast.transforms.reconcile import reconcile
 
-GRIDS: dict[str, Sequence[Any]] = {
-    "w": (0.5, 0.1, 0.3, 0.7, 0.9),
-    "threshold": (0.5, 0.25, 0.1, None),
-    "alpha": (1, 2, 4, 8, 16),
-    "tau": (0.5, 0.2, 0.8),
-}
-"""The values tried for each parameter. A tie goes to the first, which is the default."""
-
 _RESAMPLES = 5000
 _ROUNDING = 1e-9
 
@@ -38,15 +29,7 @@ DEFAULT_METHODS = (*METHODS, "bayes-net", "bplr", "meta-integration")
 """Those that learn are fitted for every fold, so only one of each family runs unasked."""
 
 
-def candidates(method: str | Method) -> list[Method]:
-    """A method object as it is, or a named method with every combination from `GRIDS`."""
-    if isinstance(method, Method):
-        return [method]
-    tuned = [field.name for field in get_method(method).parameters() if field.name in GRIDS]
-    return [
-        get_method(method, **dict(zip(tuned, values, strict=True)))
-        for values in product(*map(GRIDS.__getitem__, tuned))
-    ]
+candidates = get_candidates  # only until learn/reconciler.py imports it from there
 
 
 class CrossValidation:
@@ -192,12 +175,12 @@ def conclude(
 
 def _describe(method: Method) -> str:
     """The tuned parameters, and any others that are plain and not the default."""
-    values = {field: getattr(method, field.name) for field in method.parameters()}
+    values = [(it, getattr(method, it.name)) for it in method.parameters()]
     return " ".join(
-        f"{field.name}={value}"
-        for field, value in values.items()
+        f"{it.name}={value}"
+        for it, value in values
         if isinstance(value, str | float | int | None)
-        and (field.name in GRIDS or value != field.default)
+        and (it.grid or value != getattr(type(method), it.name, MISSING))
     )
 
 
