@@ -1,17 +1,16 @@
-"""The commands that judge scores: ``check``, ``evaluate`` and ``compare``."""
+"""The commands that assess scores: ``check``, ``evaluate`` and ``compare``."""
 
 import json
 import logging
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import partial, wraps
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
 import click
 import polars as pl
-from tqdm import tqdm
 
 from hierfast.cli.annotations import annotation_options
 from hierfast.cli.options import (
@@ -24,9 +23,9 @@ from hierfast.cli.options import (
     jobs_option,
     ontology_argument,
     read_slim,
-    with_progress,
 )
-from hierfast.core.containers import Annotations, concat_batches
+from hierfast.core.batches import progress
+from hierfast.core.containers import Annotations, Scores, concat_batches
 from hierfast.core.files import is_zarr
 from hierfast.errors import InputError, counted
 from hierfast.io.annotations import read_annotations
@@ -40,7 +39,7 @@ from hierfast.metrics.benchmark import (
     Benchmark,
     Settings,
     make_benchmark,
-    truths_of,
+    read_species_truths,
 )
 from hierfast.metrics.comparison import compare
 from hierfast.metrics.evaluation import score_against
@@ -48,7 +47,7 @@ from hierfast.metrics.report import Report
 from hierfast.ontology import Ontology
 from hierfast.transforms.submission import check
 
-_SETTINGS = ("propagation", "norm", "step", "max_terms", "metric", "roots")
+_SETTINGS = ("preset", "propagation", "norm", "step", "max_terms", "metric", "roots")
 
 _flags = combine(
     file_option("--ia", "-ia", help="Information accretion: 'term value' rows."),
@@ -101,10 +100,10 @@ _LEVELS = ["debug", "info", "warning", "error", "critical"]
 
 
 def benchmark_options(command: Command) -> Command:
-    """Add TRUTH and the flags.
+    """Add TRUTH and the options that ``evaluate`` and ``compare`` share.
 
-    `command` gets the `settings` that were given, the filter `wanted` for the truth, and
-    `scope`, the other arguments that `hierfast.evaluate` takes.
+    `command` gets them in two dicts: the `settings` that were given, for `Settings.of`, and
+    `scope`, for `make_benchmark`. The filter for the truth is `wanted`.
     """
 
     @click.argument("truth", type=INPUT)
@@ -123,6 +122,10 @@ def benchmark_options(command: Command) -> Command:
         return command(ontology, settings=settings, scope=scope, **rest)
 
     return build
+
+
+def _with_progress(batches: Iterable[Scores], total: int | None) -> Iterator[Scores]:
+    return progress(batches, sys.stderr.isatty(), "proteins", total, lambda it: len(it.proteins))
 
 
 def _set_log_level(context: click.Context, _: click.Parameter, level: str) -> None:
@@ -190,7 +193,6 @@ def evaluate_command(
     wanted: Filter,
     settings: dict[str, Any],
     scope: dict[str, Any],
-    preset: str | None,
     out_dir: Path,
     bootstrap: int,
     details: bool,
@@ -208,27 +210,27 @@ def evaluate_command(
     """
     if plots:
         from hierfast.metrics.plots import save_plots
-    chosen = Settings.of(preset, **settings)
+    chosen = Settings.of(**settings)
 
     def benchmark_of(labels: Annotations) -> Benchmark:
         return make_benchmark(labels, ontology, chosen, **scope)
 
     benchmarks: Iterable[Benchmark]
     if by_species:
-        everyone = read_species(predictions)
-        files = {species.name: species.path for species in everyone}
-        benchmarks = map(benchmark_of, truths_of(everyone, truth, ontology, wanted))
+        listing = read_species(predictions)
+        files = {species.name: species.path for species in listing}
+        benchmarks = map(benchmark_of, read_species_truths(listing, truth, ontology, wanted))
     else:
         files = _files(Path(predictions), out_dir)
         benchmarks = [benchmark_of(read_annotations(truth, ontology, **vars(wanted)))] * len(files)
 
     reports = {}
-    for (name, path), against in zip(files.items(), benchmarks, strict=True):
+    for (name, path), benchmark in zip(files.items(), benchmarks, strict=True):
         with open_scores(path, ontology, **ids) as source:
-            batches = with_progress(source.batches, source.n_proteins)
+            batches = _with_progress(source.batches, source.n_proteins)
             try:
                 scores = concat_batches(batches) if details else batches
-                reports[name] = score_against(against, scores, bootstrap, 0, binned, client)
+                reports[name] = score_against(benchmark, scores, bootstrap, 0, binned, client)
             except InputError as error:
                 raise error if str(path) in str(error) else InputError(f"{path}: {error}") from None
     write_results(_tables(reports, bool(bootstrap), threshold if details else None), out_dir)
@@ -301,7 +303,6 @@ def compare_command(
     wanted: Filter,
     settings: dict[str, Any],
     scope: dict[str, Any],
-    preset: str | None,
     methods: str | None,
     folds: int,
     seed: int,
@@ -315,9 +316,8 @@ def compare_command(
         ontology,
         methods.replace(",", " ").split() if methods else None,
         folds=folds,
-        preset=preset,
         random_state=seed,
-        progress=partial(tqdm, unit=" runs", leave=False, disable=None),
+        verbose=sys.stderr.isatty(),
         **scope,
         **settings,
     )
@@ -354,7 +354,7 @@ def check_command(
     """
     with open_scores(scores, ontology, terms=terms, proteins=proteins) as source:
         found = check(
-            replace(source, batches=with_progress(source.batches, source.n_proteins)),
+            replace(source, batches=_with_progress(source.batches, source.n_proteins)),
             ontology,
             show,
             n_jobs,

@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, fields, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
 from itertools import repeat
 from math import ceil
-from numbers import Integral, Real
+from numbers import Real
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from hierfast.core.checks import require_choice
+from hierfast.core.checks import require_choice, require_count
 from hierfast.core.containers import (
     Annotations,
+    Doubles,
+    Mask,
     Positions,
     Scores,
     check_unique,
@@ -28,14 +30,11 @@ from hierfast.core.containers import (
     take,
 )
 from hierfast.core.files import FilePath, is_path, is_pipe, is_zarr, label, open_input
-from hierfast.core.propagation import (
-    annotated_aspects,
-    propagate_matrix,
-)
+from hierfast.core.propagation import annotated_aspects, propagate_matrix
 from hierfast.core.protein_ids import ProteinIndex
 from hierfast.core.ranking import at_least, keep_top
 from hierfast.core.sweep import FillAbsent, Sweep
-from hierfast.errors import InputError, ParameterError, choices, examples
+from hierfast.errors import InputError, examples
 from hierfast.io.annotations import read_annotations
 from hierfast.io.gaf import Filter, columns_of
 from hierfast.io.ids import read_term_values
@@ -45,8 +44,13 @@ from hierfast.io.text import Table, unguard
 from hierfast.ontology import Ontology
 from hierfast.ontology.ontology import report_matches
 from hierfast.ontology.plan import as_ids, plan_for
-from hierfast.transforms.inputs import Input, is_frame
+from hierfast.transforms.inputs import Input, LabelsLike, Shaped, is_frame
 from hierfast.transforms.propagate import read_truth, slim_terms
+
+Propagation = Literal["max", "fill", "none"]
+Norm = Literal["cafa", "pred", "gt"]
+MaxTerms = int | Literal["preset"] | None
+TermWeights = Mapping[str, float] | Shaped | ArrayLike | FilePath
 
 METRICS = ("f", "s", "f_micro", "f_w", "s_w", "f_micro_w")
 """What can be maximised over the thresholds, or for ``s`` minimised. ``_w`` is weighted."""
@@ -65,8 +69,8 @@ logger = logging.getLogger(__name__)
 class Settings:
     """The choices that `hierfast.evaluate` documents."""
 
-    propagation: Literal["max", "fill", "none"] = "max"
-    norm: Literal["cafa", "pred", "gt"] = "cafa"
+    propagation: Propagation = "max"
+    norm: Norm = "cafa"
     step: float = 0.01
     roots: bool = True
     max_terms: int | None = None
@@ -78,18 +82,22 @@ class Settings:
         require_choice("metric", self.metric, *METRICS)
         if not (isinstance(self.step, Real) and 1e-5 <= self.step < 1):
             raise InputError(f"step is {self.step!r}. Give a number from 0.00001 to below 1.")
-        most: object = self.max_terms
-        if most is not None and not (isinstance(most, Integral) and int(most) > 0):
-            raise InputError(f"max_terms is {most!r}. Give a whole number from 1 up.")
+        if self.max_terms is not None:
+            require_count("max_terms", self.max_terms)
 
     @classmethod
-    def of(cls, preset: str | None, **changes: Any) -> Settings:
-        """The settings of `preset`, or the defaults, with `changes`."""
+    def of(
+        cls, preset: str | None = None, max_terms: MaxTerms = "preset", **changes: Any
+    ) -> Settings:
+        """Take the settings of `preset`, or the defaults, with those `changes` that are not None.
+
+        For `max_terms`, None is a setting of its own: it lifts the preset's limit.
+        """
         if preset is not None:
             require_choice("preset", preset, *PRESETS)
-        known = [field.name for field in fields(cls)]
-        for name in changes.keys() - known:
-            raise ParameterError(f"There is no setting {name!r}. {choices(name, known)}")
+        changes = {name: value for name, value in changes.items() if value is not None}
+        if max_terms != "preset":
+            changes["max_terms"] = max_terms
         return cls(**PRESETS.get(preset or "", {}) | changes)
 
     def require_ia(self, ia: object) -> None:
@@ -101,7 +109,7 @@ class Settings:
             )
 
     @cached_property
-    def thresholds(self) -> NDArray[np.float64]:
+    def thresholds(self) -> Doubles:
         """The multiples of `step` below 1, each the float nearest to its decimal."""
         step = Decimal(str(self.step))
         return np.array([float(k * step) for k in range(1, ceil(1 / step))])
@@ -109,16 +117,16 @@ class Settings:
 
 @dataclass(frozen=True, eq=False)
 class Benchmark:
-    """What predictions are scored against.
+    """The truth that predictions are scored against, and the rules for scoring them.
 
     Attributes
     ----------
     truth : Annotations
-        Closed upwards, over ``ontology.terms``.
+        The propagated labels, over ``ontology.terms``.
     known : csr_array or None
-        The pairs to leave out, closed upwards, with the rows and columns of `truth`.
+        The propagated pairs to leave out, with the rows and columns of `truth`.
     of_interest : ndarray of bool or None
-        The terms to keep.
+        Whether each term is to be evaluated.
     weights : ndarray or None
         Each term's information accretion.
     """
@@ -127,8 +135,8 @@ class Benchmark:
     truth: Annotations
     settings: Settings
     known: Any = None
-    of_interest: NDArray[np.bool_] | None = None
-    weights: NDArray[np.float64] | None = None
+    of_interest: Mask | None = None
+    weights: Doubles | None = None
     n_jobs: int | None = None
 
     def __post_init__(self) -> None:
@@ -150,17 +158,18 @@ class Benchmark:
         return self.truth.values if self.known is None else self.truth.values > self.known
 
     @cached_property
-    def true_weights(self) -> NDArray[np.float64]:
-        """Protein x aspect x (plain, weighted): the weight to find, or -1 outside the benchmark.
+    def true_weights(self) -> Doubles:
+        """The number and the total weight of the terms to find, by protein and aspect.
 
-        A protein belongs to each aspect in which it is annotated. With known terms or
-        terms of interest, the annotation must be to an evaluated term that has weight.
+        The shape is (n_proteins, n_aspects, 2), and -1 marks an aspect in which a protein is
+        not evaluated, because it has no annotation there. With known terms or terms of
+        interest, it needs an annotation to an evaluated term whose weight is above 0.
         """
         aspects, codes = self.ontology.aspect_codes
         in_aspect = self.term_aspects[:, None] == np.arange(len(aspects))
         weights = np.ones(len(codes)) if self.weights is None else self.weights
 
-        def weigh(labels: Any) -> NDArray[np.float64]:
+        def weigh(labels: Any) -> Doubles:
             return np.stack([labels @ (in_aspect * w) for w in (1.0, weights[:, None])], axis=2)
 
         totals = weigh(self.to_find)
@@ -171,16 +180,16 @@ class Benchmark:
         return totals
 
     @cached_property
-    def members(self) -> NDArray[np.bool_]:
-        """Protein x aspect: whether it belongs."""
+    def members(self) -> Mask:
+        """Whether each protein is evaluated in each aspect."""
         return self.true_weights[:, :, 0] >= 0
 
     @property
-    def counted(self) -> NDArray[np.bool_]:
-        """Whether a protein is among those that means are taken over, like `true_weights`.
+    def counted(self) -> Mask:
+        """Whether a protein counts in the denominators of the means, shaped like `true_weights`.
 
-        As in the partial-knowledge evaluator, one with nothing left to find is not,
-        though its false predictions count.
+        As in cafaeval-protea, a protein with nothing left to find does not, although its
+        false predictions count.
         """
         return self.true_weights > 0 if self._is_partial else self.true_weights >= 0
 
@@ -197,7 +206,7 @@ class Benchmark:
 
     @cached_property
     def terms_to_find(self) -> Positions:
-        """The evaluated terms that some protein has still to be given."""
+        """The evaluated terms that are true, and not known, for at least one protein."""
         return np.flatnonzero((self.to_find.sum(axis=0) > 0) & (self.term_aspects >= 0))
 
     @cached_property
@@ -205,7 +214,7 @@ class Benchmark:
         return {protein: row for row, protein in enumerate(self.truth.proteins)}
 
     def prepare(self, scores: Scores, floor: float = 0) -> Iterator[tuple[Positions, Any]]:
-        """The truth's rows and their capped and propagated predictions, a batch at a time.
+        """Yield batches of the truth's row indices, and their capped and propagated scores.
 
         Scores below `floor` are of no interest to the caller, and may be left out.
         """
@@ -215,9 +224,9 @@ class Benchmark:
         if not scores.is_sparse:
             plan_for(self.ontology, scores.terms)  # checks and reports the columns, once
         scores.require_within(0, 1)
-        shared = np.flatnonzero(rows >= 0)
-        for start in range(0, len(shared), step):
-            chosen, batch = shared[start : start + step], scores
+        matched = np.flatnonzero(rows >= 0)
+        for start in range(0, len(matched), step):
+            chosen, batch = matched[start : start + step], scores
             if len(chosen) < len(rows):
                 proteins = [scores.proteins[row] for row in chosen]
                 batch = Scores(scores.values[chosen], proteins, scores.terms)
@@ -226,7 +235,7 @@ class Benchmark:
     def _propagated(self, scores: Scores, floor: float) -> Any:
         ontology, settings = self.ontology, self.settings
         filling = settings.propagation == "fill"
-        floor = 0 if filling else floor  # under "fill", even a low score hides what is below it
+        floor = 0 if filling else floor  # even a low score keeps "fill" from filling its term
         listed = at_least(scores, 0 if scores.is_sparse else floor)
         listed = expand_to_ontology(listed, ontology, report=False)
         pairs = keep_top(listed, ontology, settings.max_terms, per_aspect=True, floor=floor).values
@@ -237,45 +246,41 @@ class Benchmark:
         sweep = Sweep(pairs, ontology, proteins=scores.proteins, n_jobs=self.n_jobs)
         return sweep.apply(FillAbsent())
 
-    def with_settings(self, **changes: Any) -> Benchmark:
-        return replace(self, settings=replace(self.settings, **changes))
-
 
 def make_benchmark(
-    truth: Any,
+    truth: LabelsLike | FilePath,
     ontology: Ontology,
     settings: Settings,
-    beside: Input | None = None,
-    *,
-    ia: Any = None,
-    known: Any = None,
-    terms_of_interest: Iterable[str] | None = None,
+    scores: Input | None = None,
+    ia: TermWeights | None = None,
+    known: LabelsLike | FilePath | None = None,
+    terms_of_interest: Iterable[str] | FilePath | None = None,
     n_jobs: int | None = None,
 ) -> Benchmark:
-    """A plain matrix of labels takes its rows and columns from the scores `beside` it."""
-    labels = read_truth(truth, ontology, beside, n_jobs)
+    """Read the arguments of `evaluate`. Labels without ids take those of the `scores`."""
+    labels = read_truth(truth, ontology, scores, n_jobs)
     check_unique(labels.proteins)
+    known_pairs = None
     if known is not None:
-        known = ProteinIndex(labels.proteins).rename_rows(
-            read_truth(known, ontology, beside, n_jobs)
-        )
-        if known.proteins and set(known.proteins).isdisjoint(labels.proteins):
+        earlier = read_truth(known, ontology, scores, n_jobs)
+        earlier = ProteinIndex(labels.proteins).rename_rows(earlier)
+        if earlier.proteins and set(earlier.proteins).isdisjoint(labels.proteins):
             logger.warning(
                 "The known terms change nothing: their proteins (%s) are not in the truth.",
-                examples(known.proteins),
+                examples(earlier.proteins),
             )
-        known = known.align(labels.proteins).values
+        known_pairs = earlier.align(labels.proteins).values
     of_interest = None
     if terms_of_interest is not None:
         wanted = slim_terms(ontology, terms_of_interest, "terms_of_interest")
         of_interest = np.zeros(len(ontology), bool)
         of_interest[ontology.locate(wanted)] = True
-    weights = None if ia is None else _weights(ia, ontology, beside)
-    return Benchmark(ontology, labels, settings, known, of_interest, weights, n_jobs)
+    weights = None if ia is None else _weights(ia, ontology, scores)
+    return Benchmark(ontology, labels, settings, known_pairs, of_interest, weights, n_jobs)
 
 
-def _weights(ia: Any, ontology: Ontology, beside: Input | None) -> NDArray[np.float64]:
-    """Terms without a value weigh 0."""
+def _weights(ia: Any, ontology: Ontology, scores: Input | None) -> Doubles:
+    """Give each of ``ontology.terms`` its value in `ia`, or 0 if it has none."""
     given: Any = read_term_values(ia) if is_path(ia) else ia
     if is_frame(given) and given.shape[1] == 2:
         given = dict(zip(*(given[name] for name in given.columns), strict=True))
@@ -284,37 +289,37 @@ def _weights(ia: Any, ontology: Ontology, beside: Input | None) -> NDArray[np.fl
     elif hasattr(given, "items"):
         ids, values = as_ids(given.keys()), [value for _, value in given.items()]
     else:
-        columns = beside.terms_if(np.size(given)) if beside else None
+        columns = scores.terms_if(np.size(given)) if scores else None
         ids, values = tuple(columns or ontology.terms), given
-    amounts = np.asarray(values, float)
-    if amounts.shape != (len(ids),) or not (np.isfinite(amounts) & (amounts >= 0)).all():
+    numbers = np.asarray(values, float)
+    if numbers.shape != (len(ids),) or not (np.isfinite(numbers) & (numbers >= 0)).all():
         raise InputError("ia needs one number from 0 up for each term: a mapping by id, or a file.")
-    places = ontology.locate(ids)
+    indices = ontology.locate(ids)
     report_matches(
-        ontology, ids, places, np.ones_like(places), unit="value", action="dropped", source="IA"
+        ontology, ids, indices, np.ones_like(indices), unit="value", action="dropped", source="IA"
     )
-    weights = np.zeros(len(ontology) + 1)  # [-1] takes the unknown ids
-    weights[places] = amounts
-    for k in np.flatnonzero(np.bincount(places + 1)[places + 1] > 1).tolist():
-        if ontology.terms[places[k]] == ids[k]:  # a term's own value wins over an old id's
-            weights[places[k]] = amounts[k]
+    weights = np.zeros(len(ontology) + 1)  # unknown ids, at index -1, land in the extra one
+    weights[indices] = numbers
+    for k in np.flatnonzero(np.bincount(indices + 1)[indices + 1] > 1).tolist():
+        if ontology.terms[indices[k]] == ids[k]:  # a term's own value wins over an old id's
+            weights[indices[k]] = numbers[k]
     return weights[:-1]
 
 
-def truths_of(
-    everyone: list[Species], path: FilePath, ontology: Ontology, wanted: Filter
+def read_species_truths(
+    listing: list[Species], path: FilePath, ontology: Ontology, filters: Filter
 ) -> Iterator[Annotations]:
-    """For each species in turn, its file in the folder `path`, or its taxon's part of a GAF."""
+    """Read each species' truth: its file in the folder `path`, or its taxon's part of a GAF."""
     if Path(path).is_dir() and not is_zarr(path):
-        files = [_file_of(species, Path(path)) for species in everyone]
-        return (read_annotations(file, ontology, **vars(wanted)) for file in files)
-    taxa = [species.taxon for species in everyone if species.taxon]
-    if len(taxa) < len(everyone) or is_pipe(path):
+        files = [_file_of(species, Path(path)) for species in listing]
+        return (read_annotations(file, ontology, **vars(filters)) for file in files)
+    taxa = [species.taxon for species in listing if species.taxon]
+    if len(taxa) < len(listing) or is_pipe(path):
         raise InputError(
-            f"Which annotations are those of {everyone[0].name}? Make TRUTH a folder with a file "
+            f"Which annotations are those of {listing[0].name}? Make TRUTH a folder with a file "
             "of each species' name, or give a manifest of taxa and a GAF file."
         )
-    truth = read_annotations(path, ontology, **vars(replace(wanted, taxa=taxa)))
+    truth = read_annotations(path, ontology, **vars(replace(filters, taxa=taxa)))
     members = _proteins_and_taxa(path, taxa)
     members = members.with_columns(
         row=get_indexer(truth.proteins, map(unguard, members["protein"]))

@@ -1,71 +1,45 @@
 """Finds out which reconciler suits the user's scores, by cross-validation."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import MISSING, dataclass, replace
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 import polars as pl
 
-from hierfast.core.containers import Doubles, Scores
+from hierfast.core.batches import progress
+from hierfast.core.containers import Doubles, Positions, Scores
+from hierfast.core.files import FilePath
+from hierfast.core.folds import Folds
 from hierfast.core.protein_ids import ProteinIndex
 from hierfast.errors import InputError
 from hierfast.methods import METHODS, Method
 from hierfast.methods.method import all_methods, get_candidates
-from hierfast.metrics.benchmark import Benchmark, Settings, make_benchmark
-from hierfast.metrics.curves import count_curves, random_partition
-from hierfast.metrics.measures import Sum, measure, merit, resampled, sign_of
+from hierfast.metrics.benchmark import (
+    Benchmark,
+    MaxTerms,
+    Norm,
+    Propagation,
+    Settings,
+    TermWeights,
+    make_benchmark,
+)
+from hierfast.metrics.curves import ThresholdCurves, count_curves, random_partition
+from hierfast.metrics.measures import Sum, bootstrap_totals, measure, sign_of
 from hierfast.metrics.report import TITLES, format_table
 from hierfast.ontology import Ontology
 from hierfast.transforms.fit import fitter, scored_rows
-from hierfast.transforms.inputs import as_input
+from hierfast.transforms.inputs import LabelsLike, ScoresLike, as_input
 from hierfast.transforms.reconcile import reconcile
+
+DEFAULT_METHODS = (*METHODS, "bayes-net", "bplr", "meta-integration")
+"""A method that learns is fitted for every fold, so only one of each family runs by default."""
 
 _RESAMPLES = 5000
 _ROUNDING = 1e-9
 
-DEFAULT_METHODS = (*METHODS, "bayes-net", "bplr", "meta-integration")
-"""Those that learn are fitted for every fold, so only one of each family runs unasked."""
-
 
 candidates = get_candidates  # only until learn/reconciler.py imports it from there
-
-
-class CrossValidation:
-    """Keeps, for each fold, the candidate and thresholds that do best on the other folds.
-
-    Attributes
-    ----------
-    held_out : ndarray of group x aspect x (plain, weighted) x Sum
-        Each group's sums under the choice that was made without it.
-    winner : Method or None
-        The best candidate on all proteins, which is the one to use.
-    """
-
-    def __init__(self, settings: Settings, n_folds: int) -> None:
-        self.held_out = np.empty(0)
-        self.winner: Method | None = None
-        self._settings, self._n_folds = settings, n_folds
-        self._records = np.full(n_folds + 1, -np.inf)
-
-    def offer(self, candidate: Method | None, sums: Doubles, without: int | None = None) -> None:
-        """A candidate that was fitted `without` one fold competes for that fold only."""
-        if not self.held_out.size:
-            self.held_out = np.zeros_like(sums[:, :, 0])
-        folds = np.arange(len(sums)) % self._n_folds
-        totals = np.stack([sums[k :: self._n_folds].sum(axis=0) for k in range(self._n_folds)])
-        for fold, record in enumerate(self._records):  # the last fold is empty
-            if without not in (None, fold):
-                continue
-            others = totals[np.arange(self._n_folds) != fold].sum(axis=0)
-            merits = merit(others, self._settings.metric, self._settings.norm)
-            reached = merits.max(axis=1).mean()
-            if reached > record + _ROUNDING:
-                self._records[fold] = reached
-                chosen = sums[:, range(len(merits)), merits.argmax(axis=1)]
-                self.held_out[folds == fold] = chosen[folds == fold]
-                self.winner = candidate if fold == self._n_folds else self.winner
 
 
 @dataclass(frozen=True, repr=False)
@@ -84,6 +58,7 @@ class Comparison:
         The tuned method with the largest real gain, or None if there is none. One that
         learns has been fitted on all the proteins.
     metric : str
+        The metric that was compared.
     informative : bool
         Whether the top method does worse once the scores are shuffled among the proteins.
         If not, its gain only reflects that general terms are more often true.
@@ -121,47 +96,204 @@ class Comparison:
         return f"{table}\n{verdict}"
 
 
-def conclude(
-    flat: CrossValidation,
-    tried: list[CrossValidation],
-    on_shuffled: Callable[[Method | None], CrossValidation],
+def compare(
+    scores: ScoresLike | FilePath,
+    truth: LabelsLike | FilePath,
+    ontology: Ontology,
+    methods: str | Method | Iterable[str | Method] | None = None,
+    *,
+    folds: int = 5,
+    terms: Iterable[str] | None = None,
+    ia: TermWeights | None = None,
+    known: LabelsLike | FilePath | None = None,
+    terms_of_interest: Iterable[str] | FilePath | None = None,
+    preset: str | None = None,
+    propagation: Propagation | None = None,
+    norm: Norm | None = None,
+    step: float | None = None,
+    roots: bool | None = None,
+    max_terms: MaxTerms = "preset",
+    metric: str | None = None,
+    random_state: int | None = 0,
+    n_jobs: int | None = None,
+    verbose: int = 0,
+) -> Comparison:
+    """Measure what each reconciler gains over the flat scores on held-out proteins.
+
+    For each fold, a method's parameters and each aspect's threshold are chosen on the other
+    folds. A method that learns is fitted on those too, even if it was fitted before. Only
+    proteins that have both scores and annotations take part.
+
+    Parameters
+    ----------
+    scores : path, array-like, data frame or Scores
+        Flat scores from a model that was not trained on these proteins.
+    truth : path, array-like, data frame, dict or Annotations
+        The true terms.
+    ontology : Ontology
+        The hierarchy of the terms.
+    methods : str, Method or iterable of them, optional
+        A name is tuned, an object keeps its parameters, and "all" is every method. By default,
+        those that need only scores, and "bayes-net", "bplr" and "meta-integration".
+    folds : int
+        The number of folds.
+    terms, ia, known, terms_of_interest, preset : optional
+        As in `evaluate`.
+    propagation : {"max", "fill", "none"}, optional
+        It has no effect: the flat scores always get only their unscored ancestors filled in.
+    norm, step, roots, max_terms : optional
+        As in `evaluate`.
+    metric : {"f", "s", "f_micro", "f_w", "s_w", "f_micro_w"}, optional
+        The metric to compare, by default the preset's or "f".
+    random_state : int or None
+        The seed of the folds and of the bootstrap.
+    n_jobs : int, optional
+        The number of threads, by default one for each core that this process may use.
+    verbose : int
+        If not 0, show a progress bar.
+
+    Returns
+    -------
+    Comparison
+        Each method's gain with a paired bootstrap interval, and the best method.
+    """
+    settings = Settings.of(
+        preset, max_terms, propagation=propagation, norm=norm, step=step, roots=roots, metric=metric
+    )
+    given = as_input(scores, ontology, terms)
+    benchmark = make_benchmark(
+        truth, ontology, settings, given, ia, known, terms_of_interest, n_jobs
+    )
+    names = [methods] if isinstance(methods, str | Method) else list(methods or DEFAULT_METHODS)
+    names = list(all_methods()) if names == ["all"] else names
+    runs = [(k, candidate) for k, name in enumerate(names) for candidate in get_candidates(name)]
+    matched = ProteinIndex(benchmark.truth.proteins).rename_rows(given.scores)
+    benchmark = _on_scored_proteins(benchmark, matched)
+    aligned = matched.align(benchmark.truth.proteins)
+    groups = random_partition(benchmark, seed=random_state)
+    if not isinstance(folds, Integral) or not 2 <= folds <= groups.max() + 1:
+        raise InputError(f"folds is {folds!r}. Give a number from 2 to {groups.max() + 1}.")
+    # "fill" changes no given score. On consistent scores "max" does the same, and faster.
+    for_flat, for_reconciled = (
+        replace(benchmark, settings=replace(settings, propagation=how)) for how in ("fill", "max")
+    )
+
+    def curves_of(method: Method, flat: Scores) -> ThresholdCurves:
+        return count_curves(
+            for_reconciled, reconcile(flat, ontology, method, n_jobs=n_jobs), groups
+        )
+
+    def fitter_on(flat: Scores) -> Callable[[Method, Positions | slice], Method]:
+        return fitter(flat.align(aligned.proteins), benchmark.truth, ontology, "unscored", n_jobs)
+
+    def try_method(search: FoldSearch, method: Method, flat: Scores) -> None:
+        if not method.learns:
+            search.update(method, curves_of(method, flat))
+            return
+        # Each fold's thresholds come from its own fit too: any other fit has seen its labels.
+        fit = fitter_on(flat)
+        for fold, (train, _) in enumerate(Folds(groups % folds)):
+            fitted = fit(method, train)
+            search.update(fitted, curves_of(fitted, flat), only_fold=fold)
+        search.best = method
+
+    def on_shuffled(method: Method) -> FoldSearch:
+        ids = np.random.default_rng(random_state).permutation(aligned.proteins).tolist()
+        try_method(control := FoldSearch(folds), method, replace(aligned, proteins=ids))
+        return control
+
+    baseline, *searches = (FoldSearch(folds) for _ in range(len(names) + 1))
+    baseline.update(None, count_curves(for_flat, aligned, groups))
+    for k, candidate in progress(runs, verbose, "runs"):
+        try_method(searches[k], candidate, aligned)
+    found = _summarise(baseline, searches, on_shuffled, settings, random_state)
+    if found.best and found.best.learns:
+        return replace(found, best=fitter_on(aligned)(found.best, slice(None)))
+    return found
+
+
+class FoldSearch:
+    """Keeps, for each fold, the candidate and the thresholds that do best on the other folds.
+
+    Group ``k`` of the curves belongs to fold ``k % n_folds``.
+
+    Attributes
+    ----------
+    held_out : ndarray of shape (n_groups, n_aspects, 2, len(Sum))
+        Each group's sums under the choice that was made without its fold.
+    best : Method or None
+        The best candidate on all proteins, which is the one to use.
+    """
+
+    def __init__(self, n_folds: int) -> None:
+        self.held_out = np.empty(0)
+        self.best: Method | None = None
+        self._n_folds = n_folds
+        # An extra, empty fold stands for the choice on all proteins.
+        self._best_merits = np.full(n_folds + 1, -np.inf)
+
+    def update(
+        self, candidate: Method | None, curves: ThresholdCurves, only_fold: int | None = None
+    ) -> None:
+        """Let `candidate` compete for every fold, or `only_fold` if it was fitted on the others."""
+        sums, metric, n_folds = curves.sums, curves.settings.metric, self._n_folds
+        if not self.held_out.size:
+            self.held_out = np.zeros_like(sums[:, :, 0])
+        totals = np.stack([sums[fold::n_folds].sum(axis=0) for fold in range(n_folds)])
+        for fold in range(n_folds + 1) if only_fold is None else [only_fold]:
+            optimum = replace(curves, sums=totals[np.arange(n_folds) != fold]).best(metric)
+            reached = sign_of(metric) * optimum.value.mean()
+            if reached <= self._best_merits[fold] + _ROUNDING:
+                continue
+            self._best_merits[fold] = reached
+            if fold == n_folds:
+                self.best = candidate
+            else:
+                aspects = np.arange(sums.shape[1])
+                self.held_out[fold::n_folds] = sums[fold::n_folds, aspects, optimum.position]
+
+
+def _summarise(
+    baseline: FoldSearch,
+    searches: list[FoldSearch],
+    on_shuffled: Callable[[Method], FoldSearch],
     settings: Settings,
     seed: int | None,
 ) -> Comparison:
-    """Bootstrap all methods on the same resamples.
+    """Bootstrap the gains of all methods on the same resamples, and pick the best method.
 
     The intervals are widened (Bonferroni) so that all hold together 95% of the time.
-    Even noise gains from the hierarchy, so the top method must also beat its own run
-    `on_shuffled` scores.
+    Even noise gains from the hierarchy, so the top method must also beat its own result
+    on shuffled scores.
     """
 
     def score(sums: Doubles) -> Doubles:
+        """The mean over those aspects of which a resample has any protein."""
+        weights = (sums[..., 0, Sum.PROTEINS] > 0) + 1e-300
         values = measure(sums, settings.metric, settings.norm)
-        mean: Doubles = np.average(
-            values, axis=-1, weights=(sums[..., 0, Sum.PROTEINS] > 0) + 1e-300
-        )
-        return mean
+        return np.asarray(np.average(values, axis=-1, weights=weights))
 
     def gains(scores: Doubles) -> Doubles:
         return sign_of(settings.metric) * (scores[..., 1:] - scores[..., :1])
 
-    def against_first(*runs: CrossValidation) -> tuple[Doubles, Doubles, Doubles]:
+    def against_first(*runs: FoldSearch) -> tuple[Doubles, Doubles, Doubles]:
+        """The score of each run, and the bounds on the others' gains over the first."""
         held_out = np.stack([run.held_out for run in runs], axis=1)
-        drawn = [gains(score(sums)) for sums in resampled(held_out, _RESAMPLES, seed)]
-        tail = 0.025 / len(tried)
+        drawn = [gains(score(sums)) for sums in bootstrap_totals(held_out, _RESAMPLES, seed)]
+        tail = 0.025 / len(searches)
         low, high = np.quantile(np.concatenate(drawn), [tail, 1 - tail], axis=0)
         return score(held_out.sum(axis=0)), low, high
 
-    scores, low, high = against_first(flat, *tried)
+    methods = [search.best for search in searches if search.best]
+    scores, low, high = against_first(baseline, *searches)
     order = np.argsort(-gains(scores), kind="stable")
-    top = tried[order[0]]
-    informative = bool(against_first(on_shuffled(top.winner), top)[1][0] > _ROUNDING)
+    _, low_over_shuffled, _ = against_first(on_shuffled(methods[order[0]]), searches[order[0]])
+    informative = bool(low_over_shuffled[0] > _ROUNDING)
     better = (low > _ROUNDING) & informative
-    winners = [run.winner for run in tried if run.winner]
     table = pl.DataFrame(
         {
-            "method": [getattr(method, "name", type(method).__name__) for method in winners],
-            "parameters": list(map(_describe, winners)),
+            "method": [getattr(method, "name", type(method).__name__) for method in methods],
+            "parameters": list(map(_describe, methods)),
             "score": scores[1:],
             "gain": gains(scores),
             "low": low,
@@ -169,12 +301,12 @@ def conclude(
             "better": better,
         }
     )
-    best = next((winners[k] for k in order if better[k]), None)
+    best = next((methods[k] for k in order if better[k]), None)
     return Comparison(table[order], float(scores[0]), best, settings.metric, informative)
 
 
 def _describe(method: Method) -> str:
-    """The tuned parameters, and any others that are plain and not the default."""
+    """List the tuned parameters, and any other text or number that is not the default."""
     values = [(it, getattr(method, it.name)) for it in method.parameters()]
     return " ".join(
         f"{it.name}={value}"
@@ -184,104 +316,8 @@ def _describe(method: Method) -> str:
     )
 
 
-def compare(
-    scores: Any,
-    truth: Any,
-    ontology: Ontology,
-    methods: Iterable[str | Method] | None = None,
-    *,
-    folds: int = 5,
-    terms: Iterable[str] | None = None,
-    ia: Any = None,
-    known: Any = None,
-    terms_of_interest: Iterable[str] | None = None,
-    preset: str | None = None,
-    random_state: int | None = 0,
-    n_jobs: int | None = None,
-    progress: Callable[[Sequence[Any]], Iterable[Any]] = iter,
-    **settings: Any,
-) -> Comparison:
-    """Measure what each reconciler gains over the flat `scores` on held-out proteins.
-
-    Each method's parameters, and each aspect's decision threshold, are chosen on the
-    other folds, and a method that learns is fitted on those alone, even if it was fitted
-    before. The flat scores are judged as they are, with only their unscored
-    ancestors filled in. The gains come with paired bootstrap intervals. Only proteins
-    that have both scores and annotations take part.
-
-    Parameters
-    ----------
-    methods : iterable of str or Method, optional
-        A name is tuned; an object keeps its parameters. "all" is every method. By default,
-        those that need only scores, and "bayes-net", "bplr" and "meta-integration".
-    folds : int
-    progress : callable
-        Wraps the list of runs, as ``tqdm`` does.
-
-    The other parameters are those of `evaluate`, whose `metric` is the one compared.
-    """
-    given = as_input(scores, ontology, terms)
-    benchmark = make_benchmark(
-        truth,
-        ontology,
-        Settings.of(preset, **settings),
-        given,
-        ia=ia,
-        known=known,
-        terms_of_interest=terms_of_interest,
-        n_jobs=n_jobs,
-    )
-    names = [methods] if isinstance(methods, str | Method) else list(methods or DEFAULT_METHODS)
-    names = list(all_methods()) if names == ["all"] else names
-    runs = [(k, candidate) for k, name in enumerate(names) for candidate in candidates(name)]
-    matched = ProteinIndex(benchmark.truth.proteins).rename_rows(given.scores)
-    benchmark = _on_scored_proteins(benchmark, matched)
-    judged = matched.align(benchmark.truth.proteins)
-    groups = random_partition(benchmark, seed=random_state)
-    if not isinstance(folds, Integral) or not 2 <= folds <= groups.max() + 1:
-        raise InputError(f"folds is {folds!r}. Give a number from 2 to {groups.max() + 1}.")
-    # "fill" changes no given score. On consistent scores "max" does the same, and faster.
-    filling, closing = (benchmark.with_settings(propagation=how) for how in ("fill", "max"))
-
-    def sums_of(method: Method | None, predictions: Scores) -> Doubles:
-        if method is not None:
-            predictions = reconcile(predictions, ontology, method, n_jobs=n_jobs)
-        judge = filling if method is None else closing
-        return count_curves(judge, predictions, groups).sums
-
-    def enter(run: CrossValidation, method: Method | None, predictions: Scores) -> None:
-        if method is None or not method.learns:
-            run.offer(method, sums_of(method, predictions))
-            return
-        # Each fold's thresholds come from its own fit too: any other fit has seen its labels.
-        fit = fit_on(predictions)
-        for fold in range(folds):
-            fitted = fit(method, np.flatnonzero(groups % folds != fold))
-            run.offer(fitted, sums_of(fitted, predictions), without=fold)
-        run.winner = method
-
-    def fit_on(predictions: Scores) -> Callable[[Method, Any], Method]:
-        in_order = predictions.align(judged.proteins)
-        return fitter(in_order, benchmark.truth, ontology, "unscored", n_jobs)
-
-    def on_shuffled(method: Method | None) -> CrossValidation:
-        ids = np.random.default_rng(random_state).permutation(judged.proteins).tolist()
-        control = CrossValidation(benchmark.settings, folds)
-        enter(control, method, replace(judged, proteins=ids))
-        return control
-
-    flat, *tried = (CrossValidation(benchmark.settings, folds) for _ in range(len(names) + 1))
-    enter(flat, None, judged)
-    for k, candidate in progress(runs):
-        enter(tried[k], candidate, judged)
-    found = conclude(flat, tried, on_shuffled, benchmark.settings, random_state)
-    if found.best and found.best.learns:
-        return replace(found, best=fit_on(judged)(found.best, slice(None)))
-    return found
-
-
 def _on_scored_proteins(benchmark: Benchmark, scores: Scores) -> Benchmark:
-    """No method can help the others. They would shrink every gain and skew the thresholds."""
+    """Drop the proteins without scores, which would shrink all gains and skew the thresholds."""
     truth, known = benchmark.truth, benchmark.known
     rows = scored_rows(truth, benchmark.members.any(axis=1), scores, "Comparing")
     return replace(

@@ -1,90 +1,121 @@
 """Scores predictions against the truth, directly or as a scikit-learn scorer."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from inspect import signature
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict, dataclass
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hierfast.core.checks import require_choice
 from hierfast.core.containers import Annotations, Scores, TermMatrix, is_lazy, numbered_ids
-from hierfast.core.files import is_path
+from hierfast.core.files import FilePath, is_path
 from hierfast.core.protein_ids import ProteinIndex
 from hierfast.errors import InputError
 from hierfast.io.scores import open_scores
-from hierfast.metrics.benchmark import METRICS, Benchmark, Settings, make_benchmark
+from hierfast.metrics.benchmark import (
+    METRICS,
+    Benchmark,
+    MaxTerms,
+    Norm,
+    Propagation,
+    Settings,
+    TermWeights,
+    make_benchmark,
+)
 from hierfast.metrics.curves import count_curves, random_partition
-from hierfast.metrics.details import binned_rankings
 from hierfast.metrics.measures import sign_of
 from hierfast.metrics.ranks import mean_of_defined
 from hierfast.metrics.report import Report
 from hierfast.ontology import Ontology
-from hierfast.transforms.inputs import as_input, is_dict_of_terms, is_frame, unwrap
+from hierfast.transforms.inputs import (
+    LabelsLike,
+    ScoresLike,
+    as_input,
+    is_dict_of_terms,
+    is_frame,
+    unwrap,
+)
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 _PER_ASPECT = [f"{how}{what}" for how in ("", "micro_") for what in ("auroc", "average_precision")]
 _HIERARCHICAL = ["hf_leaf", "hf_set", "h_loss", "h_loss_normalised"]
 
 
 def evaluate(
-    predictions: Any,
-    truth: Any,
+    predictions: ScoresLike | FilePath,
+    truth: LabelsLike | FilePath,
     ontology: Ontology,
     *,
     terms: Iterable[str] | None = None,
-    ia: Any = None,
-    known: Any = None,
-    terms_of_interest: Iterable[str] | None = None,
+    ia: TermWeights | None = None,
+    known: LabelsLike | FilePath | None = None,
+    terms_of_interest: Iterable[str] | FilePath | None = None,
     preset: str | None = None,
+    propagation: Propagation | None = None,
+    norm: Norm | None = None,
+    step: float | None = None,
+    roots: bool | None = None,
+    max_terms: MaxTerms = "preset",
+    metric: str | None = None,
     bootstrap: int = 0,
     binned: bool = False,
-    client: Any = None,
+    client: "Client | None" = None,
     random_state: int | None = 0,
     n_jobs: int | None = None,
-    **settings: Any,
 ) -> Report:
     """Compute the CAFA metrics for each aspect, and on request many others.
 
     Parameters
     ----------
-    predictions : anything that `reconcile` takes, or a path
-        Scores from 0 to 1. A file is streamed, and a Dask array reduced over its chunks.
-    truth : Annotations, data frame, dict, matrix or path
-        Matched to the predictions by protein id; a plain matrix, by position.
+    predictions : path, array-like, data frame or Scores
+        Scores from 0 to 1. A file is streamed, and a Dask array is reduced over its chunks.
+    truth : path, array-like, data frame, dict or Annotations
+        The true terms. Proteins are matched by id, or by position in a plain matrix.
     ontology : Ontology
+        The hierarchy of the terms.
     terms : sequence of str, optional
         The id of each column of plain matrices.
-    ia : mapping or path, optional
+    ia : mapping, data frame, array-like or path, optional
         Each term's information accretion, for the weighted metrics.
-    known : like `truth`, optional
+    known : path, array-like, data frame, dict or Annotations, optional
         Terms known beforehand. They and their ancestors count neither for nor against.
-    terms_of_interest : iterable of str, optional
+    terms_of_interest : iterable of str or path, optional
         Count only these terms.
     preset : {"cafa5", "lafa"}, optional
-        The settings of that challenge; any given below override them.
+        That challenge's settings replace the defaults of the next six parameters.
+    propagation : {"max", "fill", "none"}, default "max"
+        With "max", a term gets its best descendant's score if that is higher. With "fill",
+        only an unscored term gets its best child's score.
+    norm : {"cafa", "pred", "gt"}, default "cafa"
+        With "cafa", precision is averaged over the proteins with a prediction, and the rest
+        over all. "pred" averages everything over the former, and "gt" over the latter.
+    step : float, default 0.01
+        The distance between thresholds.
+    roots : bool, default True
+        Whether the roots count.
+    max_terms : int or None, optional
+        Keep only so many of a protein's best terms in each aspect, before propagating.
+        By default the preset's limit applies, if there is one. None means no limit.
+    metric : {"f", "s", "f_micro", "f_w", "s_w", "f_micro_w"}, default "f"
+        The metric of `Report.score`.
     bootstrap : int
         How many resamples of the proteins to draw for `Report.intervals`.
     binned : bool
-        Also count `Report.binned`: per-term rankings that need no second look at the scores.
+        Whether to compute `Report.binned`, per-term rankings that also work on a stream.
     client : distributed.Client, optional
-        A cluster to score a file's batches on.
+        A cluster on which to score the batches of a file.
     random_state : int or None
+        The seed of the bootstrap.
     n_jobs : int, optional
-    propagation : {"max", "fill", "none"}
-        "max" gives a term its best descendant's score if that is higher; "fill" gives
-        only unscored terms their best child's.
-    norm : {"cafa", "pred", "gt"}
-        "cafa" averages precision over the proteins with a prediction and the rest over
-        all; "pred" averages everything over the former, and "gt" over the latter.
-    step : float, default 0.01
-        Between thresholds.
-    roots : bool, default True
-        Whether the roots count.
-    max_terms : int, optional
-        Keep each protein's best so many terms in each aspect, before propagating.
-    metric : {"f", "s", "f_micro", "f_w", "s_w", "f_micro_w"}
-        The one behind `Report.score`.
+        The number of threads, by default one for each core that this process may use.
+
+    Returns
+    -------
+    Report
+        The metrics at every threshold. Printing it gives a summary.
 
     Examples
     --------
@@ -94,26 +125,19 @@ def evaluate(
     all            2  0.909       0.11     1.000  0.500
     Mean Fmax: 0.9091
     """
-    # A file is streamed, unless the labels are a bare matrix that must match its rows.
-    streams = is_path(predictions) and (
-        is_path(truth)
-        or isinstance(truth, TermMatrix)
-        or is_dict_of_terms(truth)
-        or is_frame(truth)
+    settings = Settings.of(
+        preset, max_terms, propagation=propagation, norm=norm, step=step, roots=roots, metric=metric
     )
+    # A file is streamed, unless the labels are a plain matrix that must match its rows.
+    has_ids = isinstance(truth, TermMatrix) or is_dict_of_terms(truth) or is_frame(truth)
+    streams = is_path(predictions) and (has_ids or is_path(truth))
     given = None if streams else as_input(predictions, ontology, terms, lazy=True)
     benchmark = make_benchmark(
-        truth,
-        ontology,
-        Settings.of(preset, **settings),
-        given,
-        ia=ia,
-        known=known,
-        terms_of_interest=terms_of_interest,
-        n_jobs=n_jobs,
+        truth, ontology, settings, given, ia, known, terms_of_interest, n_jobs
     )
     if given is not None:
         return score_against(benchmark, given.scores, bootstrap, random_state, binned)
+    assert is_path(predictions)
     with open_scores(predictions, ontology, terms=terms) as source:
         return score_against(benchmark, source.batches, bootstrap, random_state, binned, client)
 
@@ -124,7 +148,7 @@ def score_against(
     bootstrap: int = 0,
     seed: int | None = 0,
     binned: bool = False,
-    client: Any = None,
+    client: "Client | None" = None,
 ) -> Report:
     """Evaluate `scores`, or batches of them, on a prepared `benchmark`."""
     if not isinstance(bootstrap, Integral) or isinstance(bootstrap, bool) or bootstrap < 0:
@@ -136,35 +160,61 @@ def score_against(
     )
     curves = count_curves(benchmark, scores, groups, binned=binned, client=client)
     in_memory = scores if isinstance(scores, Scores) and not is_lazy(scores.values) else None
-    report = Report(benchmark, curves.sums, in_memory, bootstrap, seed)
-    report.binned = None if curves.bins is None else binned_rankings(benchmark, curves.bins)
-    return report
+    return Report(benchmark, curves, in_memory, bootstrap, seed)
 
 
-def scorer(ontology: Ontology, metric: str | None = None, **options: Any) -> "_Scorer":
-    """A ``scoring=`` for scikit-learn's searches, from an estimator's ``predict_proba``.
+def scorer(
+    ontology: Ontology,
+    metric: str | None = None,
+    *,
+    terms: Iterable[str] | None = None,
+    ia: TermWeights | None = None,
+    known: LabelsLike | FilePath | None = None,
+    terms_of_interest: Iterable[str] | FilePath | None = None,
+    preset: str | None = None,
+    propagation: Propagation | None = None,
+    norm: Norm | None = None,
+    step: float | None = None,
+    roots: bool | None = None,
+    max_terms: MaxTerms = "preset",
+    n_jobs: int | None = None,
+) -> Callable[[Any, Any, Any], float]:
+    """Make a ``scoring=`` for scikit-learn's searches, which evaluates ``predict_proba``.
 
     Parameters
     ----------
     ontology : Ontology
+        The hierarchy of the terms.
     metric : str, optional
         One of `evaluate`'s, by default the preset's or "f"; "auroc" or
         "average_precision", also with "micro_" in front; or, at the threshold 0.5,
-        "hf_leaf", "hf_set", "h_loss" or "h_loss_normalised". It is averaged over the
-        aspects, and negated if it is a distance or a loss.
-    **options
-        For `evaluate`. Give `terms` unless the labels are a data frame or have a column
-        for each of ``ontology.terms``.
+        "hf_leaf", "hf_set", "h_loss" or "h_loss_normalised".
+    terms : sequence of str, optional
+        The id of each column of the labels. It is needed unless they are a data frame or have
+        a column for each of ``ontology.terms``.
+    ia, known, terms_of_interest, preset, propagation, norm, step, roots, max_terms : optional
+        As in `evaluate`.
+    n_jobs : int, optional
+        The number of threads, by default one for each core that this process may use.
+
+    Returns
+    -------
+    callable
+        ``scorer(estimator, X, Y)`` gives the metric's mean over the aspects, negated if it is a
+        distance or a loss.
     """
+    # A search turns errors into NaN scores, so what can be checked is checked now.
     if metric is not None:
         require_choice("metric", metric, *METRICS, *_PER_ASPECT, *_HIERARCHICAL)
-        options["metric"] = metric if metric in METRICS else "f"
-    # A search turns errors into NaN scores, so what can be checked is checked now.
-    changes = {name: options[name] for name in options.keys() - signature(evaluate).parameters}
-    settings = Settings.of(options.get("preset"), **changes)
-    settings.require_ia(options.get("ia"))
-    reusable = {name: list(it) if isinstance(it, Iterator) else it for name, it in options.items()}
-    return _Scorer(ontology, metric or settings.metric, reusable)
+    cafa = "f" if metric in _PER_ASPECT + _HIERARCHICAL else metric
+    settings = Settings.of(
+        preset, max_terms, propagation=propagation, norm=norm, step=step, roots=roots, metric=cafa
+    )
+    settings.require_ia(ia)
+    scope = {"terms": terms, "ia": ia, "known": known, "terms_of_interest": terms_of_interest}
+    # Every fold reads these again, so an iterator becomes a list.
+    options = {name: list(it) if isinstance(it, Iterator) else it for name, it in scope.items()}
+    return _Scorer(ontology, metric or settings.metric, options | asdict(settings), n_jobs)
 
 
 @dataclass(frozen=True, repr=False)
@@ -172,6 +222,8 @@ class _Scorer:
     ontology: Ontology
     metric: str
     options: dict[str, Any]
+    """Keyword arguments for `evaluate`."""
+    n_jobs: int | None
 
     def __repr__(self) -> str:
         return f"scorer({self.metric!r})"
@@ -181,19 +233,20 @@ class _Scorer:
         if isinstance(scores, list):  # one array a term, with a column for each class seen
             seen = zip(scores, estimator.classes_, strict=True)
             scores = np.column_stack([it[:, classes > 0].sum(axis=1) for it, classes in seen])
-        options = self.options
+        options = dict(self.options)
+        terms = options.pop("terms")
         if is_frame(labels):  # a fold's rows match by position, whatever its index
             matrix = unwrap(labels, self.ontology)
-            labels, options = matrix.values, {"terms": matrix.terms} | options
+            labels, terms = matrix.values, matrix.terms if terms is None else terms
         own_terms = getattr(estimator, "classes_", ())
         if isinstance(own_terms, np.ndarray) and all(term in self.ontology for term in own_terms):
-            # The scores' columns are those that the estimator names, whatever the labels' are.
-            rows, options = numbered_ids(0, len(scores)), dict(options)
-            terms = options.pop("terms", None)
+            # The estimator names the columns of its scores, which may differ from the labels'.
+            rows = numbered_ids(0, len(scores))
             scores = Scores(scores, rows, own_terms.tolist())
             labels = Annotations(labels, rows, self.ontology.terms if terms is None else terms)
-        report = evaluate(scores, labels, self.ontology, **options)
+            terms = None
+        report = evaluate(scores, labels, self.ontology, terms=terms, n_jobs=self.n_jobs, **options)
         if self.metric in METRICS:
             return sign_of(self.metric) * report.score
         table = report.per_aspect() if self.metric in _PER_ASPECT else report.hierarchical()
-        return (-1 if "loss" in self.metric else 1) * mean_of_defined(table[self.metric].to_numpy())
+        return sign_of(self.metric) * mean_of_defined(table[self.metric].to_numpy())

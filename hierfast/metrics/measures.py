@@ -1,6 +1,6 @@
 """The formulas of the CAFA metrics and of the hierarchical measures."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from enum import IntEnum
 from typing import Any
 
@@ -11,14 +11,15 @@ from hierfast.core.containers import Doubles
 from hierfast.core.propagation import most_specific
 from hierfast.ontology import Ontology, Relation
 
-_NAMES = (
+COLUMNS = (
     "n", "tp", "fp", "fn", "pr", "rc", "cov", "mi", "ru", "f", "s",
     "pr_micro", "rc_micro", "f_micro",
 )  # fmt: skip
+"""The measures at each threshold, in the order of cafaeval's columns."""
 
 
 class Sum(IntEnum):
-    """What is added up over proteins. The kernel counts the first five."""
+    """The quantities that are summed over proteins. The kernel counts the first five."""
 
     COVERED = 0
     HIT = 1
@@ -29,9 +30,9 @@ class Sum(IntEnum):
     TRUE = 6
 
 
-def ratio(above: Any, below: Any) -> Doubles:
-    """The quotient, where 0 / 0 is 0."""
-    quotient: Doubles = above / np.where(below > 0, below, np.inf)
+def ratio(numerator: Any, denominator: Any) -> Doubles:
+    """Divide, and give 0 where the denominator is 0."""
+    quotient: Doubles = numerator / np.where(denominator > 0, denominator, np.inf)
     return quotient
 
 
@@ -40,13 +41,13 @@ def f_measure(precision: Any, recall: Any) -> Doubles:
 
 
 class _Measures:
-    """Each measure, under cafaeval's name, of `sums` that end in (plain, weighted) x `Sum`."""
+    """The formula of each of `COLUMNS`, for `sums` of shape (..., 2, len(Sum))."""
 
     def __init__(self, sums: Doubles, weighted: bool, norm: str) -> None:
         self._sums, self._norm = np.moveaxis(sums[..., int(weighted), :], -1, 0), norm
         self.n: Doubles = self._sums[Sum.COVERED]
         self._proteins = self._counted = self._sums[Sum.PROTEINS]
-        if norm == "pred":  # predicting nothing must not pass for a distance of 0
+        if norm == "pred":  # without predictions, the distance would otherwise be a perfect 0
             self._counted = np.where(sums[..., 0, Sum.COVERED] > 0, self.n, self._proteins)
 
     @property
@@ -101,11 +102,11 @@ class _Measures:
 def measures(sums: Doubles, weighted: bool, norm: str) -> dict[str, Doubles]:
     """All the measures, in the order of cafaeval's columns."""
     found = _Measures(sums, weighted, norm)
-    return {name: getattr(found, name) for name in _NAMES}
+    return {name: getattr(found, name) for name in COLUMNS}
 
 
 def measure(sums: Doubles, metric: str, norm: str) -> Doubles:
-    """One of them, which is weighted if its name ends in ``_w``."""
+    """Compute one of `COLUMNS` from `sums`. It is weighted if ``_w`` follows its name."""
     values: Doubles = getattr(
         _Measures(sums, metric.endswith("_w"), norm), metric.removesuffix("_w")
     )
@@ -113,18 +114,22 @@ def measure(sums: Doubles, metric: str, norm: str) -> Doubles:
 
 
 def merit(sums: Doubles, metric: str, norm: str) -> Doubles:
-    """Like `measure` along thresholds, but higher is better and predicting nothing is worst."""
+    """Compute `measure` with the sign that makes higher better, so that it can be maximised.
+
+    A threshold at which nothing is predicted gets minus infinity, unless it is the lowest.
+    """
     predicts = sums[..., int(norm == "pred" and metric.endswith("_w")), Sum.COVERED] > 0
     predicts[..., 0] = True
     return np.where(predicts, sign_of(metric) * measure(sums, metric, norm), -np.inf)
 
 
 def sign_of(metric: str) -> int:
-    return -1 if metric.startswith("s") else 1
+    """-1 for a distance or a loss, which is minimised, and 1 for any other metric."""
+    return -1 if metric.startswith(("s", "h_loss")) else 1
 
 
-def resampled(sums: Doubles, n_resamples: int, seed: int | None) -> Iterable[Doubles]:
-    """Totals of `sums` over groups drawn with replacement, some resamples at a time."""
+def bootstrap_totals(sums: Doubles, n_resamples: int, seed: int | None) -> Iterator[Doubles]:
+    """Resample the groups along the first axis of `sums`, and yield the totals in batches."""
     random, n_groups = np.random.default_rng(seed), len(sums)
     step = max(1, (1 << 21) // max(sums[0].size, n_groups))
     for start in range(0, n_resamples, step):
@@ -137,9 +142,10 @@ def resampled(sums: Doubles, n_resamples: int, seed: int | None) -> Iterable[Dou
 def hierarchical_measures(
     predicted: Any, true: Any, ontology: Ontology, ancestors: Relation
 ) -> dict[str, float]:
-    """Means over proteins, whose `predicted` and `true` terms are rows closed upwards.
+    """Average the measures of appendix B of Valentini (2014) over the proteins.
 
-    A protein without predictions has a precision of 0.
+    `predicted` and `true` are propagated CSR labels. A protein without predictions has a
+    precision of 0.
     """
     leaves = most_specific(predicted, ontology), most_specific(true, ontology)
     shared = _sizes(predicted.multiply(true))
@@ -158,7 +164,7 @@ def hierarchical_measures(
         }
     for name, costs in [
         ("h_loss", np.ones(len(ontology))),
-        ("h_loss_normalised", _shares(ontology)),
+        ("h_loss_normalised", _normalised_costs(ontology)),
     ]:
         found[name] = sum(
             first_misses(wanted, given, ontology.parent_csr, costs).mean()
@@ -171,8 +177,8 @@ def _sizes(sets: Any) -> Any:
     return np.diff(sets.indptr)
 
 
-def _shares(ontology: Ontology) -> Doubles:
-    """An aspect's roots share a cost of 1, and each term's children share its own."""
+def _normalised_costs(ontology: Ontology) -> Doubles:
+    """Divide a cost of 1 among each aspect's roots, and each term's cost among its children."""
     codes, is_root = ontology.aspect_codes[1], ontology.depths == 0
     costs = ratio(is_root, np.bincount(codes, is_root)[codes])
     children = ontology.child_csr

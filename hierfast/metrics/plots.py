@@ -28,7 +28,7 @@ __all__ = ["per_level", "precision_recall", "subgraph", "uncertainty_misinformat
 Reports = Report | Mapping[str, Report]
 
 # Names come from users' files, so a dollar sign in one must not start a formula.
-_style = rc_context(
+_with_defaults = rc_context(
     {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
 )
 
@@ -40,57 +40,22 @@ _COLUMN_INCHES, _ROW_INCHES = 1.9, 0.85
 _VIOLATED: dict[str, Any] = {"color": "tab:red", "lw": 2.5}
 
 
-def _named(reports: Reports) -> Mapping[str, Report]:
-    return {"": reports} if isinstance(reports, Report) else reports
-
-
-def _panels(
-    reports: Reports, x: str, y: str
-) -> tuple[Figure, Iterator[tuple[Axes, str, str, Report, dict[str, Any]]]]:
-    """A panel for each aspect, and for each of them every report with its name and look."""
-    named = _named(reports)
-    if not named:
-        raise InputError("There is nothing to draw. Give a report, or a dict of them by name.")
-    aspects = list(dict.fromkeys(aspect for report in named.values() for aspect in report.aspects))
-    figure = Figure((4.2 * len(aspects), 4.2 + 0.2 * len(named)), layout="constrained")
-    panels = dict(zip(aspects, figure.subplots(1, len(aspects), squeeze=False)[0], strict=True))
-    for aspect, axes in panels.items():
-        axes.set(title=aspect.replace("_", " "), xlabel=x, ylabel=y)
-        axes.grid(alpha=0.3)
-    return figure, (
-        (panels[aspect], aspect, name, report, _look(k))
-        for k, (name, report) in enumerate(named.items())
-        for aspect in report.aspects
-    )
-
-
-def _look(k: int) -> dict[str, Any]:
-    dashes, marker = _DASHES[k % len(_DASHES)], _MARKERS[k % len(_MARKERS)]
-    return {"color": f"C{k}", "ls": dashes, "marker": marker, "fillstyle": "none"}
-
-
-def _legend_below(axes: Axes) -> None:
-    axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.17), fontsize="small", frameon=False)
-
-
-def _curves(
-    reports: Reports, columns: tuple[str, str], labels: tuple[str, str], metric: str
-) -> Figure:
-    figure, panels = _panels(reports, *labels)
-    suffix = "_w" * metric.endswith("_w")
-    for axes, aspect, name, report, look in panels:
-        curve, top = report.curves.filter(ns=aspect), report.best(metric).filter(ns=aspect)
-        curve = curve.filter((curve["n" + suffix] > 0) | (curve["tau"] == top["tau"][0]))
-        label = f" {name}{': ' * bool(name)}{TITLES[metric]} {top[metric][0]:.3f}"
-        marked = (curve["tau"] == top["tau"][0]).to_list()
-        axes.plot(*(curve[key + suffix] for key in columns), label=label, markevery=marked, **look)
-        _legend_below(axes)
-    return figure
-
-
-@_style
+@_with_defaults
 def precision_recall(reports: Reports, *, weighted: bool = False) -> Figure:
-    """Precision against recall for one report or several by name, with a mark at Fmax."""
+    """Plot precision against recall, with a mark at Fmax.
+
+    Parameters
+    ----------
+    reports : Report or mapping of str to Report
+        One evaluation, or several by name.
+    weighted : bool
+        Whether terms are weighted by information accretion.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A panel for each aspect.
+    """
     labels = ("Weighted recall", "Weighted precision") if weighted else ("Recall", "Precision")
     figure = _curves(reports, ("rc", "pr"), labels, "f" + "_w" * weighted)
     for axes in figure.axes:
@@ -98,9 +63,20 @@ def precision_recall(reports: Reports, *, weighted: bool = False) -> Figure:
     return figure
 
 
-@_style
+@_with_defaults
 def uncertainty_misinformation(reports: Reports) -> Figure:
-    """Misinformation against remaining uncertainty, with a mark at Smin; in bits, given IA."""
+    """Plot misinformation against remaining uncertainty, with a mark at Smin.
+
+    Parameters
+    ----------
+    reports : Report or mapping of str to Report
+        One evaluation, or several by name.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A panel for each aspect, in bits if all reports had `ia`, and otherwise in terms.
+    """
     weighted = all("s_w" in report.metrics for report in _named(reports).values())
     unit = "bits" if weighted else "terms"
     labels = f"Remaining uncertainty ({unit})", f"Misinformation ({unit})"
@@ -115,16 +91,29 @@ def uncertainty_misinformation(reports: Reports) -> Figure:
     return figure
 
 
-@_style
+@_with_defaults
 def per_level(reports: Reports, *, threshold: float = 0.5) -> Figure:
-    """The mean F-measure of the terms at each depth."""
+    """Plot the mean F-measure of the terms at each depth.
+
+    Parameters
+    ----------
+    reports : Report or mapping of str to Report
+        One evaluation, or several by name.
+    threshold : float
+        The score from which a term counts as predicted.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A panel for each aspect.
+    """
     figure, panels = _panels(reports, "Depth", f"Mean F at {threshold:g}")
     levels: dict[str, Any] = {}
-    for axes, aspect, name, report, look in panels:
+    for axes, aspect, name, report, style in panels:
         if name not in levels:
             levels[name] = report.per_level(threshold)
         rows = levels[name].filter(aspect=aspect)
-        axes.plot(rows["depth"], rows["f"], label=f" {name}", clip_on=False, **look)
+        axes.plot(rows["depth"], rows["f"], label=f" {name}", clip_on=False, **style)
         axes.set(ylim=(0, 1.02))
         axes.locator_params(axis="x", integer=True)
         if name:
@@ -132,13 +121,27 @@ def per_level(reports: Reports, *, threshold: float = 0.5) -> Figure:
     return figure
 
 
-@_style
+@_with_defaults
 def subgraph(
     before: Scores, after: Scores, ontology: Ontology, protein: str, term: str | None = None
 ) -> Figure:
-    """One protein's scores for `term` and its ancestors, with violated edges in red.
+    """Draw one protein's scores for a term and its ancestors, with violated edges in red.
 
-    By default, `term` is the one that outscored a parent by most.
+    Parameters
+    ----------
+    before, after : Scores
+        The flat and the reconciled scores.
+    ontology : Ontology
+        The hierarchy of the terms.
+    protein : str
+        The protein's id.
+    term : str, optional
+        By default, the term that outscored a parent by most.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The graph before and after, side by side.
     """
     if protein not in before.proteins or protein not in after.proteins:
         raise InputError(f"There are no scores for the protein {protein!r}.")
@@ -153,9 +156,9 @@ def subgraph(
 
     term = ontology.resolve(term or max(old, key=excess))
     graph = ontology.subset([*ontology.ancestors(term), term])
-    places = _layout(graph)
+    positions = _layout(graph)
     width = _COLUMN_INCHES * max(1.4, np.bincount(graph.depths).max())
-    inches = {member: (x * width, -y * _ROW_INCHES) for member, (x, y) in places.items()}
+    inches = {member: (x * width, -y * _ROW_INCHES) for member, (x, y) in positions.items()}
     height = 1.2 + _ROW_INCHES * (graph.depths.max() + 1)
     figure = Figure((2 * width + 1.2, height), layout="constrained")
     figure.suptitle(f"Protein {protein}")
@@ -170,8 +173,10 @@ def subgraph(
             line = _VIOLATED if broken else {"color": "0.6", "lw": 1}
             bend = _bend(inches, parent, child)
             shape = {"arrowstyle": "-", "connectionstyle": f"arc3,rad={bend}"}
-            axes.annotate("", places[child], places[parent], arrowprops=shape | line, zorder=1)
-        for member, (x, y) in places.items():
+            axes.annotate(
+                "", positions[child], positions[parent], arrowprops=shape | line, zorder=1
+            )
+        for member, (x, y) in positions.items():
             score = scores.get(member)
             name = fill(graph.name(member) or member, 25, max_lines=3, placeholder="...")
             box = {"boxstyle": "round", "fc": colours.to_rgba(np.array(score or 0.0)), "ec": "0.4"}
@@ -182,40 +187,6 @@ def subgraph(
     key = Line2D([], [], label="A child outscores its parent", **_VIOLATED)
     figure.legend(handles=[key], loc="outside lower center", frameon=False)
     return figure
-
-
-def _scores_of(scores: Scores, protein: str, ontology: Ontology) -> dict[str, float]:
-    row = scores.align([protein]).values
-    columns, values = (row.indices, row.data) if scores.is_sparse else (range(row.size), row[0])
-    pairs = sorted(zip(values.tolist(), (scores.terms[column] for column in columns), strict=True))
-    return {ontology.resolve(term): score for score, term in pairs if term in ontology}
-
-
-def _layout(graph: Ontology) -> dict[str, tuple[float, float]]:
-    """A row for each depth, with each term near its parents."""
-    places: dict[str, tuple[float, float]] = {}
-    for depth in range(graph.depths.max() + 1):
-        level = [term for term in graph if graph.depth(term) == depth]
-        level.sort(key=lambda term: np.mean([places[up][0] for up in graph.parents(term)] or [0]))
-        places |= {term: ((k + 0.5) / len(level), depth) for k, term in enumerate(level)}
-    return places
-
-
-def _bend(inches: dict[str, tuple[float, float]], parent: str, child: str) -> float:
-    """The gentlest arc that passes behind the fewest other terms, which it would seem to join."""
-    start, end = complex(*inches[parent]), complex(*inches[child])
-    others = np.array([complex(*at) for term, at in inches.items() if term not in (parent, child)])
-    along = np.linspace(0, 1, 50)[:, np.newaxis]
-
-    def hidden(bend: float) -> int:
-        control = (start + end) / 2 - 1j * bend * (end - start)
-        gaps = (
-            (1 - along) ** 2 * start + 2 * along * (1 - along) * control + along**2 * end - others
-        )
-        behind = (abs(gaps.real) < 0.45 * _COLUMN_INCHES) & (abs(gaps.imag) < 0.33 * _ROW_INCHES)
-        return int(behind.any(axis=0).sum())
-
-    return min((side * k / 10 for k in range(13) for side in (1, -1)), key=hidden)
 
 
 def save_plots(reports: Mapping[str, Report], folder: Path, threshold: float | None) -> None:
@@ -230,3 +201,87 @@ def save_plots(reports: Mapping[str, Report], folder: Path, threshold: float | N
     for name, figure in figures.items():
         with open_output(folder / f"evaluation_{name}.png") as stream:
             figure.savefig(stream, format="png", dpi=150)
+
+
+def _named(reports: Reports) -> Mapping[str, Report]:
+    return {"": reports} if isinstance(reports, Report) else reports
+
+
+def _panels(
+    reports: Reports, x: str, y: str
+) -> tuple[Figure, Iterator[tuple[Axes, str, str, Report, dict[str, Any]]]]:
+    """Make a panel for each aspect. List (axes, aspect, name, report, style) for each line."""
+    named = _named(reports)
+    if not named:
+        raise InputError("There is nothing to draw. Give a report, or a dict of them by name.")
+    aspects = list(dict.fromkeys(aspect for report in named.values() for aspect in report.aspects))
+    figure = Figure((4.2 * len(aspects), 4.2 + 0.2 * len(named)), layout="constrained")
+    panels = dict(zip(aspects, figure.subplots(1, len(aspects), squeeze=False)[0], strict=True))
+    for aspect, axes in panels.items():
+        axes.set(title=aspect.replace("_", " "), xlabel=x, ylabel=y)
+        axes.grid(alpha=0.3)
+    return figure, (
+        (panels[aspect], aspect, name, report, _line_style(k))
+        for k, (name, report) in enumerate(named.items())
+        for aspect in report.aspects
+    )
+
+
+def _line_style(k: int) -> dict[str, Any]:
+    dashes, marker = _DASHES[k % len(_DASHES)], _MARKERS[k % len(_MARKERS)]
+    return {"color": f"C{k}", "ls": dashes, "marker": marker, "fillstyle": "none"}
+
+
+def _legend_below(axes: Axes) -> None:
+    axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.17), fontsize="small", frameon=False)
+
+
+def _curves(
+    reports: Reports, columns: tuple[str, str], labels: tuple[str, str], metric: str
+) -> Figure:
+    figure, panels = _panels(reports, *labels)
+    suffix = "_w" * metric.endswith("_w")
+    for axes, aspect, name, report, style in panels:
+        curve, top = report.curves.filter(ns=aspect), report.best(metric).filter(ns=aspect)
+        curve = curve.filter((curve["n" + suffix] > 0) | (curve["tau"] == top["tau"][0]))
+        label = f" {name}{': ' * bool(name)}{TITLES[metric]} {top[metric][0]:.3f}"
+        marked = (curve["tau"] == top["tau"][0]).to_list()
+        axes.plot(*(curve[key + suffix] for key in columns), label=label, markevery=marked, **style)
+        _legend_below(axes)
+    return figure
+
+
+def _scores_of(scores: Scores, protein: str, ontology: Ontology) -> dict[str, float]:
+    row = scores.align([protein]).values
+    columns, values = (row.indices, row.data) if scores.is_sparse else (range(row.size), row[0])
+    pairs = sorted(zip(values.tolist(), (scores.terms[column] for column in columns), strict=True))
+    return {ontology.resolve(term): score for score, term in pairs if term in ontology}
+
+
+def _layout(graph: Ontology) -> dict[str, tuple[float, float]]:
+    """Place the terms in a row for each depth, each near its parents."""
+    positions: dict[str, tuple[float, float]] = {}
+    for depth in range(graph.depths.max() + 1):
+        level = [term for term in graph if graph.depth(term) == depth]
+        level.sort(
+            key=lambda term: np.mean([positions[up][0] for up in graph.parents(term)] or [0])
+        )
+        positions |= {term: ((k + 0.5) / len(level), depth) for k, term in enumerate(level)}
+    return positions
+
+
+def _bend(inches: dict[str, tuple[float, float]], parent: str, child: str) -> float:
+    """Curve an edge just enough to avoid other terms' boxes, which it would seem to join."""
+    start, end = complex(*inches[parent]), complex(*inches[child])
+    others = np.array([complex(*at) for term, at in inches.items() if term not in (parent, child)])
+    along = np.linspace(0, 1, 50)[:, np.newaxis]
+
+    def hidden(bend: float) -> int:
+        control = (start + end) / 2 - 1j * bend * (end - start)
+        gaps = (
+            (1 - along) ** 2 * start + 2 * along * (1 - along) * control + along**2 * end - others
+        )
+        behind = (abs(gaps.real) < 0.45 * _COLUMN_INCHES) & (abs(gaps.imag) < 0.33 * _ROW_INCHES)
+        return int(behind.any(axis=0).sum())
+
+    return min((side * k / 10 for k in range(13) for side in (1, -1)), key=hidden)

@@ -1,24 +1,37 @@
-"""The results of an evaluation."""
+"""The results of an evaluation, as tables by threshold, term, level and aspect."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
+from scipy.sparse import csr_array, vstack
 
-from hierfast.core.checks import require_choice
-from hierfast.core.containers import Doubles, Scores
+from hierfast.core.checks import require_choice, require_fraction
+from hierfast.core.containers import Doubles, Positions, Scores
+from hierfast.core.propagation import propagate_matrix
+from hierfast.core.ranking import filter_pairs
+from hierfast.core.sweep import result_dtype
 from hierfast.errors import InputError
 from hierfast.metrics.benchmark import METRICS, Benchmark
-from hierfast.metrics.measures import Sum, measures, merit, resampled, sign_of
-from hierfast.metrics.ranks import Ranking
-
-if TYPE_CHECKING:
-    from hierfast.metrics.details import Details
+from hierfast.metrics.curves import Optimum, ThresholdCurves
+from hierfast.metrics.measures import (
+    COLUMNS,
+    Sum,
+    bootstrap_totals,
+    f_measure,
+    hierarchical_measures,
+    merit,
+    ratio,
+    sign_of,
+)
+from hierfast.metrics.ranks import Ranking, rank_one, rank_terms, scores_at
 
 TITLES = {
     "f": "Fmax",
@@ -30,6 +43,8 @@ TITLES = {
 }
 _PER_TERM = ["precision", "recall", "f", "auroc", "average_precision", "precision_at_recall"]
 
+_BLOCK_PAIRS = 1 << 22
+
 
 class Report:
     """What `hierfast.evaluate` found. Tables are Polars data frames.
@@ -37,19 +52,19 @@ class Report:
     Attributes
     ----------
     aspects : list of str
+        The aspects that have annotated proteins.
     metrics : list of str
         The metrics that can be asked for; those weighted by IA end in ``_w``.
     settings : Settings
+        The settings that were used, after the preset was applied.
     binned : polars.DataFrame or None
         If asked for, each term's AUROC and average precision from 256 bins of scores.
     """
 
-    binned: pl.DataFrame | None = None
-
     def __init__(
         self,
         benchmark: Benchmark,
-        sums: Doubles,
+        curves: ThresholdCurves,
         scores: Scores | None = None,
         bootstrap: int = 0,
         seed: int | None = 0,
@@ -57,9 +72,8 @@ class Report:
         self.aspects = list(benchmark.aspects)
         self.metrics = [m for m in METRICS if benchmark.weights is not None or not m.endswith("_w")]
         self.settings = benchmark.settings
-        self._benchmark, self._scores = benchmark, scores
-        self._sums = sums
-        self._total = self._sums.sum(axis=0)
+        self.binned = None if curves.bins is None else _binned_rankings(benchmark, curves.bins)
+        self._benchmark, self._curves, self._scores = benchmark, curves, scores
         self._bootstrap, self._seed = bootstrap, seed
 
     @property
@@ -78,22 +92,44 @@ class Report:
         return self.optimum("s_w" if "s_w" in self.metrics else "s")
 
     def optimum(self, metric: str) -> dict[str, float]:
-        """The best value of `metric` over the thresholds, by aspect."""
-        values = sign_of(metric) * self._merit(self._total, metric).max(axis=-1) + 0.0
-        return dict(zip(self.aspects, values.tolist(), strict=True))
+        """Find the best value of a metric over the thresholds.
+
+        Parameters
+        ----------
+        metric : str
+            One of `metrics`.
+
+        Returns
+        -------
+        dict
+            The value in each aspect.
+        """
+        return dict(zip(self.aspects, self._optimum(metric).value.tolist(), strict=True))
 
     @property
     def curves(self) -> pl.DataFrame:
         """A row for each aspect and threshold that predicts anything, in cafaeval's columns."""
-        return self._table.filter(np.isfinite(self._merit(self._total, "f")).ravel())
+        merits = merit(self._curves.total, "f", self.settings.norm)
+        return self._table.filter(np.isfinite(merits).ravel())
 
     def best(self, metric: str | None = None) -> pl.DataFrame:
-        """Each aspect's row at the best threshold for `metric`, and its highest coverage."""
+        """Select each aspect's row of `curves` at its best threshold, the first if several tie.
+
+        Parameters
+        ----------
+        metric : str, optional
+            One of `metrics`, by default ``settings.metric``.
+
+        Returns
+        -------
+        polars.DataFrame
+            The rows, with the coverage at the lowest threshold as ``cov_max``.
+        """
         metric = metric or self.settings.metric
-        merits = self._merit(self._total, metric)
-        firsts = np.arange(len(merits)) * merits.shape[1]
+        positions = self._optimum(metric).position
+        firsts = np.arange(len(self.aspects)) * len(self.settings.thresholds)
         coverage = self._table["cov_w" if metric.endswith("_w") else "cov"].gather(firsts)
-        rows: pl.DataFrame = self._table[firsts + merits.argmax(axis=1)]
+        rows: pl.DataFrame = self._table[firsts + positions]
         return rows.with_columns(cov_max=coverage)
 
     @cached_property
@@ -102,10 +138,10 @@ class Report:
         if not self._bootstrap:
             raise InputError("Intervals need resamples: call evaluate with bootstrap=1000.")
         draws: dict[str, list[Doubles]] = {metric: [] for metric in self.metrics}
-        for totals in resampled(self._sums, self._bootstrap, self._seed):
+        for totals in bootstrap_totals(self._curves.sums, self._bootstrap, self._seed):
             is_drawn = totals[:, :, 0, 0, Sum.PROTEINS] > 0
             for metric, found in draws.items():
-                best = sign_of(metric) * self._merit(totals, metric).max(axis=-1)
+                best = sign_of(metric) * merit(totals, metric, self.settings.norm).max(axis=-1)
                 found.append(np.where(is_drawn, best, np.nan))
         rows = []
         for metric, found in draws.items():
@@ -119,19 +155,55 @@ class Report:
         return pl.DataFrame(rows)
 
     def per_term(self, threshold: float = 0.5, recall: float = 0.5) -> pl.DataFrame:
-        """Each term that is true or predicted: precision, recall and F at `threshold`,
-        then AUROC, average precision and the best precision that reaches `recall`.
+        """Measure each term that is true or predicted, on the proteins of its aspect.
 
-        A term is judged on the proteins of its aspect. Undefined values are null.
+        Parameters
+        ----------
+        threshold : float
+            The score from which a term counts as predicted.
+        recall : float
+            The recall that ``precision_at_recall`` must reach.
+
+        Returns
+        -------
+        polars.DataFrame
+            Precision, recall and F at `threshold`, then AUROC, average precision and the best
+            precision at `recall` or more. Undefined values are null.
         """
         return self._details.per_term(threshold, recall)
 
     def per_level(self, threshold: float = 0.5, recall: float = 0.5) -> pl.DataFrame:
-        """The means of `per_term` at each depth, over the terms that have positives."""
+        """Average `per_term` at each depth, over the terms that have positives.
+
+        Parameters
+        ----------
+        threshold : float
+            The score from which a term counts as predicted.
+        recall : float
+            The recall that ``precision_at_recall`` must reach.
+
+        Returns
+        -------
+        polars.DataFrame
+            A row for each aspect and depth.
+        """
         return self._means(["aspect", "depth"], threshold, recall).sort("aspect", "depth")
 
     def per_aspect(self, threshold: float = 0.5, recall: float = 0.5) -> pl.DataFrame:
-        """The macro means of `per_term` for each aspect, and the micro rankings."""
+        """Average `per_term` in each aspect, and also rank all of its pairs together.
+
+        Parameters
+        ----------
+        threshold : float
+            The score from which a term counts as predicted.
+        recall : float
+            The recall that ``precision_at_recall`` must reach.
+
+        Returns
+        -------
+        polars.DataFrame
+            A row for each aspect, with the macro averages and the ``micro_`` rankings.
+        """
         means = self._means(["aspect"], threshold, recall)
         micro = [
             (aspect, *map(float, self._details.micro(code, recall)))
@@ -142,15 +214,31 @@ class Report:
         return means.join(table, "aspect", maintain_order="left")
 
     def hierarchical(self, threshold: float = 0.5) -> pl.DataFrame:
-        """Hierarchical precision, recall and F, and the H-loss, for each aspect.
+        """Compute hierarchical precision, recall and F, and the H-loss.
 
-        ``_leaf`` measures compare the most specific terms' paths, and ``_set`` measures
-        (Kiritchenko's) the whole sets. They use all terms, roots and known ones too.
+        They use all terms, including roots and known ones.
+
+        Parameters
+        ----------
+        threshold : float
+            The score from which a term counts as predicted.
+
+        Returns
+        -------
+        polars.DataFrame
+            A row for each aspect. The ``_leaf`` measures compare the paths of the most specific
+            terms, and the ``_set`` measures (Kiritchenko's) compare the whole sets.
         """
         return self._details.hierarchical(threshold)
 
     def to_dict(self) -> dict[str, Any]:
-        """The settings, the score and the best rows, as plain types for JSON."""
+        """Convert the main results to plain types, for JSON.
+
+        Returns
+        -------
+        dict
+            The settings, the score, each metric's best rows and any intervals.
+        """
         found = {
             "settings": asdict(self.settings),
             "score": self.score,
@@ -172,7 +260,7 @@ class Report:
         rows = [
             {
                 "aspect": best["ns"],
-                "proteins": f"{self._total[k, 0, 0, Sum.PROTEINS]:,.0f}",
+                "proteins": f"{self._curves.total[k, 0, 0, Sum.PROTEINS]:,.0f}",
                 TITLES[chosen]: cells[chosen][k],
                 "threshold": f"{best['tau']:g}",
                 "coverage": f"{best['cov' + suffix]:.3f}",
@@ -182,9 +270,9 @@ class Report:
         ]
         return f"{format_table(rows)}\nMean {TITLES[chosen]}: {self.score:.4f}"
 
-    def _merit(self, sums: Doubles, metric: str) -> Doubles:
+    def _optimum(self, metric: str) -> Optimum:
         require_choice("metric", metric, *self.metrics)
-        return merit(sums, metric, self.settings.norm)
+        return self._curves.best(metric)
 
     @cached_property
     def _table(self) -> pl.DataFrame:
@@ -194,8 +282,7 @@ class Report:
             "tau": np.tile(thresholds, len(self.aspects)),
         }
         for suffix in ["", "_w"] if "f_w" in self.metrics else [""]:
-            found = measures(self._total, bool(suffix), self.settings.norm)
-            columns |= {name + suffix: values.ravel() for name, values in found.items()}
+            columns |= {it + suffix: self._curves.measure(it + suffix).ravel() for it in COLUMNS}
         return pl.DataFrame(columns)
 
     def _means(self, keys: list[str], threshold: float, recall: float) -> pl.DataFrame:
@@ -205,16 +292,14 @@ class Report:
         )
 
     @cached_property
-    def _details(self) -> Details:
-        from hierfast.metrics.details import Details
-
+    def _details(self) -> _Details:
         if self._scores is None:
             raise InputError("These results need all scores at once. Pass read_scores(path).")
-        return Details(self._benchmark, self._scores)
+        return _Details(self._benchmark, self._scores)
 
 
 def format_table(rows: Sequence[dict[str, str]], n_left: int = 1) -> str:
-    """Rows under their keys, with all but the first `n_left` columns flush right."""
+    """Lay out `rows` under their keys. All but the first `n_left` columns are right-aligned."""
     lines = [list(rows[0]), *(list(row.values()) for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "\n".join(
@@ -224,3 +309,143 @@ def format_table(rows: Sequence[dict[str, str]], n_left: int = 1) -> str:
         ).rstrip()
         for line in lines
     )
+
+
+class _Block(NamedTuple):
+    """Three CSC matrices over some `terms`. The `known` pairs are removed from the other two."""
+
+    terms: Positions
+    truth: Any
+    scores: Any
+    known: Any
+
+
+class _Details:
+    """Computes the results that need all the propagated scores in memory.
+
+    The scores stay in batches, because Ctrl-C could not interrupt one pass over all of them.
+    """
+
+    def __init__(self, benchmark: Benchmark, scores: Scores) -> None:
+        self._benchmark = benchmark
+        self._dtype: Any = result_dtype(scores.values.dtype)
+        self._batches = list(benchmark.prepare(scores))
+        scored = np.concatenate([rows for rows, _ in self._batches])
+        missed = np.setdiff1d(np.arange(len(benchmark.truth.proteins)), scored)
+        nothing = csr_array((len(missed), len(benchmark.ontology)), dtype=self._batches[0][1].dtype)
+        self._batches.append((missed, nothing))
+        self._rows = np.append(scored, missed)
+        self._per_term: dict[tuple[float, float], pl.DataFrame] = {}
+
+    def per_term(self, threshold: float, recall: float) -> pl.DataFrame:
+        """The table is cached, because the results by level and by aspect start from it."""
+        require_fraction("threshold", threshold)
+        require_fraction("recall", recall)
+        if (threshold, recall) not in self._per_term:
+            self._per_term[threshold, recall] = pl.concat(
+                self._measure_terms(aspect, block, threshold, recall)
+                for aspect, code in self._benchmark.aspects.items()
+                for block in self._by_terms(code)
+            )
+        return self._per_term[threshold, recall].clone()
+
+    def micro(self, code: int, recall: float) -> Ranking:
+        """Rank all the pairs of an aspect together."""
+        positives, stored, n_cases = [], [], 0
+        for terms, truth, scores, known in self._by_proteins(code):
+            positives.append(scores_at(scores, *truth.nonzero()))
+            stored.append(scores.data)
+            n_cases += truth.shape[0] * len(terms) - known.nnz
+        return rank_one(np.concatenate(positives), map(np.sort, stored), n_cases, recall)
+
+    def hierarchical(self, threshold: float) -> pl.DataFrame:
+        require_fraction("threshold", threshold)
+        benchmark, ontology = self._benchmark, self._benchmark.ontology
+        predicted = vstack([self._predicted(part, threshold) for _, part in self._batches], "csr")
+        sets = propagate_matrix(predicted, ontology), benchmark.truth.values[self._rows]
+        ancestors, rows = ontology.parent_csr.transitive(), []
+        for aspect, code in benchmark.aspects.items():
+            predicted, true = (
+                filter_pairs(part, ontology.aspect_codes[1][part.indices] == code)
+                for part in (matrix[benchmark.members[self._rows, code]] for matrix in sets)
+            )
+            rows.append(
+                {"aspect": aspect, **hierarchical_measures(predicted, true, ontology, ancestors)}
+            )
+        return pl.DataFrame(rows)
+
+    def _measure_terms(
+        self, aspect: str, block: _Block, threshold: float, recall: float
+    ) -> pl.DataFrame:
+        ontology, (terms, truth, scores, known) = self._benchmark.ontology, block
+        predicted = self._predicted(scores, threshold)
+        n_true, n_predicted, hits = (m.sum(axis=0) for m in (truth, predicted, predicted * truth))
+        used = np.flatnonzero(n_true + n_predicted)
+        precision, found = ratio(hits, n_predicted)[used], ratio(hits, n_true)[used]
+        ranking = rank_terms(
+            truth[:, used], scores[:, used], recall=recall, n_left_out=known.sum(axis=0)[used]
+        )
+        columns = {
+            "aspect": pl.repeat(aspect, len(used), eager=True),
+            "term": pl.Series([ontology.terms[term] for term in terms[used]], dtype=pl.String),
+            "name": pl.Series([ontology.names[term] for term in terms[used]], dtype=pl.String),
+            "depth": ontology.depths[terms[used]],
+            "positives": n_true[used],
+            "predicted": n_predicted[used],
+            "precision": precision,
+            "recall": found,
+            "f": f_measure(precision, found),
+        }
+        return pl.DataFrame(columns | ranking._asdict()).fill_nan(None)
+
+    def _predicted(self, scores: Any, threshold: float) -> Any:
+        return scores >= max(self._dtype.type(threshold), np.finfo(self._dtype).smallest_subnormal)
+
+    def _by_proteins(self, code: int) -> Iterator[_Block]:
+        """Yield one aspect's proteins and terms from each batch."""
+        benchmark = self._benchmark
+        terms, known = np.flatnonzero(benchmark.term_aspects == code), benchmark.known
+        if known is None:
+            known = csr_array(benchmark.to_find.shape, dtype=bool)
+        for rows, predictions in self._batches:
+            is_member = benchmark.members[rows, code]
+            truth, left_out = (
+                m[rows[is_member]][:, terms].tocsc() for m in (benchmark.to_find, known)
+            )
+            scores = predictions[is_member][:, terms].tocsc()
+            yield _Block(
+                terms, truth, scores - scores * left_out if known.nnz else scores, left_out
+            )
+
+    def _by_terms(self, code: int) -> Iterator[_Block]:
+        """Yield all of an aspect's proteins, for some of its terms at a time."""
+        (terms, *_), *matrices = zip(*self._by_proteins(code), strict=True)
+        pairs_before = sum(scores.indptr[:-1].astype(np.int64) for scores in matrices[1])
+        cuts = np.flatnonzero(np.diff(pairs_before // _BLOCK_PAIRS)) + 1
+        for start, stop in pairwise([0, *cuts.tolist(), len(terms)]):
+            parts = ([part[:, start:stop] for part in matrix] for matrix in matrices)
+            yield _Block(terms[start:stop], *(vstack(it, "csc") for it in parts))
+
+
+def _binned_rankings(benchmark: Benchmark, counts: NDArray[np.int64]) -> pl.DataFrame:
+    """Rank each term from its histogram, with a bin as a tie. Bin 0 takes the unscored pairs."""
+    ontology, terms = benchmark.ontology, benchmark.terms_to_find
+    codes, is_member = benchmark.term_aspects[terms], benchmark.members
+    n_cases = is_member.sum(axis=0)[codes]
+    if benchmark.known is not None:
+        n_cases -= (benchmark.known.T @ is_member.astype(np.int64))[terms, codes]
+    n_true = benchmark.to_find.sum(axis=0)[terms]
+    cases, true = counts.astype(float)
+    cases[:, 0], true[:, 0] = n_cases - cases.sum(axis=1), n_true - true.sum(axis=1)
+    false = cases - true
+    wins = (true * (false.cumsum(axis=1) - false / 2)).sum(axis=1)
+    precision = true[:, ::-1].cumsum(axis=1) / cases[:, ::-1].cumsum(axis=1).clip(1)
+    names = {code: name for name, code in benchmark.aspects.items()}
+    columns = {
+        "aspect": [names[code] for code in codes.tolist()],
+        "term": [ontology.terms[term] for term in terms],
+        "positives": n_true,
+        "binned_auroc": wins / np.where(n_cases > n_true, n_true * (n_cases - n_true), np.nan),
+        "binned_average_precision": (true[:, ::-1] * precision).sum(axis=1) / n_true,
+    }
+    return pl.DataFrame(columns).fill_nan(None)

@@ -24,7 +24,7 @@ WIDE = _twins(random_dag(15, 2))
 
 
 def labels(n_proteins, density=0.08, seed=0):
-    """Closed labels on `WIDE`. Some proteins lack an aspect."""
+    """Propagated labels on `WIDE`. Some proteins lack an aspect."""
     drawn = np.random.default_rng(seed).random((n_proteins, len(WIDE))) < density
     return hf.propagate(drawn, WIDE)
 

@@ -51,7 +51,7 @@ def test_a_preset_brings_its_metric_and_survives_pickling():
     assert scorer(ECHO, SCORES, TRUTH) == hf.evaluate(SCORES, TRUTH, WIDE, **options).score
 
 
-@pytest.mark.parametrize("options", [{"metric": "fmax"}, {"metric": "f_w"}, {"stepp": 0.1}])
+@pytest.mark.parametrize("options", [{"metric": "fmax"}, {"metric": "f_w"}, {"step": 2}])
 def test_mistakes_show_before_the_search(options):
     with pytest.raises(hf.InputError):
         hf.scorer(WIDE, **options)

@@ -139,7 +139,7 @@ def test_known_terms_of_other_proteins_are_reported(caplog):
         (SCORES, TRUTH, {"preset": "cafa5"}, "ia="),
         (SCORES, TRUTH, {"preset": "cafa6"}, "cafa5"),
         (SCORES, TRUTH, {"ia": [1, 2]}, "each term"),
-        (SCORES, TRUTH, {"stepp": 0.1}, "Did you mean 'step'"),
+        (SCORES, TRUTH, {"max_terms": 0}, "max_terms"),
     ],
 )
 def test_refusals(scores, truth, options, message):
@@ -156,10 +156,22 @@ def test_refusals(scores, truth, options, message):
 )
 def test_presets(preset, metric, settings):
     report = hf.evaluate(SCORES, TRUTH, WIDE, ia=IA, preset=preset)
-    spelt = hf.evaluate(SCORES, TRUTH, WIDE, ia=IA, metric=metric, **settings)
-    assert report.settings == spelt.settings
-    assert report.score == pytest.approx(spelt.best()[metric].mean())
+    explicit = hf.evaluate(SCORES, TRUTH, WIDE, ia=IA, metric=metric, **settings)
+    assert report.settings == explicit.settings
+    assert report.score == pytest.approx(explicit.best()[metric].mean())
     assert hf.evaluate(SCORES, TRUTH, WIDE, ia=IA, preset=preset, step=0.5).settings.step == 0.5
+
+
+def test_none_lifts_a_presets_limit_on_terms():
+    report = hf.evaluate(SCORES, TRUTH, WIDE, ia=IA, preset="cafa5", max_terms=None)
+    assert (report.settings.max_terms, report.settings.step) == (None, 0.001)
+
+
+def test_a_misspelt_setting_is_refused():
+    with pytest.raises(TypeError, match="stepp"):
+        hf.evaluate(SCORES, TRUTH, WIDE, stepp=0.1)
+    with pytest.raises(TypeError, match="stepp"):
+        hf.scorer(WIDE, stepp=0.1)
 
 
 def test_intervals_equal_a_plain_bootstrap(rng):

@@ -15,7 +15,7 @@ def test_terms_are_judged_on_their_aspects_proteins_without_known_pairs(
     rng, monkeypatch, partial, size
 ):
     monkeypatch.setattr("hierfast.metrics.benchmark._BATCH_SCORES", 10 * size)
-    monkeypatch.setattr("hierfast.metrics.details._BLOCK_PAIRS", size)
+    monkeypatch.setattr("hierfast.metrics.report._BLOCK_PAIRS", size)
     truth, known = labels(80), labels(80, 0.03, seed=5) & partial
     scores = noisy(truth) * (rng.random(truth.shape) < 0.5)
     scores[:9] = 0
@@ -27,7 +27,7 @@ def test_terms_are_judged_on_their_aspects_proteins_without_known_pairs(
         known=hf.Annotations(known, ids, WIDE.terms) if partial else None,
         roots=False,
     )
-    closed, terms = hf.propagate(scores, WIDE), report.per_term(0.6)
+    propagated, terms = hf.propagate(scores, WIDE), report.per_term(0.6)
     assert len(terms) == len(WIDE) - 2
     for aspect in report.per_aspect(0.6).to_dicts():
         in_aspect = np.array(WIDE.aspects) == aspect["aspect"]
@@ -37,12 +37,14 @@ def test_terms_are_judged_on_their_aspects_proteins_without_known_pairs(
         rows = terms.filter(terms["positives"] > 0, aspect=aspect["aspect"])
         for row in rows.to_dicts():
             k = WIDE.index(row["term"])
-            true, given = truth[pairs[:, k], k], closed[pairs[:, k], k]
+            true, given = truth[pairs[:, k], k], propagated[pairs[:, k], k]
             assert row["f"] == pytest.approx(f1_score(true, given >= 0.6))
             assert row["auroc"] == pytest.approx(roc_auc_score(true, given))
             assert row["average_precision"] == pytest.approx(average_precision_score(true, given))
         assert aspect["auroc"] == pytest.approx(rows["auroc"].mean())
-        assert aspect["micro_auroc"] == pytest.approx(roc_auc_score(truth[pairs], closed[pairs]))
+        assert aspect["micro_auroc"] == pytest.approx(
+            roc_auc_score(truth[pairs], propagated[pairs])
+        )
 
 
 def test_levels_average_the_terms_that_have_positives():

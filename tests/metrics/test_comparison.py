@@ -8,7 +8,8 @@ from scipy.sparse import csr_array
 import hierfast as hf
 from hierfast.methods import LEARNED_METHODS, METHODS
 from hierfast.metrics.benchmark import Settings
-from hierfast.metrics.comparison import CrossValidation
+from hierfast.metrics.comparison import FoldSearch
+from hierfast.metrics.curves import ThresholdCurves
 from hierfast.metrics.measures import Sum
 from hierfast.stream.reconcile import fingerprint
 from hierfast.transforms.fit import fit_method
@@ -52,17 +53,17 @@ def test_noise_gains_only_what_shuffled_scores_do(seed):
 
 
 def test_a_fold_has_no_say_in_its_own_choice():
-    def sums(merits):
+    def curves(merits):
         """Two folds of one protein, with this precision and recall at two thresholds."""
         found = np.ones((2, 1, 2, 2, len(Sum)))
         found[..., [Sum.PRECISION, Sum.RECALL]] = np.reshape(merits, (2, 1, 2, 1, 1))
-        return found
+        return ThresholdCurves(found, Settings(step=0.4), {"all": 0})
 
-    run = CrossValidation(Settings(), 2)
-    run.offer("first", sums([[0.9, 0.1], [0.2, 0.3]]))
-    run.offer("second", sums([[0.4, 0.5], [0.1, 0.8]]))
+    run = FoldSearch(2)
+    run.update("first", curves([[0.9, 0.1], [0.2, 0.3]]))
+    run.update("second", curves([[0.4, 0.5], [0.1, 0.8]]))
     assert run.held_out[:, 0, 0, Sum.RECALL].tolist() == [0.5, 0.2]
-    assert run.winner == "second"
+    assert run.best == "second"
 
 
 def test_only_scored_proteins_take_part_in_any_order(caplog):
@@ -144,3 +145,9 @@ def test_all_is_more_than_the_default():
         for names in (None, "all")
     )
     assert set(METHODS) < default < everything == {*METHODS, *LEARNED_METHODS}
+
+
+@pytest.mark.parametrize("verbose", [0, 1])
+def test_verbose_counts_the_runs(capsys, verbose):
+    compare(SCORES, ["htd", "tpr-tau"], verbose=verbose)
+    assert ("4/4" in capsys.readouterr().err) == verbose
