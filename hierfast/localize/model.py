@@ -25,6 +25,29 @@ logger = logging.getLogger(__name__)
 
 _KIND = "locations"
 
+# Each key of a saved model, and the attribute that it fills. The keys are part of the file format:
+# if an attribute is renamed, its key stays.
+_MODEL_KEYS = {
+    "method": "method",
+    "parameters": "parameters",
+    "weighting": "weighting",
+    "locations": "locations",
+    "names": "names",
+    "features": "features",
+    "weights": "weights",
+    "coef": "coef",
+    "intercept": "intercept",
+    "sigmoid": "sigmoid",
+    "reference": "reference",
+}
+_REFERENCE_KEYS = {
+    "ontology": "ontology",
+    "proteins": "proteins",
+    "counts": "counts",
+    "sequences": "sequences",
+    "options": "options",
+}
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LocationModel:
@@ -93,16 +116,20 @@ class LocationModel:
         )
 
     def save(self, path: FilePath) -> None:
-        reference = self.reference and vars(self.reference)
-        write_model(path, _KIND, vars(self) | {"reference": reference})
+        fields = {key: getattr(self, name) for key, name in _MODEL_KEYS.items()}
+        if (reference := self.reference) is not None:
+            fields["reference"] = {k: getattr(reference, it) for k, it in _REFERENCE_KEYS.items()}
+        write_model(path, _KIND, fields)
 
     @classmethod
     def load(cls, path: FilePath) -> Self:
-        def build(reference: dict[str, Any] | None, **fields: Any) -> Any:
-            return cls(reference=Reference(**reference) if reference else None, **fields)
+        def build(**fields: Any) -> Self:
+            if saved := fields["reference"]:
+                attributes = {_REFERENCE_KEYS[key]: value for key, value in saved.items()}
+                fields["reference"] = Reference(**attributes)
+            return cls(**{_MODEL_KEYS[key]: value for key, value in fields.items()})
 
-        model: Self = read_model(path, _KIND, build)
-        return model
+        return read_model(path, _KIND, build)
 
     def predict(
         self,

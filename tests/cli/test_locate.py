@@ -22,6 +22,11 @@ SAVED = Path(__file__).parents[1] / "data" / "locations.model"
 FAMILIES = {"nucleus": (2, 12), "cytoplasm": (3, 13), "inner matrix": (5, 14)}
 PROTEINS = {f"{name[0]}{k}": name for name in FAMILIES for k in range(6)}
 FIXED = "-C 3 --weighting unit"
+# Q4 and Q5 have homologs in several families, and Q5 has a tie for the last of its four.
+MIXED_HITS = (
+    "Q1 n0 90\nQ2 i3 70\nQ3 unknown 50\nQ4 n1 90\nQ4 c2 80\nQ4 c3 60\n"
+    "Q5 n0 99\nQ5 i0 90\nQ5 i1 80\nQ5 n2 70\nQ5 c4 70\n"
+).replace(" ", "\t")
 
 needs_diamond = pytest.mark.skipif(not shutil.which("diamond"), reason="DIAMOND is not installed")
 
@@ -185,3 +190,21 @@ def test_a_model_whose_arrays_disagree_is_damaged(tmp_path):
     model.save(tmp_path / "model")
     with pytest.raises(hf.InputError, match="damaged"):
         LocationModel.load(tmp_path / "model")
+
+
+def test_a_model_of_format_1_predicts_what_it_did_at_its_release(run):
+    shutil.copy(SAVED, "model")
+    Path("mixed.hits").write_text(MIXED_HITS)
+    expected = SAVED.with_name("locations-format-1.tsv").read_text()
+    assert run("predict model --hits mixed.hits --all") == expected
+
+
+def test_saving_keeps_the_keys_of_format_1(run):
+    def keys(path):
+        with np.load(path) as archive:
+            fields = json.loads(archive["contents"].tobytes())["fields"]
+        reference = fields["reference"]
+        return [set(it) for it in (fields, fields["parameters"], reference, reference["options"])]
+
+    run(f"train go.obo terms --slim places --hits hits {FIXED} -o model")
+    assert keys("model") == keys(SAVED)
