@@ -15,7 +15,7 @@ from scipy.special import logit
 import hierfast as hf
 from benchmarks import inputs
 from hierfast.methods import BPLRF, LEARNED_METHODS
-from hierfast.methods.evidence import Curves
+from hierfast.methods.belief_network import EvidenceCurves
 from hierfast.transforms.fit import convergence, fit_method
 
 N_PROTEINS = 2048
@@ -91,7 +91,7 @@ def test_rounds_numba(versus, fit, reconcile, flat, scores):
     """Numba is handed its evidence ready, in the order of the nodes."""
     method = fit(Unprojected(max_rounds=ROUNDS, tolerance=0))
     prior, terms = method.model.prior, np.take(method.model.terms, method.model.prior.terms)
-    curves = Curves(*method.model.evidence[prior.terms].T)
+    curves = EvidenceCurves(*method.model.evidence[prior.terms].T)
     x = logit(hf.Scores(scores, range(N_PROTEINS), flat.terms).align(terms=terms).values)
     levels = curves.level + curves.slope * (x.clip(-16.118, 16.118) - curves.centre)
     ratios = np.exp(levels.clip(-16, 16)).astype(np.float32, order="C")

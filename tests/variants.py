@@ -65,6 +65,20 @@ VARIANTS = [
     Variant("isotonic", {"weights": per_term(0.1, 10)}),
 ]
 
+
+def unlisted_variants():
+    """A variant for the last choice or grid value of each parameter that is not varied above."""
+    varied = {(variant.method, name) for variant in VARIANTS for name in variant.options}
+    return [
+        Variant(method, {it.name: (it.choices or it.grid)[-1]})
+        for method, kind in METHODS.items()
+        for it in kind.parameters()
+        if (it.choices or it.grid) and (method, it.name) not in varied
+    ]
+
+
+VARIANTS += unlisted_variants()
+
 each_method = pytest.mark.parametrize("method", METHODS)
 each_variant = pytest.mark.parametrize("variant", VARIANTS, ids=str)
 each_defined_variant = pytest.mark.parametrize(

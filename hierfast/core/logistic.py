@@ -69,12 +69,13 @@ def fit_logistic_map(
     array([0.79, 1.48])
     """
     n_problems = len(design) if design.ndim == 3 else 1
+    per_example, per_feature = (n_problems, design.shape[-1]), (n_problems, design.shape[-2])
     problems = _Problems(
         design,
-        *(np.broadcast_to(it, (n_problems, design.shape[-1])) for it in (targets, weights)),
-        *(np.broadcast_to(it, (n_problems, design.shape[-2])) for it in (centre, penalty)),
+        *(np.broadcast_to(np.asarray(it, float), per_example) for it in (targets, weights)),
+        *(np.broadcast_to(np.asarray(it, float), per_feature) for it in (centre, penalty)),
     )
-    coef = np.full(problems.centre.shape, centre if start is None else start, float)
+    coef = np.full(per_feature, centre if start is None else start, float)
     # The first pass takes a step of 0, which only evaluates the start.
     steps, n_steps = np.zeros_like(coef), np.full(n_problems, -1)
     losses, gains, lengths = np.full(n_problems, np.inf), np.zeros(n_problems), np.ones(n_problems)
@@ -155,24 +156,28 @@ class _Problems(NamedTuple):
         """Return each problem's objective, and the predicted probabilities."""
         rows = coef[:, None] if self.design.ndim == 3 else coef
         parts = [rows @ block for _, block in self._blocks()]
-        log_odds = np.concatenate(parts, axis=-1).reshape(len(coef), -1)
+        log_odds = (np.concatenate(parts, -1) if parts[1:] else parts[0]).reshape(len(coef), -1)
         # The odds of the less likely class cannot overflow, and serve both results.
-        odds = np.exp(-np.abs(log_odds))
-        log_loss = np.maximum(log_odds, 0) - self.targets * log_odds + np.log1p(odds)
-        probabilities = np.maximum(odds, log_odds > 0) / (1 + odds)
-        prior = np.vecdot(self.penalty, (coef - self.centre) ** 2) / 2
-        return np.vecdot(self.weights, log_loss) + prior, probabilities
+        odds, predicted = np.exp(-np.abs(log_odds)), (log_odds > 0).astype(float)
+        loss = np.vecdot(self.penalty, (coef - self.centre) ** 2) / 2
+        loss += np.vecdot(self.weights, (predicted - self.targets) * log_odds + np.log1p(odds))
+        np.maximum(predicted, odds, out=predicted)
+        return loss, np.divide(predicted, np.add(odds, 1, out=odds), out=predicted)
 
     def derivatives(self, coef: Doubles, p: Doubles, loss: Doubles) -> tuple[Doubles, Doubles]:
         """Return each problem's gradient and Hessian, given what `evaluate` found at `coef`."""
-        residuals, variances = self.weights * (p - self.targets), self.weights * p * (1 - p)
+        residuals, variances = (p - self.targets) * self.weights, (1 - p) * p * self.weights
         gradient = self.penalty * (coef - self.centre)
         ridge = self.penalty + 1e-12 * loss[:, None] + 1e-300  # keeps the Hessian invertible
         hessian = ridge[:, None] * np.eye(coef.shape[1])
         for examples, block in self._blocks():
             if block.ndim == 3:
                 gradient += np.vecdot(block, residuals[:, None, examples])
-                hessian += (block * variances[:, None, examples]) @ block.mT
+                weighted = block * variances[:, None, examples]
+                if block.shape[1] == 2:  # dot products are three times as fast for so few features
+                    hessian += np.vecdot(weighted[:, None], block[:, :, None])
+                else:
+                    hessian += weighted @ block.mT
             else:
                 gradient += block @ residuals[0, examples]
                 hessian[0] += (block * variances[:, examples]) @ block.T

@@ -12,13 +12,12 @@ from numpy.typing import NDArray
 from hierfast.core.checks import require_fraction
 from hierfast.core.sweep import Job
 from hierfast.errors import InputError
-from hierfast.methods.learned import LearnedMethod
+from hierfast.methods.learned import LearnedMethod, TrainingSet
 from hierfast.methods.method import Record, parameter
 
 if TYPE_CHECKING:
     from hierfast._kernels.protocol import Step
-    from hierfast.methods.belief_network import Network
-    from hierfast.methods.evidence import HeldOut
+    from hierfast.methods.belief_network import BayesianModel
 
 _MAX_ROUNDS = 1000
 
@@ -26,15 +25,6 @@ _MAX_ROUNDS = 1000
 def _require_rounds(name: str, value: object) -> None:
     if not (isinstance(value, Integral) and 1 <= int(value) <= _MAX_ROUNDS):
         raise InputError(f"{name} is {value!r}. Give a whole number from 1 to {_MAX_ROUNDS}.")
-
-
-@dataclass(frozen=True, eq=False)
-class BayesianModel:
-    """For `terms`: the prior over their labels, and a row of `Curves` for each."""
-
-    terms: tuple[str, ...]
-    prior: Network
-    evidence: NDArray[np.float64]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +37,8 @@ class BayesNet(LearnedMethod):
 
     Parameters
     ----------
+    model : object, optional
+        What `fit` has learned. Leave it out.
     max_rounds : int
         The most rounds of messages for a protein.
     tolerance : float
@@ -69,12 +61,13 @@ class BayesNet(LearnedMethod):
     def overhead(self) -> int:
         return 0 if self.model is None else 2 * self.max_rounds * len(self.model.prior.terms)
 
-    def learn(self, held: HeldOut) -> BayesianModel:
-        from hierfast.methods import belief_network as neighbourhoods, evidence
-        from hierfast.methods.belief_network import Network
+    def learn(self, data: TrainingSet) -> BayesianModel:
+        from hierfast.methods import belief_network as network  # which imports SciPy
 
-        prior = Network.fit(held, getattr(neighbourhoods, self._networks), negated=self._downward)
-        return BayesianModel(held.terms, prior, getattr(evidence, self._evidence)(held).rows())
+        neighbourhoods = getattr(network, self._networks)
+        prior = network.LabelPrior.fit(data, neighbourhoods, negated=self._downward)
+        curves = getattr(network, self._evidence)(data)
+        return network.BayesianModel(data.terms, prior, curves.rows())
 
     def _step(self, job: Job, slots: NDArray[np.int32], record: Record | None) -> Step:
         return job.kernels.PassMessages(
@@ -87,6 +80,11 @@ class HierMB(BayesNet):
     """HIER-MB: `BayesNet` for each term on its Markov blanket, with the rates counted there.
 
     Valentini (2014), section 5.2.
+
+    Parameters
+    ----------
+    model, max_rounds, tolerance : optional
+        As in `BayesNet`.
     """
 
     name = "hier-mb"
@@ -95,7 +93,13 @@ class HierMB(BayesNet):
 
 @dataclass(frozen=True, kw_only=True)
 class HierBFS(BayesNet):
-    """HIER-BFS: as `HierMB`, on the first 30 terms of a breadth-first search from the term."""
+    """HIER-BFS: as `HierMB`, on the first 30 terms of a breadth-first search from the term.
+
+    Parameters
+    ----------
+    model, max_rounds, tolerance : optional
+        As in `BayesNet`.
+    """
 
     name = "hier-bfs"
     _networks = "nearest"
@@ -107,6 +111,11 @@ class BPAL(BayesNet):
 
     A term fails if any parent does, and otherwise holds at a counted rate. Valentini
     (2014), section 6.3.
+
+    Parameters
+    ----------
+    model, max_rounds, tolerance : optional
+        As in `BayesNet`.
     """
 
     name = "bpal"
@@ -116,7 +125,13 @@ class BPAL(BayesNet):
 
 @dataclass(frozen=True, kw_only=True)
 class BPALF(BayesNet):
-    """`BPAL` with the edges flipped: the prior is upward."""
+    """`BPAL` with the edges flipped: the prior is upward.
+
+    Parameters
+    ----------
+    model, max_rounds, tolerance : optional
+        As in `BayesNet`.
+    """
 
     name = "bpalf"
     _evidence = "laplace"
@@ -124,7 +139,13 @@ class BPALF(BayesNet):
 
 @dataclass(frozen=True, kw_only=True)
 class BPLR(BayesNet):
-    """As `BPAL`, with a logistic fit's log-odds, less the term's prior ones, as the evidence."""
+    """As `BPAL`, with a logistic fit's log-odds, minus the term's prior ones, as the evidence.
+
+    Parameters
+    ----------
+    model, max_rounds, tolerance : optional
+        As in `BayesNet`.
+    """
 
     name = "bplr"
     _downward = True
@@ -133,7 +154,13 @@ class BPLR(BayesNet):
 
 @dataclass(frozen=True, kw_only=True)
 class BPLRF(BayesNet):
-    """`BPLR` with the edges flipped: the prior is upward."""
+    """`BPLR` with the edges flipped: the prior is upward.
+
+    Parameters
+    ----------
+    model, max_rounds, tolerance : optional
+        As in `BayesNet`.
+    """
 
     name = "bplrf"
     _evidence = "logistic"

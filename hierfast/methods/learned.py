@@ -1,27 +1,34 @@
-"""What the reconcilers that learn from held-out scores share."""
+"""The base class of the reconcilers that learn from held-out scores, and their training set."""
 
 from __future__ import annotations
 
 import logging
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from hierfast.core.sweep import Job
+from hierfast.core.containers import Mask, Matrix, Positions, Scores, as_dense
+from hierfast.core.parallel import Result, count_threads, spread
+from hierfast.core.sweep import Job, working_dtype
 from hierfast.errors import InputError, counted, examples
 from hierfast.methods.method import Method, Record
 from hierfast.methods.projection import Isotonic
 from hierfast.ontology import Ontology
+from hierfast.ontology.plan import Plan, plan_for
 
 if TYPE_CHECKING:
+    from scipy.sparse import sparray
+
     from hierfast._kernels.protocol import Step
-    from hierfast.methods.evidence import HeldOut
 
 logger = logging.getLogger(__name__)
+
+BLOCK_SCORES = 1 << 17  # several arrays of this size fit in the caches
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,12 +47,15 @@ class LearnedMethod(Method):
     model: Any = field(default=None, repr=False)
 
     @abstractmethod
-    def learn(self, held: HeldOut) -> Any:
-        """The `model`."""
+    def learn(self, data: TrainingSet) -> Any:
+        """Return the `model` that fits `data`."""
 
     @abstractmethod
     def _step(self, job: Job, slots: NDArray[np.int32], record: Record | None) -> Step:
-        """What comes before the projection. The model's terms are at `slots`, or at -1."""
+        """Return the kernel that precedes the projection.
+
+        `slots` has the slot of each of the model's terms, or -1 if the scores lack it.
+        """
 
     @property
     def relative_cost(self) -> int:
@@ -53,21 +63,19 @@ class LearnedMethod(Method):
 
     def fit(
         self,
-        scores: Any,
-        Y: Any,
+        scores: ArrayLike | sparray,
+        Y: ArrayLike | sparray,
         ontology: Ontology,
         terms: Sequence[str] | None = None,
         *,
         annotated: NDArray[np.bool_] | None = None,
         n_jobs: int | None = None,
     ) -> Self:
-        from hierfast.methods.evidence import HeldOut
+        return self.fitted(TrainingSet.from_arrays(scores, Y, ontology, terms, annotated, n_jobs))
 
-        return self.fitted(HeldOut.checked(scores, Y, ontology, terms, annotated, n_jobs))
-
-    def fitted(self, held: HeldOut) -> Self:
-        """A copy that has learned from `held`, and from nothing else."""
-        return replace(self, model=self.learn(held))
+    def fitted(self, data: TrainingSet) -> Self:
+        """Return a copy that has learned from `data`, and forgotten any earlier fit."""
+        return replace(self, model=self.learn(data))
 
     def steps(self, job: Job) -> list[Step]:
         return self.recording_steps(job, None)
@@ -98,3 +106,100 @@ class LearnedMethod(Method):
                 examples([plan.columns[column] for column in plan.slot_columns[others]]),
             )
         return slots
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingSet:
+    """The held-out scores and the labels that a method is fitted on.
+
+    `scores` are dense or CSR, `labels` are CSR, and both have the columns of `plan`. A protein
+    counts only in the aspects for which its row of `annotated` is true.
+    """
+
+    scores: Any
+    labels: Any
+    annotated: Mask
+    ontology: Ontology
+    plan: Plan
+    n_jobs: int | None
+
+    @classmethod
+    def from_arrays(
+        cls,
+        scores: Any,
+        Y: Any,
+        ontology: Ontology,
+        terms: Sequence[str] | None,
+        annotated: Mask | None,
+        n_jobs: int | None,
+    ) -> TrainingSet:
+        """Check the arguments of `Method.fit`, and collect them."""
+        from scipy.sparse import csr_array
+
+        plan = plan_for(ontology, terms)
+        scores = scores.tocsr() if hasattr(scores, "tocsr") else np.asarray(scores)
+        working_dtype(scores.dtype)  # refuses what is not numbers
+        if scores.shape[1:] != (len(plan.columns),) or np.shape(Y) != scores.shape:
+            raise InputError(
+                f"The scores have shape {scores.shape} and the labels {np.shape(Y)}. Both need "
+                f"a row for each protein and a column for each of {len(plan.columns):,} terms."
+            )
+        rows = tuple(f"in row {row}" for row in range(scores.shape[0]))
+        Scores(scores, rows, plan.columns).require_within(0, 1)
+        shape = len(rows), len(ontology.aspect_codes[0])
+        annotated = np.ones(shape, bool) if annotated is None else np.asarray(annotated, bool)
+        if annotated.shape != shape:
+            raise InputError(f"annotated has shape {annotated.shape}, and needs {shape}.")
+        data = cls(scores, csr_array(Y) > 0, annotated, ontology, plan, n_jobs)
+        if not data.labels.nnz or not data.terms:
+            raise InputError("No protein has any of the scored terms, so there is nothing to fit.")
+        return data
+
+    def __len__(self) -> int:
+        return len(self.annotated)
+
+    def take(self, rows: Positions) -> TrainingSet:
+        """Select some of the proteins."""
+        parts = {name: getattr(self, name)[rows] for name in ("scores", "labels", "annotated")}
+        return replace(self, **parts)
+
+    @cached_property
+    def aspects(self) -> NDArray[np.int32]:
+        """The aspect code of each slot of the plan."""
+        return self.ontology.aspect_codes[1][self.plan.term_indices]
+
+    @cached_property
+    def slots(self) -> Positions:
+        """The slots of the terms that can be learned, as some protein counts in their aspect."""
+        return np.flatnonzero(self.annotated.sum(axis=0)[self.aspects])
+
+    @cached_property
+    def terms(self) -> tuple[str, ...]:
+        """The ids of `slots`."""
+        indices = self.plan.term_indices[self.slots]
+        return tuple(map(self.ontology.terms.__getitem__, indices.tolist()))
+
+    def map_blocks(self, function: Callable[[Matrix, Mask, Mask], Result]) -> list[Result]:
+        """Call ``function(scores, positives, negatives)`` on blocks of `terms`, on threads.
+
+        Each argument has a row for a term and a column for a protein.
+        """
+        scores = self.scores.tocsc() if hasattr(self.scores, "tocsc") else self.scores
+        labels = self.labels.tocsc()
+
+        def work(start: int, stop: int) -> Result:
+            slots = self.slots[start:stop]
+            counts, truth = self.annotated.T[self.aspects[slots]], self.by_slot(labels, slots)
+            return function(self.by_slot(scores, slots), counts & truth, counts & ~truth)
+
+        step = max(1, BLOCK_SCORES // len(self))
+        return spread(lambda: work, len(self.slots), step, count_threads(self.n_jobs))
+
+    def by_slot(self, matrix: Any, slots: Positions) -> Matrix:
+        """Return a row for each of the ascending `slots`, merging the columns of one term."""
+        plan = self.plan
+        merged = plan.merged[np.isin(plan.merged[:, 0], slots)]
+        columns = plan.slot_columns[np.append(slots, merged[:, 1])]
+        rows: Matrix = np.ascontiguousarray(as_dense(matrix[:, columns]).T)
+        np.maximum.at(rows, slots.searchsorted(merged[:, 0]), rows[len(slots) :].copy())
+        return rows[: len(slots)]

@@ -10,27 +10,26 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from hierfast.core.containers import Doubles
-from hierfast.core.sweep import Job, Sweep
+from hierfast.core.containers import Doubles, as_dense
+from hierfast.core.sweep import Job, Sweep, working_dtype
 from hierfast.errors import InputError
-from hierfast.methods.learned import LearnedMethod
+from hierfast.methods.learned import LearnedMethod, TrainingSet
 from hierfast.methods.method import Method, Record, get_method, parameter
 
 if TYPE_CHECKING:
     from hierfast._kernels.protocol import Step
-    from hierfast.methods.evidence import HeldOut
-
 
 _FOLDS = 3
-_LEAST_POSITIVES = 5
+_MIN_POSITIVES = 5
 _BATCH_SCORES = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
 class MixtureModel:
-    """`weights` has a column for each of `members`.
+    """The fitted `members`, and their weights.
 
-    It has a row for each of `terms`, and a last one for any other term.
+    `weights` has a column for each member, a row for each of `terms`, and a last row for any
+    other term.
     """
 
     terms: tuple[str, ...]
@@ -48,20 +47,19 @@ class _Mixture(LearnedMethod):
     )
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         given = self.methods
         names = given.replace(",", " ").split() if isinstance(given, str) else given
         if not isinstance(names, Sequence) or not names:
             raise InputError(f"methods is {given!r}. Give a list of names or method objects.")
         object.__setattr__(self, "methods", tuple(names))
-        members = list(map(get_method, names))
-        if self.model is not None and list(map(repr, members)) != list(
-            map(repr, self.model.members)
-        ):
+        members = tuple(map(get_method, names))
+        if self.model is not None and repr(members) != repr(self.model.members):
             raise InputError(f"The methods of a fitted {self.name!r} cannot change. Fit a new one.")
 
     @abstractmethod
     def _weigh(self, errors: Doubles, n_positive: Doubles) -> Doubles:
-        """Weights for some terms, from each one's summed products of the members' errors."""
+        """Return the weights of some terms, from each one's Gram matrix of the members' errors."""
 
     @property
     def relative_cost(self) -> int:
@@ -73,40 +71,40 @@ class _Mixture(LearnedMethod):
     def overhead(self) -> int:
         return 0 if self.model is None else sum(it.overhead for it in self.model.members)
 
-    def learn(self, held: HeldOut) -> MixtureModel:
-        if len(held) < _FOLDS:
-            raise InputError(f"{self.name} needs {_FOLDS} proteins or more, not {len(held)}.")
-        errors = np.zeros((len(held.terms), len(self.methods), len(self.methods)))
-        n_positive, aspects = np.zeros(len(held.terms)), held.aspects[held.slots]
-        for members, batch in self._cross_fitted(held):
-            counted, truth = batch.annotated.T[aspects], held.by_slot(batch.labels, held.slots)
-            scores = batch.dense_scores()
+    def learn(self, data: TrainingSet) -> MixtureModel:
+        if len(data) < _FOLDS:
+            raise InputError(f"{self.name} needs {_FOLDS} proteins or more, not {len(data)}.")
+        errors = np.zeros((len(data.terms), len(self.methods), len(self.methods)))
+        n_positive, aspects = np.zeros(len(data.terms)), data.aspects[data.slots]
+        for members, batch in self._cross_fitted(data):
+            counted, truth = batch.annotated.T[aspects], data.by_slot(batch.labels, data.slots)
+            scores = np.asarray(as_dense(batch.scores), working_dtype(batch.scores.dtype))
             results = (
-                Sweep(scores, held.ontology, held.plan.columns, n_jobs=held.n_jobs).apply(member)
+                Sweep(scores, data.ontology, data.plan.columns, n_jobs=data.n_jobs).apply(member)
                 for member in members
             )
-            misses = np.array([(held.by_slot(q, held.slots) - truth) * counted for q in results])
-            errors += np.einsum("atp,btp->tab", misses, misses)
+            residuals = np.array([(data.by_slot(q, data.slots) - truth) * counted for q in results])
+            errors += np.einsum("atp,btp->tab", residuals, residuals)
             n_positive += (truth & counted).sum(axis=1)
         weights = np.empty((len(errors) + 1, len(self.methods)))
         weights[-1] = self._weigh(errors.sum(axis=0, keepdims=True), n_positive[:1])
         for aspect in np.unique(aspects):
             rows = np.flatnonzero(aspects == aspect)
             weights[rows] = self._weigh(errors[rows], n_positive[rows])
-        return MixtureModel(held.terms, self._members(held), weights)
+        return MixtureModel(data.terms, self._members(data), weights)
 
-    def _members(self, held: HeldOut) -> tuple[Method, ...]:
+    def _members(self, data: TrainingSet) -> tuple[Method, ...]:
         members = map(get_method, self.methods)
-        return tuple(it.fitted(held) if isinstance(it, LearnedMethod) else it for it in members)
+        return tuple(it.fitted(data) if isinstance(it, LearnedMethod) else it for it in members)
 
-    def _cross_fitted(self, held: HeldOut) -> Iterator[tuple[tuple[Method, ...], HeldOut]]:
-        """Batches of proteins, each with members that were fitted without them."""
-        folds, step = np.arange(len(held)) % _FOLDS, _BATCH_SCORES // len(held.plan.columns) + 1
+    def _cross_fitted(self, data: TrainingSet) -> Iterator[tuple[tuple[Method, ...], TrainingSet]]:
+        """Yield batches of proteins, each with members that were fitted without them."""
+        folds, step = np.arange(len(data)) % _FOLDS, _BATCH_SCORES // len(data.plan.columns) + 1
         for fold in range(_FOLDS):
-            members = self._members(held.take(np.flatnonzero(folds != fold)))
+            members = self._members(data.take(np.flatnonzero(folds != fold)))
             rows = np.flatnonzero(folds == fold)
             for start in range(0, len(rows), step):
-                yield members, held.take(rows[start : start + step])
+                yield members, data.take(rows[start : start + step])
 
     def _step(self, job: Job, slots: NDArray[np.int32], record: Record | None) -> Step:
         rows = np.full(len(job.plan.slots) + 1, -1)
@@ -124,6 +122,8 @@ class SelectPerTerm(_Mixture):
 
     Parameters
     ----------
+    model : object, optional
+        What `fit` has learned. Leave it out.
     methods : sequence of str or Method
         Those that learn are judged by 3-fold cross-validation, then fitted on everything.
     """
@@ -132,7 +132,7 @@ class SelectPerTerm(_Mixture):
 
     def _weigh(self, errors: Doubles, n_positive: Doubles) -> Doubles:
         own = errors.diagonal(axis1=1, axis2=2)
-        best = np.where(n_positive < _LEAST_POSITIVES, own.sum(axis=0).argmin(), own.argmin(axis=1))
+        best = np.where(n_positive < _MIN_POSITIVES, own.sum(axis=0).argmin(), own.argmin(axis=1))
         return np.asarray(np.eye(len(self.methods))[best])
 
 
@@ -141,7 +141,14 @@ class MetaIntegration(_Mixture):
     """The weighted mean of `methods` with the least held-out squared error in each aspect.
 
     The weights are not negative and sum to 1. Valentini (2014) leaves this as an open
-    problem. `methods` is as in `SelectPerTerm`.
+    problem.
+
+    Parameters
+    ----------
+    model : object, optional
+        What `fit` has learned. Leave it out.
+    methods : sequence of str or Method
+        As in `SelectPerTerm`.
     """
 
     name = "meta-integration"
@@ -151,6 +158,7 @@ class MetaIntegration(_Mixture):
 
         values, vectors = np.linalg.eigh(errors.sum(axis=0))
         root = np.sqrt(values.clip(0) / max(values[-1], 1e-300))[:, None] * vectors.T
-        # The error is quadratic in the weights' sum, so asking for 1 only loosely just scales them.
+        # The last row asks for a sum of 1. Missing that sum scales the weights, but keeps their
+        # ratios, because the error is quadratic in them.
         weights = nnls(np.vstack([root, np.ones(len(root))]), np.eye(len(root) + 1)[-1])[0]
         return np.asarray(weights / weights.sum())

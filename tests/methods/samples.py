@@ -7,13 +7,13 @@ from scipy.special import expit, logit
 
 import hierfast as hf
 from hierfast.methods import LEARNED_METHODS, get_method
-from hierfast.methods.evidence import Curves
+from hierfast.methods.belief_network import EvidenceCurves
 
 each_learner = pytest.mark.parametrize("name", LEARNED_METHODS)
 
 
 def held_out(ontology, n_proteins=70, seed=0, signal=1.5):
-    """Scores whose errors are independent, and their closed labels."""
+    """Scores whose errors are independent, and their propagated labels."""
     rng = np.random.default_rng(seed)
     shape = n_proteins, len(ontology)
     labels = hf.propagate(rng.random(shape) < min(0.3, 2 / len(ontology)), ontology) > 0
@@ -27,8 +27,10 @@ def fitted(name, ontology, **parameters):
 
 def log_ratios(model, scores, terms):
     """The curves of `model` at `scores`, whose last axis follows `terms`."""
-    curve = Curves(*model.evidence[[model.terms.index(term) for term in terms]].T)
+    curve = EvidenceCurves(*model.evidence[[model.terms.index(term) for term in terms]].T)
     x = logit(np.clip(scores, 1e-7, 1 - 1e-7))
     inside = x.clip(curve.low, curve.high)
     u, tail = inside - curve.centre, np.where(x > inside, curve.slope_above, curve.slope_below)
-    return (curve.level + curve.slope * u + curve.bend * u**2 + tail * (x - inside)).clip(-16, 16)
+    return (curve.level + curve.slope * u + curve.curvature * u**2 + tail * (x - inside)).clip(
+        -16, 16
+    )

@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 
 import hierfast as hf
 from hierfast.methods import BayesNet, HierMB, belief_network as neighbourhoods
-from hierfast.methods.evidence import Curves
+from hierfast.methods.belief_network import EvidenceCurves
 from hierfast.transforms.fit import convergence
 from tests import graphs, naive
 from tests.graphs import TANGLE, each_of, from_text, random_dag, random_scores
@@ -106,7 +106,7 @@ def test_the_error_on_small_dags_is_what_the_docs_say(name, mean, worst):
 def test_is_exact_for_426_children_and_extreme_evidence(name, dtype, rng):
     star = graphs.star(426)
     method = fitted(name, star)
-    steepest = np.tile(Curves(slope=1).rows(), (len(star), 1))
+    steepest = np.tile(EvidenceCurves(slope=1).rows(), (len(star), 1))
     method = replace(method, model=replace(method.model, evidence=steepest))
     scores = np.vstack(
         [np.zeros(427), np.ones(427), np.eye(427)[:2], 1 - np.eye(427)[:2], rng.random((3, 427))]

@@ -77,7 +77,7 @@ def test_ignores_the_order_of_the_columns(name, rng):
 
 @each_learner
 def test_fits_the_same_on_any_threads_and_on_sparse_scores(name, monkeypatch):
-    monkeypatch.setattr("hierfast.methods.evidence.BLOCK_SCORES", 700)
+    monkeypatch.setattr("hierfast.methods.learned.BLOCK_SCORES", 700)
     one = get_method(name).fit(SCORES, LABELS, TANGLE, n_jobs=1)
     two = get_method(name).fit(csr_array(SCORES), LABELS, TANGLE, n_jobs=2)
     assert fingerprint(one) == fingerprint(two)
