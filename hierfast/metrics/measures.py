@@ -9,6 +9,7 @@ import numpy as np
 from hierfast._kernels.overlap import best_overlap, first_misses
 from hierfast.core.containers import Doubles
 from hierfast.core.propagation import most_specific
+from hierfast.errors import InputError, choices
 from hierfast.ontology import Ontology, Relation
 
 COLUMNS = (
@@ -40,77 +41,52 @@ def f_measure(precision: Any, recall: Any) -> Doubles:
     return ratio(2 * precision * recall, precision + recall)
 
 
-class _Measures:
-    """The formula of each of `COLUMNS`, for `sums` of shape (..., 2, len(Sum))."""
-
-    def __init__(self, sums: Doubles, weighted: bool, norm: str) -> None:
-        self._sums, self._norm = np.moveaxis(sums[..., int(weighted), :], -1, 0), norm
-        self.n: Doubles = self._sums[Sum.COVERED]
-        self._proteins = self._counted = self._sums[Sum.PROTEINS]
-        if norm == "pred":  # without predictions, the distance would otherwise be a perfect 0
-            self._counted = np.where(sums[..., 0, Sum.COVERED] > 0, self.n, self._proteins)
-
-    @property
-    def cov(self) -> Doubles:
-        return np.minimum(ratio(self.n, self._proteins), 1)
-
-    @property
-    def pr(self) -> Doubles:
-        return ratio(self._sums[Sum.PRECISION], self._proteins if self._norm == "gt" else self.n)
-
-    @property
-    def rc(self) -> Doubles:
-        return ratio(self._sums[Sum.RECALL], self._counted)
-
-    @property
-    def f(self) -> Doubles:
-        return f_measure(self.pr, self.rc)
-
-    @property
-    def tp(self) -> Doubles:
-        return ratio(self._sums[Sum.HIT], self._counted)
-
-    @property
-    def mi(self) -> Doubles:
-        """Misinformation."""
-        return ratio(np.maximum(self._sums[Sum.PREDICTED] - self._sums[Sum.HIT], 0), self._counted)
-
-    @property
-    def ru(self) -> Doubles:
-        """Remaining uncertainty."""
-        return ratio(np.maximum(self._sums[Sum.TRUE] - self._sums[Sum.HIT], 0), self._counted)
-
-    fp, fn = mi, ru
-
-    @property
-    def s(self) -> Doubles:
-        return np.hypot(self.mi, self.ru)
-
-    @property
-    def pr_micro(self) -> Doubles:
-        return ratio(self._sums[Sum.HIT], self._sums[Sum.PREDICTED])
-
-    @property
-    def rc_micro(self) -> Doubles:
-        return ratio(self._sums[Sum.HIT], self._sums[Sum.TRUE])
-
-    @property
-    def f_micro(self) -> Doubles:
-        return f_measure(self.pr_micro, self.rc_micro)
-
-
 def measures(sums: Doubles, weighted: bool, norm: str) -> dict[str, Doubles]:
-    """All the measures, in the order of cafaeval's columns."""
-    found = _Measures(sums, weighted, norm)
-    return {name: getattr(found, name) for name in COLUMNS}
+    """Only until annotate/validation.py calls `threshold_curves`."""
+    return {name: measure(sums, name + "_w" * weighted, norm) for name in COLUMNS}
 
 
 def measure(sums: Doubles, metric: str, norm: str) -> Doubles:
-    """Compute one of `COLUMNS` from `sums`. It is weighted if ``_w`` follows its name."""
-    values: Doubles = getattr(
-        _Measures(sums, metric.endswith("_w"), norm), metric.removesuffix("_w")
-    )
-    return values
+    """Compute one of `COLUMNS`, weighted if ``_w`` follows its name.
+
+    The last two axes of `sums` are (plain, weighted) and `Sum`. `norm` is that of `evaluate`.
+    """
+    is_weighted = metric.endswith("_w")
+    selected = sums[..., int(is_weighted), :]
+    covered, hit, predicted, precision, recall, proteins, true = np.moveaxis(selected, -1, 0)
+    counted = proteins
+    if norm == "pred":  # without predictions, the distance would otherwise be a perfect 0
+        counted = np.where(sums[..., 0, Sum.COVERED] > 0, covered, proteins)
+
+    def of(name: str) -> Doubles:
+        return measure(sums, name + "_w" * is_weighted, norm)
+
+    match metric.removesuffix("_w"):
+        case "n":
+            return np.asarray(covered)
+        case "cov":
+            return np.minimum(ratio(covered, proteins), 1)
+        case "pr":
+            return ratio(precision, proteins if norm == "gt" else covered)
+        case "rc":
+            return ratio(recall, counted)
+        case "f":
+            return f_measure(of("pr"), of("rc"))
+        case "tp":
+            return ratio(hit, counted)
+        case "fp" | "mi":  # misinformation
+            return ratio(np.maximum(predicted - hit, 0), counted)
+        case "fn" | "ru":  # remaining uncertainty
+            return ratio(np.maximum(true - hit, 0), counted)
+        case "s":
+            return np.hypot(of("mi"), of("ru"))
+        case "pr_micro":
+            return ratio(hit, predicted)
+        case "rc_micro":
+            return ratio(hit, true)
+        case "f_micro":
+            return f_measure(of("pr_micro"), of("rc_micro"))
+    raise InputError(f"There is no measure {metric!r}. {choices(metric, COLUMNS)}")
 
 
 def merit(sums: Doubles, metric: str, norm: str) -> Doubles:

@@ -3,13 +3,22 @@ import json
 import polars as pl
 import pytest
 
-from tests.io.samples import run
+from tests.io.samples import TOY_OBO, run
+from tests.process import python
 
 FILES = {
     "truth": "P1 G:4\nP2 G:3\n",
     "good": "P1 G:4 0.8\nP1 G:3 0.3\nP2 G:3 0.6\n",
     "ia": "G:1 0\nG:2 1\nG:3 1\nG:4 2\n",
 }
+
+LOADED_MODULES = """
+import contextlib, sys
+from hierfast.cli import main
+with contextlib.chdir(sys.argv[1]):
+    main(sys.argv[2:], standalone_mode=False)
+print(*sys.modules)
+"""
 
 
 def result(folder, name):
@@ -62,3 +71,12 @@ def test_refusals_name_the_file_and_write_nothing(tmp_path, text, message):
     assert message in done.stderr
     assert "wrong" in done.stderr
     assert not (tmp_path / "results").exists()
+
+
+@pytest.mark.parametrize("command", ["evaluate toy good truth --details", "check toy good"])
+def test_starting_loads_no_learning_or_plotting_library(tmp_path, command):
+    for name, text in {"toy": TOY_OBO, **FILES}.items():
+        (tmp_path / name).write_text(text)
+    done = python("-c", LOADED_MODULES, tmp_path, *command.split())
+    assert done.returncode == 0, done.stderr
+    assert {"sklearn", "matplotlib", "tqdm", "dask"}.isdisjoint(done.stdout.split())
