@@ -44,9 +44,9 @@ class Proteome:
     def made(cls):
         random = np.random.default_rng(0)
 
-        def mutated(residues, share):
+        def mutated(residues, fraction):
             fresh = random.choice(list(AMINO_ACIDS), len(residues))
-            return np.where(random.random(len(residues)) < share, fresh, residues)
+            return np.where(random.random(len(residues)) < fraction, fresh, residues)
 
         ancestors = random.choice(list(AMINO_ACIDS), (N_FAMILIES // 2, 150))
         founders = [mutated(residues, 0.33) for residues in [*ancestors, *ancestors]]

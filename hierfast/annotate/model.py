@@ -1,4 +1,4 @@
-"""A trained model: how it scores proteins, and how it is saved."""
+"""A trained model, its validation report, and the file that it is saved in."""
 
 from __future__ import annotations
 
@@ -7,108 +7,331 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from scipy.sparse import csr_array
+import numpy as np
+from scipy.sparse import csr_array, issparse
 
-from hierfast.annotate.data import Data
-from hierfast.annotate.sources import Homology, Kmers, Linear, Source, Table
-from hierfast.annotate.stacking import Finding, Reference, Stacker, as_matrix, candidates, tempered
-from hierfast.annotate.validation import Validation
+from hierfast import learn
+from hierfast.annotate.classifiers import EstimatorClassifier, LogisticClassifier
+from hierfast.annotate.sources import HomologySource, Inputs, KmerSource, Source, TableSource
+from hierfast.annotate.stacking import (
+    ReferenceLabels,
+    SourceOutput,
+    find_candidates,
+    shrink_low_confidence,
+    stacker_probabilities,
+)
 from hierfast.core import model_file
 from hierfast.core.files import FilePath
+from hierfast.errors import InputError
 from hierfast.io.hits import Hits
+from hierfast.learn.neural import Perceptron
+from hierfast.learn.scaling import Scaling
 from hierfast.learn.sequences import by_aspect
+from hierfast.learn.similarity import LandmarkKernel
+from hierfast.learn.trees import Trees
+from hierfast.metrics.report import format_table
 from hierfast.ontology import Ontology
-
-_KIND = "annotation"
-_SOURCES = {kind.__name__: kind for kind in (Homology, Kmers, Table)}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Annotator:
-    """What `hierfast.train` gives and `hierfast.predict` takes.
+    """The model that `hierfast.train` returns and `hierfast.predict` takes.
 
     Attributes
     ----------
     ontology : Ontology
+        The terms that it predicts.
     proteins : sequence of str
         The reference: the annotated proteins that it learned from.
     labels : csr_array of shape (n_proteins, n_terms)
-        Their terms, closed upwards.
+        Their propagated terms.
     sources : sequence
-        Each has a ``name``.
+        What it learned from each kind of input. Each has a ``name``.
     stackers : mapping
-        One for each aspect that it predicts.
+        For each aspect that it predicts, the network that combines the sources.
     validation : Validation
-        How well it did on held-out proteins, and its thresholds. Print it.
+        How well it did on held-out proteins, and its thresholds. Print it to see them.
     """
 
     ontology: Ontology
     proteins: Sequence[str]
-    labels: Any
+    labels: csr_array
     sources: Sequence[Source]
-    stackers: Mapping[str, Stacker]
+    stackers: Mapping[str, Perceptron]
     validation: Validation
 
     def __repr__(self) -> str:
         names = ", ".join(source.name for source in self.sources)
         return f"<Annotator: {len(self.proteins):,} reference proteins; {names}>"
 
-    @cached_property
-    def references(self) -> dict[str, Reference]:
-        return {name: Reference(own) for name, own in by_aspect(self.labels, self.ontology).items()}
-
-    def judge(self, findings: Sequence[Finding], n_proteins: int) -> list[Any]:
-        """The stackers' CSR scores, followed by each source's own for the same pairs."""
-        shape, aspects = (n_proteins, len(self.ontology)), []
-        for aspect, stacker in self.stackers.items():
-            pairs = candidates(findings, self.references[aspect])
-            values = tempered(pairs, stacker(pairs.inputs), self.ontology), *pairs.support
-            aspects.append([as_matrix(pairs, column, shape) for column in values])
-        return list(map(sum, zip(*aspects, strict=True)))
-
     def save(self, path: FilePath) -> None:
-        """Write the model to a file, which `hierfast.read_model` reads."""
-        sources = [
-            {"type": type(source).__name__}
-            | {key: vars(it) if isinstance(it, Linear) else it for key, it in vars(source).items()}
-            for source in self.sources
+        """Write the model to a file, which `hierfast.read_model` reads.
+
+        Parameters
+        ----------
+        path : path
+            The file to write.
+
+        Raises
+        ------
+        InputError
+            If the model was trained with an estimator that cannot be stored as plain data.
+        """
+        model_file.write_model(path, _KIND, _encode(self))
+
+    @cached_property
+    def _references(self) -> dict[str, ReferenceLabels]:
+        labels = by_aspect(self.labels, self.ontology)
+        return {aspect: ReferenceLabels(own) for aspect, own in labels.items()}
+
+
+def stack(model: Annotator, outputs: Sequence[SourceOutput]) -> list[csr_array]:
+    """The stackers' scores in all aspects, followed by each source's own for the same pairs."""
+    aspects = []
+    for aspect, stacker in model.stackers.items():
+        pairs = find_candidates(outputs, model._references[aspect])
+        probabilities = stacker_probabilities(stacker, pairs.features)
+        scores = shrink_low_confidence(pairs, probabilities, model.ontology)
+        aspects.append([pairs.to_matrix(values) for values in (scores, *pairs.source_scores)])
+    return [sum(others, first) for first, *others in zip(*aspects, strict=True)]
+
+
+@dataclass(frozen=True, repr=False)
+class Validation:
+    """Figures from held-out proteins, each of which counts in the aspects where it is annotated.
+
+    Attributes
+    ----------
+    evidence : mapping
+        The number of annotations with each evidence code; empty if they had none.
+    n_proteins : mapping
+        The number of held-out proteins in each aspect.
+    fmax : mapping
+        By aspect, then by source and ``"ensemble"``. Whole sequence clusters were held out.
+    thresholds : mapping
+        For each aspect, the threshold at which the ensemble reached its Fmax.
+    by_identity : sequence of mappings
+        Precision and recall at those thresholds, by the identity of a protein's best hit.
+    """
+
+    evidence: Mapping[str, int]
+    n_proteins: Mapping[str, int]
+    fmax: Mapping[str, Mapping[str, float]]
+    thresholds: Mapping[str, float]
+    by_identity: Sequence[Mapping[str, str | float | None]]
+
+    def __repr__(self) -> str:
+        codes = ", ".join(f"{code} {count:,}" for code, count in self.evidence.items())
+        fmax = [
+            {"aspect": aspect, "proteins": f"{self.n_proteins[aspect]:,}"}
+            | {name: f"{value:.3f}" for name, value in figures.items()}
+            | {"threshold": f"{self.thresholds[aspect]:.2f}"}
+            for aspect, figures in self.fmax.items()
         ]
-        fields = {
-            "ontology": self.ontology,
-            "proteins": self.proteins,
-            "labels": self.labels,
-            "sources": sources,
-            "stackers": {aspect: vars(stacker) for aspect, stacker in self.stackers.items()},
-            "validation": vars(self.validation),
-        }
-        model_file.write_model(path, _KIND, fields)
+        parts = [
+            f"Evidence codes used: {codes or 'the annotations give none, so all were used'}",
+            f"Fmax on held-out proteins:\n{format_table(fmax)}",
+        ]
+        if self.by_identity:
+            rows = [{key: _cell(it) for key, it in row.items()} for row in self.by_identity]
+            title = "At the threshold, by the identity of the best annotated hit:"
+            parts.append(f"{title}\n{format_table(rows, n_left=2)}")
+        else:
+            parts.append(
+                "Without sequences, close relatives could not be held out together. Expect less "
+                "on proteins that have none among the annotated ones."
+            )
+        return "\n\n".join(parts)
+
+
+def _cell(value: str | float | None) -> str:
+    if isinstance(value, str | None):
+        return value or "-"
+    return f"{value:,}" if isinstance(value, int) else f"{value:.3f}"
+
+
+# The file format. Every string on the left of these tables is in users' files and must never
+# change. The classes and attributes on the right may be renamed freely.
+_KIND = "annotation"
+_SOURCE_TYPES = {"Homology": HomologySource, "Kmers": KmerSource, "Table": TableSource}
+_CLASSIFIER_KEYS = {"linear": LogisticClassifier, "estimator": EstimatorClassifier}
+_STACKER_KEYS = ("inner", "bias", "outer")  # the hidden weights and biases, the output weights
+_KEYS: dict[type, dict[str, str]] = {
+    Annotator: {
+        "ontology": "ontology",
+        "proteins": "proteins",
+        "labels": "labels",
+        "sources": "sources",
+        "stackers": "stackers",
+        "validation": "validation",
+    },
+    HomologySource: {"proteins": "proteins", "sequences": "sequences"},
+    KmerSource: {},
+    TableSource: {
+        "name": "name",
+        "kind": "kind",
+        "n_columns": "n_columns",
+        "names": "columns",
+        "centre": "centre",
+        "scale": "scale",
+        "n_reference": "n_reference",
+        "rows": "rows",
+        "points": "points",
+    },
+    LogisticClassifier: {
+        "terms": "terms",
+        "n_terms": "n_terms",
+        "coef": "coef",
+        "intercept": "intercept",
+    },
+    EstimatorClassifier: {
+        "terms": "terms",
+        "n_terms": "n_terms",
+        "estimators": "estimators",
+        "columns": "columns",
+    },
+    Validation: {
+        "evidence": "evidence",
+        "n_proteins": "n_proteins",
+        "fmax": "fmax",
+        "thresholds": "thresholds",
+        "by_identity": "by_identity",
+    },
+}
+
+SAVED_ESTIMATORS: dict[str, type] = {
+    "AllTermsLogistic": learn.AllTermsLogistic,
+    "AutoEnsemble": learn.AutoEnsemble,
+    "HierarchicalForest": learn.HierarchicalForest,
+    "HierarchicalKernelRidge": learn.HierarchicalKernelRidge,
+    "HierarchicalTree": learn.HierarchicalTree,
+    "HMCLMLP": learn.HMCLMLP,
+    "MultitaskNetwork": learn.MultitaskNetwork,
+    "NearestProfiles": learn.NearestProfiles,
+}
+"""The estimators that a model file can hold. They are saved under their attributes' own names."""
+
+_SAVED_CLASSES = SAVED_ESTIMATORS | {
+    "LandmarkKernel": LandmarkKernel,
+    "Perceptron": Perceptron,
+    "Scaling": Scaling,
+    "Trees": Trees,
+}
 
 
 def read_model(path: FilePath) -> Annotator:
-    """Read a model that ``hierfast train`` or `Annotator.save` wrote. No code in it is run."""
-    return model_file.read_model(path, _KIND, _build)
+    """Read a model that ``hierfast train`` or `Annotator.save` wrote. No code in it is run.
+
+    Parameters
+    ----------
+    path : path
+        The model file.
+
+    Returns
+    -------
+    Annotator
+        The model, for `predict`.
+    """
+    return model_file.read_model(path, _KIND, _decode)
 
 
-def _build(
-    ontology: Ontology, proteins: Any, labels: Any, sources: Any, stackers: Any, validation: Any
-) -> Annotator:
-    if labels.shape != (len(proteins), len(ontology)):
+def _fields(part: object) -> dict[str, Any]:
+    """The attributes of one `part` of a model, under their saved keys."""
+    return {key: getattr(part, attribute) for key, attribute in _KEYS[type(part)].items()}
+
+
+def _from_fields(kind: type, fields: Mapping[str, Any], **attributes: Any) -> Any:
+    return kind(**{name: fields[key] for key, name in _KEYS[kind].items()}, **attributes)
+
+
+def _saved_name(table: Mapping[str, type], part: object) -> str | None:
+    return next((name for name, kind in table.items() if type(part) is kind), None)
+
+
+def _encode(model: Annotator) -> dict[str, Any]:
+    return _fields(model) | {
+        "sources": list(map(_encode_source, model.sources)),
+        "stackers": {aspect: _encode_stacker(it) for aspect, it in model.stackers.items()},
+        "validation": _fields(model.validation),
+    }
+
+
+def _decode(**fields: Any) -> Annotator:
+    fields["proteins"] = tuple(fields["proteins"])
+    fields["sources"] = list(map(_decode_source, fields["sources"]))
+    fields["stackers"] = {aspect: _decode_stacker(it) for aspect, it in fields["stackers"].items()}
+    fields["validation"] = _from_fields(Validation, fields["validation"])
+    model: Annotator = _from_fields(Annotator, fields)
+    if model.labels.shape != (len(model.proteins), len(model.ontology)):
         raise ValueError("the labels do not fit the proteins and terms")
-    model = Annotator(
-        ontology,
-        tuple(proteins),
-        labels,
-        [_source(**fields) for fields in sources],
-        {aspect: Stacker(**fields) for aspect, fields in stackers.items()},
-        Validation(**validation),
-    )
-    # Parts that do not fit together fail on any protein, so one without data is tried.
-    nothing = Data(hits=Hits(csr_array((0, 0)), (), ()))
-    model.judge([source.find(nothing, ["?"], 1, 1) for source in model.sources], 1)
+    # Parts that do not fit together fail on any protein, so one without data is enough to try.
+    nothing = Inputs(hits=Hits(csr_array((0, 0)), (), ()))
+    stack(model, [source.apply(nothing, ["?"], 1, 1) for source in model.sources])
     return model
 
 
-def _source(type: str, **fields: Any) -> Any:
-    if "linear" in fields:
-        fields["linear"] = Linear(**fields["linear"])
-    return _SOURCES[type](**fields)
+def _encode_stacker(stacker: Perceptron) -> dict[str, Any]:
+    (weights, biases), (output_weights, _) = stacker.layers()  # the output's bias is always 0
+    return dict(zip(_STACKER_KEYS, (weights, biases, output_weights[:, 0]), strict=True))
+
+
+def _decode_stacker(fields: Mapping[str, Any]) -> Perceptron:
+    weights, biases, output_weights = (fields[key] for key in _STACKER_KEYS)
+    return Perceptron.from_layers([(weights, biases), (output_weights[:, None], 0)])
+
+
+def _encode_source(source: Source) -> dict[str, Any]:
+    fields = {"type": _saved_name(_SOURCE_TYPES, source), **_fields(source)}
+    if key := _saved_name(_CLASSIFIER_KEYS, classifier := getattr(source, "classifier", None)):
+        fields[key] = {name: _to_plain_data(it) for name, it in _fields(classifier).items()}
+    return fields
+
+
+def _decode_source(fields: Mapping[str, Any]) -> Any:
+    attributes = {}
+    for key, kind in _CLASSIFIER_KEYS.items():
+        if key in fields:
+            saved = {name: _from_plain_data(it) for name, it in fields[key].items()}
+            attributes["classifier"] = _from_fields(kind, saved)
+    return _from_fields(_SOURCE_TYPES[fields["type"]], fields, **attributes)
+
+
+def _to_plain_data(value: Any) -> Any:
+    """`value` in the types that a model file holds. A fitted estimator becomes its attributes."""
+    if name := _saved_name(_SAVED_CLASSES, value):
+        return {"class": name, "attributes": _to_plain_data(vars(value))}
+    if isinstance(value, dict):
+        return {"items": {key: _to_plain_data(item) for key, item in value.items()}}
+    if isinstance(value, list | tuple):
+        return list(map(_to_plain_data, value))
+    if isinstance(value, np.dtype):
+        return {"dtype": value.str}
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        return {"objects": _to_plain_data(value.tolist())}
+    if issparse(value) or isinstance(
+        value, str | int | float | None | np.generic | np.ndarray | Ontology
+    ):
+        return value
+    raise InputError(
+        f"A model file holds only plain data, and so cannot hold a {type(value).__name__}. Keep "
+        "this model with pickle or joblib instead, or train with one of these estimators from "
+        f"hierfast.learn: {', '.join(SAVED_ESTIMATORS)}."
+    )
+
+
+def _from_plain_data(value: Any) -> Any:
+    """Undo `_to_plain_data`. Only the listed classes are made, and none of their code is run."""
+    match value:
+        case {"class": str(name), "attributes": attributes}:
+            instance: object = object.__new__(_SAVED_CLASSES[name])
+            vars(instance).update(_from_plain_data(attributes))
+            return instance
+        case {"items": dict(items)}:
+            return {key: _from_plain_data(item) for key, item in items.items()}
+        case {"dtype": str(code)}:
+            return np.dtype(code)
+        case {"objects": list(items)}:
+            return np.array(items, object)
+        case list(items):
+            return list(map(_from_plain_data, items))
+    return value

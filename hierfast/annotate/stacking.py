@@ -1,4 +1,8 @@
-"""Joins what the sources say about a protein and a term into one score."""
+"""Combines what the sources say about a protein and a term into one score.
+
+Only *candidate* pairs are scored: those to which some source gives `MIN_CANDIDATE_SCORE`. Each
+pair gets a row of features from all sources, and the aspect's stacker maps it to a probability.
+"""
 
 from __future__ import annotations
 
@@ -9,55 +13,46 @@ from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.optimize import minimize
 from scipy.sparse import csr_array, vstack
 from scipy.special import expit, logit
 
-from hierfast.annotate.validation import is_sole_root
-from hierfast.core.containers import Floats
+from hierfast.core.containers import Doubles, Floats, Mask, Positions
+from hierfast.core.folds import group_sums
 from hierfast.core.ranking import (
     filter_pairs,
     first_values,
     fractions_of_max,
-    row_fractions,
     row_indices,
     top_k_per_row,
     values_at,
     with_values,
 )
 from hierfast.core.sweep import Sweep
+from hierfast.learn.neural import Perceptron, fit_correction
+from hierfast.learn.similarity import annotated_neighbours, weighted_vote
 from hierfast.methods import Isotonic
-from hierfast.metrics.measures import ratio
 from hierfast.ontology import Ontology
 
 N_NEIGHBOURS = 25
-LEAST_SCORE = 0.02
-"""A term that no source scores this high is not considered."""
-
-_SHARPNESS = 8
-
-Places = NDArray[np.integer]
-
-_N_HIDDEN = 16
-_MAX_STEPS = 150
-
+MIN_CANDIDATE_SCORE = 0.02
+MIN_WRITTEN_SCORE = 0.01
 BATCH_PROTEINS = 1024
-LEAST_WRITTEN = 0.01
+
+_POWER = 8  # a sum of such powers is dominated by its largest value
 
 
 @dataclass(frozen=True)
-class Finding:
-    """CSR arrays with a row for each protein. A source gives the same ones every time.
+class SourceOutput:
+    """What one source gives for some query proteins, as CSR arrays with a row for each.
 
     Attributes
     ----------
-    similarity
-        To the nearest reference proteins.
-    identity
-        The sequence identity with those, or zeros where it is not known.
-    probabilities
-        Of the terms.
+    similarity : csr_array of shape (n_queries, n_reference) or None
+        The similarity to the nearest reference proteins. None if the source has no neighbours.
+    identity : csr_array of shape (n_queries, n_reference) or None
+        For homology, the sequence identity with those proteins, which is 0 if it is unknown.
+    probabilities : csr_array of shape (n_queries, n_terms) or None
+        The scores of the source's classifier. None if it has no classifier.
     """
 
     similarity: Any = None
@@ -65,215 +60,195 @@ class Finding:
     probabilities: Any = None
 
     @classmethod
-    def stacked(cls, findings: Sequence[Finding]) -> Finding:
-        """One source's `findings`, each below the one before."""
-        parts = zip(*(vars(finding).values() for finding in findings), strict=True)
-        return cls(*(None if rows[0] is None else vstack(rows, "csr") for rows in parts))
+    def concat(cls, outputs: Sequence[SourceOutput]) -> SourceOutput:
+        """Join one source's `outputs` for several batches of proteins."""
+        fields = zip(*(vars(output).values() for output in outputs), strict=True)
+        return cls(*(None if parts[0] is None else vstack(parts, "csr") for parts in fields))
 
-    def __getitem__(self, rows: slice | Places) -> Finding:
-        return Finding(*(part if part is None else part[rows] for part in vars(self).values()))
+    def __getitem__(self, rows: slice | Positions) -> SourceOutput:
+        return SourceOutput(*(it if it is None else it[rows] for it in vars(self).values()))
 
     @property
-    def is_present(self) -> NDArray[np.bool_]:
+    def is_present(self) -> Mask:
         """Whether the source has anything on each protein."""
-        parts = [part for part in (self.similarity, self.probabilities) if part is not None]
-        return np.asarray(np.any([np.diff(part.indptr) for part in parts], axis=0))
+        matrices = [it for it in (self.similarity, self.probabilities) if it is not None]
+        return np.asarray(np.any([np.diff(it.indptr) for it in matrices], axis=0))
 
-    def only(self, kept: NDArray[np.bool_]) -> Finding:
-        """As if the source had nothing on the proteins that are not `kept`."""
-        parts = vars(self).values()
-        return Finding(*(m if m is None else filter_pairs(m, kept[row_indices(m)]) for m in parts))
+    def masked(self, kept: Mask) -> SourceOutput:
+        """The same output, with empty rows for the proteins that are not `kept`."""
+        matrices = vars(self).values()
+        return SourceOutput(
+            *(it if it is None else filter_pairs(it, kept[row_indices(it)]) for it in matrices)
+        )
+
+    def identity_with(self, neighbours: csr_array) -> Any:
+        """The sequence identity for each stored pair of `neighbours`, in the same order."""
+        values = values_at(self.identity, row_indices(neighbours), neighbours.indices)
+        return with_values(neighbours, values)
 
 
 @dataclass(frozen=True)
-class Reference:
-    """The labels in one aspect, as a query may see them.
+class ReferenceLabels:
+    """The reference proteins' CSR `labels` in one aspect.
 
-    A query that is a reference protein itself must not see the `groups` that it is in.
+    In training, the queries are reference proteins themselves, and `query_rows` gives their
+    rows. The labels of all proteins in a query's own one of the `groups` are then hidden from it.
     """
 
     labels: Any
-    groups: Places | None = None
+    groups: Positions | None = None
 
     @cached_property
-    def is_annotated(self) -> NDArray[np.bool_]:
+    def is_annotated(self) -> Mask:
         return np.asarray(np.diff(self.labels.indptr) > 0)
 
     @cached_property
-    def counts(self) -> NDArray[np.int64]:
+    def counts(self) -> Positions:
         return np.bincount(self.labels.indices, minlength=self.labels.shape[1])
 
     @cached_property
-    def _group_counts(self) -> Any:
-        rows = np.arange(self.labels.shape[0])
-        members = csr_array((np.ones(len(rows)), (np.asarray(self.groups), rows)))
-        return (members @ self.labels).sorted_indices()
+    def _counts_by_group(self) -> Any:
+        return group_sums(self.labels, np.asarray(self.groups)).sorted_indices()
 
-    def neighbours(self, similarity: Any, selves: Places | None) -> Any:
-        """The annotated ones among each query's nearest, from the nearest down."""
-        if self.groups is not None and selves is not None:
-            own_groups = self.groups[selves][row_indices(similarity)]
+    def neighbours(self, similarity: csr_array, query_rows: Positions | None) -> csr_array:
+        """The annotated ones among each query's `N_NEIGHBOURS` nearest, the nearest first."""
+        if self.groups is not None and query_rows is not None:
+            own_groups = self.groups[query_rows][row_indices(similarity)]
             similarity = filter_pairs(similarity, self.groups[similarity.indices] != own_groups)
-        nearest = top_k_per_row(similarity, N_NEIGHBOURS)
-        return filter_pairs(nearest, self.is_annotated[nearest.indices])
+        return annotated_neighbours(top_k_per_row(similarity, N_NEIGHBOURS), self.labels)
 
-    def frequencies(self, terms: Places, selves: Places | None) -> NDArray[np.float64]:
-        """The smoothed frequency of each of `terms` outside the group of each of `selves`."""
+    def frequencies(self, terms: Positions, query_rows: Positions | None) -> Doubles:
+        """The smoothed frequency of each of `terms`, as the query of the same index sees it."""
         counts, total = self.counts[terms], self.is_annotated.sum()
-        if self.groups is not None and selves is not None:
-            own_groups = self.groups[selves]
-            counts = counts - values_at(self._group_counts, own_groups, terms)
+        if self.groups is not None and query_rows is not None:
+            own_groups = self.groups[query_rows]
+            counts = counts - values_at(self._counts_by_group, own_groups, terms)
             total = total - np.bincount(self.groups, self.is_annotated)[own_groups]
         return np.asarray((counts + 0.5) / (total + 1))
 
 
 class Candidates(NamedTuple):
-    """The (row, term) pairs that some source suggests, by row and then by term."""
+    """The (protein, term) pairs that some source suggests, sorted by protein and then by term."""
 
-    rows: Places
-    terms: Places
-    inputs: Floats
-    """Of shape (n_pairs, n_inputs). The first is the log-odds of the sources' mean score."""
-    support: Floats
+    rows: Positions
+    terms: Positions
+    shape: tuple[int, int]
+    features: Floats
+    """Of shape (n_pairs, n_features). The first is the log-odds of the sources' mean score."""
+    source_scores: Floats
     """Of shape (n_sources, n_pairs): each source's own score."""
 
+    def to_matrix(self, values: Floats) -> csr_array:
+        """A matrix of proteins by terms, from a value for each pair."""
+        indptr = np.searchsorted(self.rows, np.arange(self.shape[0] + 1))
+        return csr_array((values, self.terms, indptr), self.shape)
 
-def candidates(
-    findings: Sequence[Finding], reference: Reference, selves: Places | None = None
+
+def find_candidates(
+    outputs: Sequence[SourceOutput], reference: ReferenceLabels, query_rows: Positions | None = None
 ) -> Candidates:
-    """The stacker's inputs. `selves` are the queries' rows in the reference, if they have any."""
-    opinions = [_opinion(finding, reference, selves) for finding in findings]
-    suggested = reduce(add, (m >= LEAST_SCORE for opinion in opinions for m in opinion.scores))
+    """The candidate pairs in one aspect. Saved stackers rely on the order of their features."""
+    sources = [_source_features(output, reference, query_rows) for output in outputs]
+    suggested = reduce(add, (it >= MIN_CANDIDATE_SCORE for own in sources for it in own.scores))
     suggested.sort_indices()
     rows, terms = row_indices(suggested), suggested.indices.astype(np.intp)
-    columns: list[Any] = []
-    support, n_present = [], np.zeros(suggested.shape[0])
-    for opinion in opinions:
-        scores = [values_at(matrix, rows, terms) for matrix in opinion.scores]
-        support.append(np.mean(scores, axis=0))
-        n_present += opinion.context[0]
+    columns, source_scores = [], []
+    for source in sources:
+        scores = [values_at(matrix, rows, terms) for matrix in source.scores]
+        source_scores.append(np.mean(scores, axis=0))
         columns += [*scores, *map(np.sqrt, scores)]
-        columns += [values_at(matrix, rows, terms) ** (1 / _SHARPNESS) for matrix in opinion.peaks]
-        columns += [values[rows] for values in opinion.context]
-    mean = np.clip(np.sum(support, axis=0) / n_present[rows], 0.01, 0.99)
-    prior = logit(reference.frequencies(terms, None if selves is None else selves[rows]))
-    inputs = np.array([logit(mean), prior, *columns], np.float32).T
-    return Candidates(rows, terms, inputs, np.array(support, np.float32))
+        if source.identity_powers is not None:
+            # This is close to the highest identity of a neighbour that has the term.
+            columns.append(values_at(source.identity_powers, rows, terms) ** (1 / _POWER))
+        columns += [values[rows] for values in (source.is_present, *source.by_protein)]
+    n_present = np.sum([source.is_present for source in sources], axis=0)
+    mean = np.clip(np.sum(source_scores, axis=0) / n_present[rows], 0.01, 0.99)
+    prior = reference.frequencies(terms, None if query_rows is None else query_rows[rows])
+    features = np.array([logit(mean), logit(prior), *columns], np.float32).T
+    return Candidates(rows, terms, suggested.shape, features, np.array(source_scores, np.float32))
 
 
-class _Opinion(NamedTuple):
+class _SourceFeatures(NamedTuple):
     scores: list[Any]
-    peaks: list[Any]
-    """Sums of high powers, whose roots are close to a maximum over the neighbours."""
-    context: list[NDArray[Any]]
-    """Values for each protein. The first is whether the source has anything on it."""
+    """CSR arrays of proteins by terms: two votes of the neighbours, and the classifier's scores."""
+    identity_powers: Any
+    """For homology, the sum of ``identity ** _POWER`` over the neighbours that have each term."""
+    is_present: Mask
+    by_protein: list[Doubles]
+    """Values that tell how far each protein's neighbours can be trusted."""
 
 
-def _opinion(finding: Finding, reference: Reference, selves: Places | None) -> _Opinion:
-    scores, peaks, context, labels = [], [], [], reference.labels
-    if finding.similarity is not None:
-        weights = reference.neighbours(finding.similarity, selves)
-        sharp = with_values(weights, fractions_of_max(weights).data ** _SHARPNESS)
-        scores += [row_fractions(weights) @ labels, row_fractions(sharp) @ labels]
-        context += [np.log1p(np.diff(weights.indptr)), np.log1p(first_values(weights))]
-        # How many terms the neighbours have, and how far they agree on them.
-        sizes = scores[1].sum(axis=1)
-        context += [np.log1p(sizes), (scores[1] ** 2).sum(axis=1) / np.maximum(sizes, 1)]
-        context.append(np.log1p(np.bincount(row_indices(sharp), sharp.data, sharp.shape[0])))
-        if finding.identity is not None:
-            identity = identities(finding, weights)
-            peaks.append(with_values(weights, identity.data**_SHARPNESS) @ labels)
-            context.append(first_values(identity))
-    if finding.probabilities is not None:
-        in_aspect = reference.counts[finding.probabilities.indices] > 0
-        scores.append(filter_pairs(finding.probabilities, in_aspect))
+def _source_features(
+    output: SourceOutput, reference: ReferenceLabels, query_rows: Positions | None
+) -> _SourceFeatures:
+    scores, by_protein, identity_powers, labels = [], [], None, reference.labels
+    if output.similarity is not None:
+        weights = reference.neighbours(output.similarity, query_rows)
+        # In the second vote, little but the nearest neighbours counts.
+        sharpened = with_values(weights, fractions_of_max(weights).data ** _POWER)
+        scores += [weighted_vote(weights, labels), weighted_vote(sharpened, labels)]
+        n_terms = scores[1].sum(axis=1)
+        by_protein += [
+            np.log1p(np.diff(weights.indptr)),  # the number of neighbours
+            np.log1p(first_values(weights)),  # the highest similarity
+            np.log1p(n_terms),
+            (scores[1] ** 2).sum(axis=1) / np.maximum(n_terms, 1),  # the neighbours' agreement
+            np.log1p(np.bincount(row_indices(sharpened), sharpened.data, weights.shape[0])),
+        ]
+        if output.identity is not None:
+            identity = output.identity_with(weights)
+            identity_powers = with_values(weights, identity.data**_POWER) @ labels
+            by_protein.append(first_values(identity))
+    if output.probabilities is not None:
+        is_in_aspect = reference.counts[output.probabilities.indices] > 0
+        scores.append(filter_pairs(output.probabilities, is_in_aspect))
     is_present = np.any([np.diff(matrix.indptr) > 0 for matrix in scores], axis=0)
-    return _Opinion(scores, peaks, [is_present, *context])
+    return _SourceFeatures(scores, identity_powers, is_present, by_protein)
 
 
-def identities(finding: Finding, neighbours: Any) -> Any:
-    """The identity with each of `neighbours`, in their order."""
-    values = values_at(finding.identity, row_indices(neighbours), neighbours.indices)
-    return with_values(neighbours, values)
+def fit_stacker(features: Floats, truth: Mask, random: np.random.Generator) -> Perceptron:
+    """Fit a network with one hidden layer that corrects the first of the `features`.
 
-
-@dataclass(frozen=True)
-class Stacker:
-    """``sigmoid(x[0] + relu(x @ inner + bias) @ outer)``.
-
-    It learns a correction to the first input, so that with little to learn from, it gives
-    the mean of the sources' scores.
+    With little to learn from, the correction is 0 and the result is the sources' mean score.
     """
-
-    inner: Floats
-    bias: Floats
-    outer: Floats
-
-    def __call__(self, inputs: Floats) -> Floats:
-        hidden = inputs @ self.inner
-        hidden += self.bias
-        return np.asarray(expit(inputs[:, 0] + np.maximum(hidden, 0, out=hidden) @ self.outer))
-
-    def averaged_with(self, other: Stacker) -> Stacker:
-        """The stacker whose log-odds are the mean of both."""
-        return Stacker(
-            np.hstack([self.inner, other.inner]),
-            np.hstack([self.bias, other.bias]),
-            np.hstack([self.outer, other.outer]) / np.float32(2),
-        )
+    # The penalty grows with the data, because the many pairs of one family are not independent.
+    penalty = 0.1 * len(features) ** 0.5 + 0.1
+    return fit_correction(features, truth, features[:, 0], penalty, random)
 
 
-def fit_stacker(inputs: Floats, truth: NDArray[np.bool_], seed: np.random.Generator) -> Stacker:
-    """Minimise the log loss plus an L2 penalty, by L-BFGS on standardised `inputs`."""
-    n_pairs, n_inputs = inputs.shape
-    centre, scale = np.zeros(n_inputs, np.float32), np.ones(n_inputs, np.float32)
-    if n_pairs:
-        centre, scale = inputs.mean(axis=0), np.maximum(inputs.std(axis=0), 0.1)
-    standard = np.vstack([((inputs - centre) / scale).T, np.ones(n_pairs, np.float32)])
-    signs, offset = np.where(truth, np.float32(1), np.float32(-1)), inputs[:, 0].copy()
-
-    penalty = 0.1 * n_pairs**0.5 + 0.1  # it grows, as a family's many pairs tell the same
-
-    def layers(weights: NDArray[Any]) -> tuple[Floats, Floats]:
-        units = weights.reshape(_N_HIDDEN, -1).astype(np.float32)
-        return units[:, :-1], units[:, -1]
-
-    def objective(weights: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
-        inner, outer = layers(weights)
-        hidden = np.maximum(inner @ standard, 0)
-        margins = signs * (offset + outer @ hidden)
-        slopes = -signs * expit(-margins)
-        gradient = np.column_stack(
-            [outer[:, None] * (((hidden > 0) * slopes) @ standard.T), hidden @ slopes]
-        )
-        losses = np.log1p(np.exp(-np.abs(margins))) + np.maximum(-margins, 0)
-        loss = losses.sum(dtype=np.float64) + penalty / 2 * weights @ weights
-        return loss, gradient.ravel() + penalty * weights
-
-    start = seed.normal(0, n_inputs**-0.5, _N_HIDDEN * (n_inputs + 2))
-    found = minimize(objective, start, jac=True, method="L-BFGS-B", options={"maxiter": _MAX_STEPS})
-    inner, outer = layers(found.x)
-    raw = (inner[:, :-1] / scale).T
-    return Stacker(raw, inner[:, -1] - centre @ raw, outer)
+def mean_stacker(stackers: Sequence[Perceptron]) -> Perceptron:
+    """One wider network whose correction is the mean of those of `stackers`."""
+    hidden, output = zip(*(stacker.layers() for stacker in stackers), strict=True)
+    weights, biases = map(np.hstack, zip(*hidden, strict=True))
+    output_weights = np.vstack([layer[0] for layer in output]) / np.float32(len(stackers))
+    return Perceptron.from_layers([(weights, biases), (output_weights, 0)])
 
 
-def tempered(pairs: Candidates, probabilities: Floats, ontology: Ontology) -> Floats:
-    """Each protein's probabilities times the root of their self-weighted mean.
+def stacker_probabilities(stacker: Perceptron, features: Floats) -> Floats:
+    """The probability of each candidate pair, from its `features`."""
+    return np.asarray(expit(features[:, 0] + stacker.log_odds(features)[:, 0]))
 
-    Where all is vague, even the likeliest terms are better left unsaid.
+
+def shrink_low_confidence(pairs: Candidates, probabilities: Floats, ontology: Ontology) -> Floats:
+    """Multiply each protein's `probabilities` by ``sqrt(sum(p ** 2) / sum(p))``, without roots.
+
+    The factor is near 1 if some terms are nearly certain and the rest unlikely. It is small if
+    all terms are doubtful, which keeps such a protein's guesses under the threshold.
     """
-    telling = probabilities * ~is_sole_root(ontology)[pairs.terms]
-    sureness = ratio(np.bincount(pairs.rows, telling**2), np.bincount(pairs.rows, telling))
-    return np.asarray(probabilities * np.sqrt(sureness)[pairs.rows], np.float32)
+    below_root = probabilities * ~is_sole_root(ontology)[pairs.terms]
+    squares, sums = np.bincount(pairs.rows, below_root**2), np.bincount(pairs.rows, below_root)
+    confidence = squares / np.where(sums > 0, sums, 1)
+    return np.asarray(probabilities * np.sqrt(confidence)[pairs.rows], np.float32)
 
 
-def as_matrix(pairs: Candidates, values: Floats, shape: tuple[int, int]) -> Any:
-    indptr = np.searchsorted(pairs.rows, np.arange(shape[0] + 1))
-    return csr_array((values, pairs.terms, indptr), shape)
-
-
-def consistent(scores: Any, ontology: Ontology, n_jobs: int | None) -> Any:
-    """The stackers' CSR `scores`, projected, to three decimals and from `LEAST_WRITTEN` up."""
+def final_scores(scores: csr_array, ontology: Ontology, n_jobs: int | None) -> csr_array:
+    """Make the stackers' `scores` consistent, round them, and drop the very low ones."""
     result = Sweep(scores.astype(np.float32, copy=False), ontology, n_jobs=n_jobs).apply(Isotonic())
     result.data = result.data.round(3)
-    return filter_pairs(result, result.data >= np.float32(LEAST_WRITTEN))
+    return filter_pairs(result, result.data >= np.float32(MIN_WRITTEN_SCORE))
+
+
+def is_sole_root(ontology: Ontology) -> Mask:
+    """Whether each term is its aspect's only root, and so says nothing about a protein."""
+    codes, is_root = ontology.aspect_codes[1], ontology.depths == 0
+    return np.asarray(is_root & (np.bincount(codes, is_root)[codes] == 1))

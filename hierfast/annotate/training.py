@@ -1,345 +1,112 @@
 """Learns to annotate proteins from their sequences, embeddings, features and networks.
 
-A new protein may have a close relative in the reference or none, so each held-out protein
-is looked at twice: *near*, with only itself taken out of the reference, and *far*, with
-its whole fold taken out, and so its sequence cluster.
+Training has three steps:
+
+1. Cluster similar proteins, and split the clusters into folds.
+2. Fit each source on all proteins, and get its out-of-fold output for the held-out ones.
+3. In each aspect, fit the stacker on those outputs, and validate it.
 """
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
+from itertools import compress, pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import csr_array, eye_array, vstack
 from scipy.sparse.csgraph import connected_components
 from scipy.special import expit
+from sklearn.base import BaseEstimator
 
-from hierfast.annotate.data import Data, named_tables
-from hierfast.annotate.model import Annotator
-from hierfast.annotate.sources import Homology, Kmers, Linear, Source, Table
+from hierfast.annotate.classifiers import (
+    EstimatorClassifier,
+    LogisticClassifier,
+    TermClassifier,
+    check_estimator,
+    make_tasks,
+)
+from hierfast.annotate.model import Annotator, Validation
+from hierfast.annotate.sources import (
+    HomologySource,
+    Inputs,
+    KmerSource,
+    Source,
+    Tables,
+    TableSource,
+    read_tables,
+)
 from hierfast.annotate.stacking import (
     BATCH_PROTEINS,
     N_NEIGHBOURS,
     Candidates,
-    Finding,
-    Places,
-    Reference,
-    Stacker,
-    as_matrix,
-    candidates,
-    consistent,
+    ReferenceLabels,
+    SourceOutput,
+    final_scores,
+    find_candidates,
     fit_stacker,
-    identities,
-    tempered,
-)
-from hierfast.annotate.validation import (
-    ENSEMBLE,
-    NO_HIT,
-    Curves,
-    Validation,
-    identity_bands,
     is_sole_root,
+    mean_stacker,
+    shrink_low_confidence,
+    stacker_probabilities,
 )
+from hierfast.core.batches import progress, row_slices
 from hierfast.core.checks import require_fraction
 from hierfast.core.containers import (
     Annotations,
+    Doubles,
     Features,
+    Floats,
+    Mask,
+    Positions,
     concat_batches,
     get_indexer,
 )
-from hierfast.core.files import is_path
+from hierfast.core.files import FilePath, is_path
+from hierfast.core.folds import Folds, distinct_rows
 from hierfast.core.parallel import run_tasks
-from hierfast.core.protein_ids import ProteinIndex
+from hierfast.core.propagation import propagate_matrix
+from hierfast.core.protein_ids import ProteinIndex, no_shared_protein
 from hierfast.core.ranking import filter_pairs, first_values, values_at
-from hierfast.errors import InputError, examples
+from hierfast.errors import InputError, choices
 from hierfast.io.annotations import open_annotations
 from hierfast.io.fasta import Sequences, read_fasta
 from hierfast.io.gaf import Filter
-from hierfast.io.hits import read_hits
-from hierfast.learn.folds import MultilabelStratifiedKFold
+from hierfast.io.hits import Hits, read_hits
+from hierfast.learn.neural import Perceptron
 from hierfast.learn.sequences import by_aspect, clusters, find_diamond, require_subjects
+from hierfast.metrics.curves import ThresholdCurves, threshold_curves
 from hierfast.ontology import Ontology
-from hierfast.transforms.inputs import as_annotations
-from hierfast.transforms.propagate import propagate
-
-_N_PAIRS = 80_000  # near the reference, and as many far from it
-_PARTIAL_SHARE = 0.6
-
-_N_FOLDS = 5
-_ENOUGH_HELD_OUT = 10_000
-_DEEP_SEARCH = 4 * N_NEIGHBOURS  # leaves enough once a protein's own fold is taken out
+from hierfast.transforms.inputs import LabelsLike, as_annotations
 
 logger = logging.getLogger(__name__)
 
-_RESERVED = (Homology.name, Kmers.name, ENSEMBLE, "aspect", "proteins", "threshold")
+_ENSEMBLE = "ensemble"
+# The headings of the validation report, which no table may have as its name.
+_RESERVED = (HomologySource.name, KmerSource.name, _ENSEMBLE, "aspect", "proteins", "threshold")
 
-
-@dataclass(frozen=True)
-class HeldOut:
-    """The `findings` for some `rows` of the reference, whose `labels` are in one aspect."""
-
-    ontology: Ontology
-    labels: Any
-    folds: Places
-    rows: Places
-    halves: Places
-    findings: Sequence[Finding]
-    random: np.random.Generator
-    n_jobs: int | None
-
-    @cached_property
-    def _near(self) -> Reference:
-        return Reference(self.labels, np.arange(len(self.folds)))
-
-    @cached_property
-    def _far(self) -> Reference:
-        return Reference(self.labels, self.folds)
-
-    @cached_property
-    def _stackers(self) -> list[Stacker]:
-        """For each half, the stacker that learned from the other."""
-        samples = [
-            sample
-            for reference in (self._near, self._far)
-            for findings, cases, share in self._views()
-            for sample in self._samples(findings, reference, cases, share)
-        ]
-        inputs, truth, halves = map(np.concatenate, zip(*samples, strict=True))
-        tasks = [
-            (inputs[halves != half], truth[halves != half], seed)
-            for half, seed in enumerate(self.random.spawn(2))
-        ]
-        return list(run_tasks(fit_stacker, tasks, self.n_jobs))
-
-    def _views(self) -> Iterator[tuple[Sequence[Finding], Places, float]]:
-        """Findings to learn from, for which proteins, and their share of the pairs.
-
-        A new protein may lack any of the sources, so some are hidden in all views but the first.
-        """
-        n_sources, n_rows = len(self.findings), len(self.rows)
-        yield self.findings, np.arange(n_rows), 1
-        if n_sources > 1:
-            alone = np.eye(n_sources, dtype=bool)[..., None].repeat(n_rows, axis=2)
-            some = self.random.random((n_sources - 2, n_sources, n_rows)) < 0.5
-            for shown in (masks := [*alone, *some]):
-                cases = np.sort(self.random.permutation(n_rows)[:BATCH_PROTEINS])
-                seen = list(map(Finding.only, self.findings, shown))
-                yield seen, cases, _PARTIAL_SHARE / len(masks)
-
-    def _samples(
-        self, findings: Sequence[Finding], reference: Reference, cases: Places, share: float
-    ) -> Iterator[tuple[NDArray[Any], ...]]:
-        """The inputs, truth and half of pairs drawn from these `cases`."""
-        for part, pairs in self._batches(findings, reference, cases):
-            rows = part[pairs.rows]
-            truth = values_at(self.labels, self.rows[rows], pairs.terms)
-            # Fmax is a mean over proteins: a miss costs one over the number of true terms,
-            # and a false alarm about one over the number of predicted ones.
-            n_true = np.diff(self.labels.indptr)[self.rows[rows]]
-            n_predicted = 1 + np.bincount(pairs.rows, expit(pairs.inputs[:, 0]))[pairs.rows]
-            chances = 1 / np.where(truth, n_true, n_predicted)
-            chances *= _N_PAIRS * share * len(part) / len(cases) / max(chances.sum(), 1)
-            taken = self.random.random(len(rows)) < chances
-            yield pairs.inputs[taken], truth[taken], self.halves[rows[taken]]
-
-    @property
-    def stacker(self) -> Stacker:
-        return self._stackers[0].averaged_with(self._stackers[1])
-
-    def curves(self) -> Iterator[Curves]:
-        """Far from the reference: with each source alone, and then with all."""
-        nobody = np.zeros(len(self.rows), bool)
-        for source in self.findings:
-            alone = [found if found is source else found.only(nobody) for found in self.findings]
-            yield self._curves(self._scores(alone, self._far))
-        yield self._curves(self._far_scores)
-
-    def by_identity(self, threshold: float, cluster_identity: float) -> Iterator[dict[str, Any]]:
-        """Precision and recall by the best hit of the first source.
-
-        Hits at the clusters' identity and above are only to be had near the reference.
-        """
-        far, near = map(self._best_identities, (self._far, self._near))
-        is_close = (near >= cluster_identity) & (far < cluster_identity)
-        cases = np.append(np.arange(len(far)), np.flatnonzero(is_close))
-        close_scores = self._scores(self.findings, self._near)[np.flatnonzero(is_close)]
-        scores = vstack([self._far_scores, close_scores], "csr")
-        for band, is_inside in identity_bands(np.append(far, near[is_close])):
-            if len(inside := np.flatnonzero(is_inside)):
-                curves = self._curves(scores[inside], cases[inside])
-                yield {"best hit": band, "proteins": len(inside), **curves.at(threshold)}
-
-    def _best_identities(self, reference: Reference) -> NDArray[Any]:
-        hits = reference.neighbours(self.findings[0].similarity, self.rows)
-        return np.where(
-            np.diff(hits.indptr), first_values(identities(self.findings[0], hits)), NO_HIT
-        )
-
-    @cached_property
-    def _far_scores(self) -> Any:
-        return self._scores(self.findings, self._far)
-
-    def _scores(self, findings: Sequence[Finding], reference: Reference) -> Any:
-        blocks = []
-        for part, pairs in self._batches(findings, reference, np.arange(len(self.rows))):
-            by_half = [stacker(pairs.inputs) for stacker in self._stackers]
-            values = tempered(
-                pairs, np.choose(self.halves[part][pairs.rows], by_half), self.ontology
-            )
-            scores = as_matrix(pairs, values, (len(part), len(self.ontology)))
-            blocks.append(consistent(scores, self.ontology, self.n_jobs))
-        return vstack(blocks, "csr")
-
-    def _batches(
-        self, findings: Sequence[Finding], reference: Reference, cases: Places
-    ) -> Iterator[tuple[Places, Candidates]]:
-        for part in np.split(cases, range(BATCH_PROTEINS, len(cases), BATCH_PROTEINS)):
-            yield part, candidates([it[part] for it in findings], reference, self.rows[part])
-
-    def _curves(self, scores: Any, cases: Places | slice = slice(None)) -> Curves:
-        return Curves(scores, self.labels[self.rows[cases]], self.ontology, self.n_jobs)
-
-
-@dataclass(frozen=True)
-class Training:
-    """The closed `labels` of the annotated `proteins`, and their `data`.
-
-    `kinds` gives the kind of each table, and `announce` is told of each stage.
-    """
-
-    ontology: Ontology
-    proteins: Sequence[str]
-    labels: Any
-    data: Data
-    kinds: Mapping[str, str]
-    cluster_identity: float
-    random: np.random.Generator
-    n_jobs: int | None
-    announce: Callable[[str], object]
-
-    def run(self, evidence: Mapping[str, int]) -> Annotator:
-        sources = list(self._sources())
-        groups = self._clusters(sources)
-        folds = self._folds(groups)
-        rows = self._held_out_rows(folds)
-        fitted, findings = zip(*(self._fit(source, folds, rows) for source in sources), strict=True)
-        # The stackers are judged on the half of the clusters that they did not learn from.
-        halves = self.random.permutation(np.arange(len(rows)) % 2)
-        halves = halves[np.unique(groups[rows], return_inverse=True)[1]]
-        stackers, sizes, fmax, thresholds, by_identity = {}, {}, {}, {}, []
-        for aspect, labels in self._by_aspect.items():
-            self.announce(f"Stacking and validating {aspect}")
-            own = np.flatnonzero(np.diff(labels.indptr)[rows])
-            held_out = HeldOut(
-                self.ontology,
-                labels,
-                folds,
-                rows[own],
-                halves[own],
-                [finding[own] for finding in findings],
-                self.random,
-                self.n_jobs,
-            )
-            names = [*(source.name for source in sources), ENSEMBLE]
-            curves = dict(zip(names, held_out.curves(), strict=True))
-            stackers[aspect], sizes[aspect] = held_out.stacker, len(own)
-            fmax[aspect] = {name: found.fmax for name, found in curves.items()}
-            thresholds[aspect] = curves[ENSEMBLE].threshold
-            if isinstance(sources[0], Homology):
-                bands = held_out.by_identity(thresholds[aspect], self.cluster_identity)
-                by_identity += [{"aspect": aspect} | band for band in bands]
-        validation = Validation(evidence, sizes, fmax, thresholds, by_identity)
-        return Annotator(self.ontology, self.proteins, self.labels, fitted, stackers, validation)
-
-    @cached_property
-    def _by_aspect(self) -> dict[str, Any]:
-        return by_aspect(self.labels, self.ontology)
-
-    def _sources(self) -> Iterator[Source]:
-        data = self.data
-        if data.sequences is not None or data.hits is not None:
-            yield Homology(self.proteins, list(data.sequences_of(self.proteins).values()))
-        if data.sequences is not None:
-            yield Kmers()
-        for name, kind in self.kinds.items():
-            yield Table.of(name, kind, data, self.proteins)
-
-    def _clusters(self, sources: Sequence[Source]) -> NDArray[Any]:
-        """Proteins go together if they have similar sequences, or the very same embedding."""
-        n_proteins, kinships = len(self.proteins), []
-        everyone = np.arange(n_proteins)
-        for source in sources:
-            if isinstance(source, Homology):
-                self.announce("Clustering the sequences")
-                hits = source.hits(self.data, self.proteins, self.n_jobs, sensitive=False)
-                kinships.append((everyone, clusters(hits, self.cluster_identity).tolist()))
-                kinships.append((everyone, [s or k for k, s in enumerate(source.sequences)]))
-            elif isinstance(source, Table) and source.is_embedding:
-                kinships.append((source.rows, [hash(row.tobytes()) for row in source.points]))
-        links = eye_array(n_proteins, format="csr")
-        for rows, keys in kinships:
-            first: dict[Any, int] = {}
-            kin = list(map(first.setdefault, keys, rows.tolist()))
-            links = links + csr_array((np.ones(len(kin)), (rows, kin)), links.shape)
-        return np.asarray(connected_components(links, directed=False)[1])
-
-    def _folds(self, groups: NDArray[Any]) -> Places:
-        if not groups.any():
-            raise InputError(
-                "All annotated proteins are in one cluster of similar sequences, so none can be "
-                "held out. Add other families, or raise --cluster-identity."
-            )
-        seed, folds = int(self.random.integers(1 << 31)), np.empty(len(groups), np.intp)
-        splitter = MultilabelStratifiedKFold(min(_N_FOLDS, groups.max() + 1), random_state=seed)
-        for fold, (_, rows) in enumerate(splitter.split(groups, self.labels, groups)):
-            folds[rows] = fold
-        return folds
-
-    def _held_out_rows(self, folds: Places) -> Places:
-        """By fold: as few folds as give every aspect enough proteins, or else all."""
-        rows = np.argsort(folds * len(folds) + self.random.permutation(len(folds)))
-        is_needed = np.zeros(len(rows), bool)
-        for labels in self._by_aspect.values():
-            is_needed[np.flatnonzero(np.diff(labels.indptr)[rows])[:_ENOUGH_HELD_OUT]] = True
-        return rows[is_needed]
-
-    def _fit(self, source: Source, folds: Places, rows: Places) -> tuple[Source, Finding]:
-        """The source fitted on all proteins, and what it finds for `rows` without their folds."""
-        if isinstance(source, Homology):
-            self.announce(f"Finding the homologs of {len(rows):,} held-out proteins")
-            return source, self._find(source, rows)
-        self.announce(f"Learning from {source.name}")
-        features, present = source.features(self.data, self.proteins)
-
-        def without(fold: int) -> Source:
-            taken = present & (folds != fold)
-            linear = Linear.fit(
-                features, self._by_aspect, taken, source.least_frequency, self.n_jobs
-            )
-            return replace(source, linear=linear)
-
-        found = [self._find(without(k), rows[folds[rows] == k]) for k in np.unique(folds[rows])]
-        return without(-1), Finding.stacked(found)
-
-    def _find(self, source: Source, rows: Places) -> Finding:
-        queries = [self.proteins[row] for row in rows]
-        return source.find(self.data, queries, _DEEP_SEARCH, self.n_jobs)
+_N_FOLDS = 5
+_MAX_HELD_OUT = 10_000  # proteins that each aspect needs
+_HELD_OUT_NEIGHBOURS = 4 * N_NEIGHBOURS  # leaves enough once a protein's own fold is hidden
+_N_PAIRS = 80_000  # that the stacker learns from with all sources, for each way of holding out
+_MASKED_FRACTION = 0.6  # of that number, added with some of the sources hidden
+_IDENTITY_BOUNDS = (0, 30, 40, 50, 70, 90, 100)
+_NO_HIT = -1.0
 
 
 def train(
     ontology: Ontology,
-    annotations: Any,
+    annotations: FilePath | LabelsLike,
     *,
     sequences: Sequences | None = None,
-    hits: Any = None,
-    embeddings: Any = None,
-    features: Any = None,
-    networks: Any = None,
+    hits: Hits | FilePath | None = None,
+    embeddings: Tables | None = None,
+    features: Tables | None = None,
+    networks: Tables | None = None,
+    estimators: Mapping[str, BaseEstimator] | None = None,
     evidence: Collection[str] | None = None,
     taxa: Collection[int | str] | None = None,
     since: date | str | None = None,
@@ -347,103 +114,439 @@ def train(
     cluster_identity: float = 0.5,
     random_state: int | None = 0,
     n_jobs: int | None = None,
-    announce: Callable[[str], object] = logger.info,
+    verbose: int = 0,
 ) -> Annotator:
-    """Train a model for `predict` on any combination of sources, and validate it.
+    """Train a model for `predict` on any combination of inputs, and validate it.
 
-    Proteins are matched by id, and may be missing from some sources. A protein trains and
-    validates only the aspects in which it has a term below the root.
+    Proteins are matched by id, and may be missing from some inputs. A protein trains and
+    validates only the aspects in which it has a term below the root. Each stage is logged at
+    the level INFO.
 
     Parameters
     ----------
     ontology : Ontology
+        The terms to learn.
     annotations : path, Annotations, data frame or dict
+        The known terms of the proteins. They need not be propagated.
     sequences : path, list of paths or mapping, optional
-        FASTA, or each protein's sequence. It gives homology, by DIAMOND, and k-mers.
+        FASTA files, or each protein's sequence. They give two sources: ``"homology"``, by
+        DIAMOND's search, and ``"k-mers"``.
     hits : path or Hits, optional
         Your own search of these proteins against themselves, in place of DIAMOND's.
-    embeddings, features, networks : optional
-        A path, `Features` or a `Network`; a list of those; or a mapping from names to them.
+    embeddings, features, networks : path, Features, Network, list or mapping, optional
+        One table, a list of them, or a mapping from names to them. Each is a source. Without a
+        mapping, a file is named by its stem and any other table by the parameter.
+    estimators : mapping from str to estimator, optional
+        For a table or ``"k-mers"``, a multi-label classifier in scikit-learn's interface to use
+        in place of logistic regression. It is cloned for each aspect and fold, and gets scaled
+        features without missing values. Its ``ontology``, if it has one, is filled in.
     evidence, taxa, since, before : optional
         Filters for a file of annotations, as in `read_annotations`.
-    cluster_identity : float
+    cluster_identity : float, default 0.5
         Proteins linked by hits of this identity are held out together.
-    random_state : int or None
+    random_state : int or None, default 0
+        The seed of the folds, of the stacker, and of any estimator that has no seed.
     n_jobs : int, optional
-    announce : callable
-        Is told of each stage.
+        The number of threads, by default all cores.
+    verbose : int, default 0
+        If not 0, show progress bars.
+
+    Returns
+    -------
+    Annotator
+        The model. Its ``validation`` tells how well it did on held-out proteins.
     """
     require_fraction("cluster_identity", cluster_identity)
     if sequences is not None and hits is None:
         find_diamond()
     kinds, tables = {}, dict[str, Features]()
-    for kind, given in {
-        "embeddings": embeddings,
-        "features": features,
-        "networks": networks,
-    }.items():
-        for name, table in named_tables(kind, given).items():
+    given = {"embeddings": embeddings, "features": features, "networks": networks}
+    for kind, items in given.items():
+        for name, table in read_tables(kind, items).items():
             name = f"{name} {kind}" if name in (*_RESERVED, *tables) else name
             kinds[name], tables[name] = kind, table
-    data = Data(
+    _check_estimators(
+        estimators or {}, [*tables, *([] if sequences is None else [KmerSource.name])]
+    )
+    inputs = Inputs(
         None if sequences is None else read_fasta(sequences),
-        read_hits(hits) if is_path(hits) else hits,
+        hits if isinstance(hits, Hits | None) else read_hits(hits),
         tables,
     )
-    if not (covered := data.coverage()):
-        raise InputError("Nothing to learn from. Give sequences, embeddings, features or networks.")
-    known, codes = set().union(*covered.values()), Counter[str]()
-    known.update(data.hits.subjects if data.hits else ())
     wanted = Filter(evidence, taxa, since, before)
+    reference, codes = _read_reference(annotations, inputs, wanted, ontology)
+    inputs = inputs.matched_to(reference.proteins)
+    sources: list[Source] = []
+    if sequences is not None or hits is not None:
+        own_sequences = list(inputs.sequences_of(reference.proteins).values())
+        sources.append(HomologySource(reference.proteins, own_sequences))
+    if sequences is not None:
+        sources.append(KmerSource())
+    sources += [TableSource.from_inputs(*it, inputs, reference.proteins) for it in kinds.items()]
+    random = np.random.default_rng(random_state)
+    trainer = _Trainer(ontology, reference, inputs, cluster_identity, random, n_jobs)
+    return trainer.fit(sources, estimators or {}, codes, verbose)
+
+
+def _check_estimators(estimators: Mapping[str, BaseEstimator], sources: Sequence[str]) -> None:
+    if not isinstance(estimators, Mapping):
+        raise InputError("estimators must say which source each is for: {'name': estimator}.")
+    for name, estimator in estimators.items():
+        if name not in sources:
+            remedy = choices(name, sources) if sources else "Give embeddings or features."
+            raise InputError(f"There is no source {name!r} that takes an estimator. {remedy}")
+        check_estimator(name, estimator)
+
+
+def _read_reference(
+    annotations: Any, inputs: Inputs, wanted: Filter, ontology: Ontology
+) -> tuple[Annotations, dict[str, int]]:
+    """The annotated proteins of the `inputs`, and how often each evidence code was used.
+
+    The proteins are sorted and have the inputs' ids. Their labels are propagated, and are empty
+    in an aspect where they have only the root.
+    """
+    if not (by_input := _proteins_by_input(inputs)):
+        raise InputError("Nothing to learn from. Give sequences, embeddings, features or networks.")
+    known, codes = set().union(*by_input.values()), Counter[str]()
+    known.update(inputs.hits.subjects if inputs.hits else ())
     if is_path(annotations):
         with open_annotations(annotations, ontology, known, wanted, codes=codes) as batches:
             annotations = concat_batches(batches)
     elif wanted != Filter():
         raise InputError("Only a file of annotations can be filtered. Filter as you read it.")
-    reference = _reference(as_annotations(annotations, ontology), known, ontology)
-    _check_coverage(covered, reference.proteins)
-    if data.hits:
-        require_subjects(data.hits, reference.proteins)
-    training = Training(
-        ontology,
-        reference.proteins,
-        reference.values,
-        data.spelt_as(reference.proteins),
-        kinds,
-        cluster_identity,
-        np.random.default_rng(random_state),
-        n_jobs,
-        announce,
-    )
-    return training.run(dict(sorted(codes.items(), key=lambda item: (-item[1], item[0]))))
+    annotations = as_annotations(annotations, ontology)
+
+    # Several ids in the annotations may match one protein, which then gets the terms of all.
+    matched = ProteinIndex(known).rename(annotations.proteins)
+    proteins = sorted(known.intersection(matched))
+    rows = get_indexer(proteins, matched)
+    pairs = rows[rows >= 0], np.flatnonzero(rows >= 0)
+    merge = csr_array((np.ones(len(pairs[0]), bool), pairs), (len(proteins), len(rows)))
+    labels = merge @ annotations.values
+    labels = filter_pairs(labels, ~is_sole_root(ontology)[labels.indices])
+    is_annotated = np.diff(labels.indptr) > 0
+    proteins = list(compress(proteins, is_annotated))
+    _check_coverage(by_input, proteins)
+    if inputs.hits:
+        require_subjects(inputs.hits, proteins)
+    labels = propagate_matrix(labels[np.flatnonzero(is_annotated)], ontology).sorted_indices()
+    counts = dict(sorted(codes.items(), key=lambda item: (-item[1], item[0])))
+    return Annotations(labels, proteins, ontology.terms), counts
 
 
-def _reference(annotations: Annotations, known: set[str], ontology: Ontology) -> Annotations:
-    """The closed labels of the `known` proteins, by id, in the aspects where they say anything."""
-    spelt = ProteinIndex(known).rename(annotations.proteins)
-    proteins = sorted(known.intersection(spelt))
-    places = get_indexer(proteins, spelt)
-    pairs = places[places >= 0], np.flatnonzero(places >= 0)
-    spellings = csr_array((np.ones(len(pairs[0]), bool), pairs), (len(proteins), len(places)))
-    given = spellings @ annotations.values
-    telling = filter_pairs(given, ~is_sole_root(ontology)[given.indices])
-    rows = np.flatnonzero(np.diff(telling.indptr))
-    labels = propagate(telling[rows], ontology).sorted_indices()
-    return Annotations(labels, [proteins[row] for row in rows.tolist()], ontology.terms)
+def _proteins_by_input(inputs: Inputs) -> dict[str, Collection[str]]:
+    """The proteins that each input has data for, under the name that messages give it."""
+    found: dict[str, Collection[str]] = {}
+    if inputs.sequences is not None:
+        found["the sequences"] = [name for name, sequence in inputs.sequences.items() if sequence]
+    if inputs.hits is not None:
+        found["the hits' queries"] = inputs.hits.proteins
+    for name, table in inputs.tables.items():
+        found[name] = list(compress(table.proteins, table.has(table.proteins)))
+    return found
 
 
-def _check_coverage(covered: Mapping[str, Collection[str]], annotated: Sequence[str]) -> None:
-    for name, proteins in covered.items():
-        if (n_shared := int((ProteinIndex(proteins).find(annotated) >= 0).sum())) < 2:
+def _check_coverage(by_input: Mapping[str, Collection[str]], annotated: Sequence[str]) -> None:
+    hint = "Check the filters on the annotations too."
+    for name, proteins in by_input.items():
+        if not (n_shared := np.count_nonzero(ProteinIndex(proteins).find(annotated) >= 0)):
+            names = f"ids in {name}", "annotated ids that any input has"
+            raise InputError(f"{no_shared_protein(proteins, annotated, names)} {hint}")
+        if n_shared == 1:
             raise InputError(
-                f"{'Only one' if n_shared else 'None'} of the proteins in {name} "
-                f"({examples(proteins) or 'there are none'}) is annotated. Use the same ids in "
-                "both, and check the filters on the annotations."
+                f"Only one of the proteins in {name} is annotated. Use the same ids in both. {hint}"
             )
         if n_shared < len(annotated):
-            logger.warning(
-                "%s: has %s of the %s annotated proteins",
-                name,
-                f"{n_shared:,}",
-                f"{len(annotated):,}",
+            counts = f"{n_shared:,}", f"{len(annotated):,}"
+            logger.warning("%s: has %s of the %s annotated proteins", name, *counts)
+
+
+@dataclass(frozen=True)
+class _Trainer:
+    """The three steps of training, on the propagated labels of the `reference`."""
+
+    ontology: Ontology
+    reference: Annotations
+    inputs: Inputs
+    cluster_identity: float
+    random: np.random.Generator
+    n_jobs: int | None
+
+    def fit(
+        self,
+        sources: Sequence[Source],
+        estimators: Mapping[str, BaseEstimator],
+        evidence: Mapping[str, int],
+        verbose: int,
+    ) -> Annotator:
+        groups = self._cluster(sources)
+        n_folds, seed = min(_N_FOLDS, groups.max() + 1), int(self.random.integers(1 << 31))
+        folds = Folds.stratified(self.reference.values, n_folds, groups, seed).of_row
+        held_out = self._held_out_rows(folds)
+        fitted, outputs = [], []
+        for source in progress(sources, verbose, "sources"):
+            if isinstance(source, HomologySource):
+                logger.info("Finding the homologs of %s held-out proteins", f"{len(held_out):,}")
+                output = self._apply(source, held_out)
+            else:
+                logger.info("Learning from %s", source.name)
+                estimator = estimators.get(source.name)
+                source, output = self._fit_source(source, estimator, folds, held_out, seed)
+            fitted.append(source)
+            outputs.append(output)
+        halves = self.random.permutation(np.arange(len(held_out)) % 2)
+        halves = halves[np.unique(groups[held_out], return_inverse=True)[1]]  # of whole clusters
+
+        names = [*(source.name for source in sources), _ENSEMBLE]
+        stackers, n_proteins, fmax, thresholds, by_identity = {}, {}, {}, {}, []
+        for aspect, labels in progress(self._labels.items(), verbose, "aspects"):
+            logger.info("Stacking and validating %s", aspect)
+            own = np.flatnonzero(np.diff(labels.indptr)[held_out])
+            own_outputs = [output[own] for output in outputs]
+            trainer = _StackerTrainer(self, labels, folds, held_out[own], halves[own], own_outputs)
+            best = [curves.best("f", ties="middle") for curves in trainer.curves()]
+            stackers[aspect], n_proteins[aspect] = mean_stacker(trainer.stackers), len(own)
+            fmax[aspect] = {name: it.value.item() for name, it in zip(names, best, strict=True)}
+            thresholds[aspect] = best[-1].threshold.item()
+            if isinstance(sources[0], HomologySource):
+                bands = trainer.by_identity(best[-1].position.item())
+                by_identity += [{"aspect": aspect} | band for band in bands]
+        validation = Validation(evidence, n_proteins, fmax, thresholds, by_identity)
+        proteins, labels = self.reference.proteins, self.reference.values
+        return Annotator(self.ontology, proteins, labels, fitted, stackers, validation)
+
+    @cached_property
+    def _labels(self) -> dict[str, csr_array]:
+        return by_aspect(self.reference.values, self.ontology)
+
+    def _cluster(self, sources: Sequence[Source]) -> Positions:
+        """Number the groups of proteins with similar sequences or the very same embedding."""
+        proteins = self.reference.proteins
+        everyone, links = np.arange(len(proteins)), eye_array(len(proteins), format="csr")
+
+        def same_key(rows: Positions, keys: Any) -> csr_array:
+            """A link from each of `rows` to the first one that has the same key."""
+            first: dict[object, int] = {}
+            firsts = list(map(first.setdefault, keys, rows.tolist()))
+            return csr_array((np.ones(len(rows)), (rows, firsts)), links.shape)
+
+        for source in sources:
+            if isinstance(source, HomologySource):
+                logger.info("Clustering the sequences")
+                hits = source.hits(self.inputs, proteins, self.n_jobs, sensitive=False)
+                links += same_key(everyone, clusters(hits, self.cluster_identity).tolist())
+                links += same_key(everyone, [it or k for k, it in enumerate(source.sequences)])
+            elif isinstance(source, TableSource) and source.is_dense_embedding:
+                links += same_key(source.rows, distinct_rows(source.points)[1].tolist())
+        n_groups, groups = connected_components(links, directed=False)
+        if n_groups == 1:
+            raise InputError(
+                "All annotated proteins are in one cluster of similar sequences, so none can be "
+                "held out. Add other families, or raise --cluster-identity."
             )
+        return np.asarray(groups, np.intp)
+
+    def _held_out_rows(self, folds: Positions) -> Positions:
+        """Up to `_MAX_HELD_OUT` proteins an aspect, from as few folds as possible, by fold."""
+        rows = np.lexsort((self.random.permutation(len(folds)), folds))
+        is_needed = np.zeros(len(rows), bool)
+        for labels in self._labels.values():
+            is_needed[np.flatnonzero(np.diff(labels.indptr)[rows])[:_MAX_HELD_OUT]] = True
+        return rows[is_needed]
+
+    def _fit_source(
+        self,
+        source: KmerSource | TableSource,
+        estimator: BaseEstimator | None,
+        folds: Positions,
+        held_out: Positions,
+        seed: int,
+    ) -> tuple[Source, SourceOutput]:
+        """The source fitted on all proteins, and its out-of-fold output for `held_out`."""
+        features, is_present = source.features(self.inputs, self.reference.proteins)
+
+        def fitted(is_training: Mask) -> Source:
+            tasks = make_tasks(features, self._labels, is_training, source.min_frequency)
+            classifier: TermClassifier = (
+                LogisticClassifier.fit(features, tasks, len(self.ontology), self.n_jobs)
+                if estimator is None
+                else EstimatorClassifier.fit(
+                    estimator, features, tasks, self.ontology, seed, self.n_jobs
+                )
+            )
+            return replace(source, classifier=classifier)
+
+        outputs = [
+            self._apply(fitted(is_present & (folds != fold)), held_out[folds[held_out] == fold])
+            for fold in np.unique(folds[held_out])
+        ]
+        return fitted(is_present), SourceOutput.concat(outputs)
+
+    def _apply(self, source: Source, rows: Positions) -> SourceOutput:
+        queries = [self.reference.proteins[row] for row in rows]
+        return source.apply(self.inputs, queries, _HELD_OUT_NEIGHBOURS, self.n_jobs)
+
+
+@dataclass(frozen=True)
+class _StackerTrainer:
+    """Fits and validates the stacker of one aspect.
+
+    A new protein may or may not have a close relative in the reference. So the stacker sees each
+    held-out protein twice: with only itself hidden from the reference, and with its whole fold
+    hidden, which includes its cluster.
+
+    Attributes
+    ----------
+    parent : _Trainer
+    labels, folds
+        The labels in this aspect and the fold, for every reference protein.
+    rows : ndarray
+        The reference proteins that are held out.
+    halves : ndarray
+        0 or 1 for each of `rows`. Each half is validated by a stacker fitted on the other.
+    outputs : sequence of SourceOutput
+        Each source's out-of-fold output for `rows`.
+    """
+
+    parent: _Trainer
+    labels: csr_array
+    folds: Positions
+    rows: Positions
+    halves: Positions
+    outputs: Sequence[SourceOutput]
+
+    @cached_property
+    def _without_self(self) -> ReferenceLabels:
+        return ReferenceLabels(self.labels, np.arange(len(self.folds)))
+
+    @cached_property
+    def _without_fold(self) -> ReferenceLabels:
+        return ReferenceLabels(self.labels, self.folds)
+
+    @cached_property
+    def stackers(self) -> list[Perceptron]:
+        """For each half, the stacker that learned from the other."""
+        samples = [
+            sample
+            for reference in (self._without_self, self._without_fold)
+            for outputs, queries, fraction in self._source_subsets()
+            for sample in self._sample_pairs(outputs, reference, queries, fraction * _N_PAIRS)
+        ]
+        features, truth, halves = map(np.concatenate, zip(*samples, strict=True))
+        tasks = [
+            (features[halves != half], truth[halves != half], random)
+            for half, random in enumerate(self.parent.random.spawn(2))
+        ]
+        return list(run_tasks(fit_stacker, tasks, self.parent.n_jobs))
+
+    def curves(self) -> Iterator[ThresholdCurves]:
+        """The curves with whole folds hidden: for each source alone, and then for all."""
+        nobody = np.zeros(len(self.rows), bool)
+        for shown in self.outputs:
+            alone = [it if it is shown else it.masked(nobody) for it in self.outputs]
+            yield self._evaluate(self._scores(alone, self._without_fold), self.rows)
+        yield self._evaluate(self._ensemble_scores, self.rows)
+
+    def by_identity(self, threshold_index: int) -> Iterator[dict[str, Any]]:
+        """Precision and recall by the identity of the best hit, which the first source gives.
+
+        Hiding a fold hides all hits from the clusters' identity up. A protein that has such a
+        hit is therefore counted again, with only itself hidden.
+        """
+        distant, close = map(self._best_identities, (self._without_fold, self._without_self))
+        bound = self.parent.cluster_identity
+        again = np.flatnonzero((close >= bound) & (distant < bound))
+        close_scores = self._scores(self.outputs, self._without_self)[again]
+        scores = vstack([self._ensemble_scores, close_scores], "csr")
+        rows = np.append(self.rows, self.rows[again])
+        for band, is_inside in _identity_bands(np.append(distant, close[again])):
+            if len(inside := np.flatnonzero(is_inside)):
+                curves = self._evaluate(scores[inside], rows[inside])
+                n_predicted, precision, recall = (
+                    curves.measure(name)[0, threshold_index].item() for name in ("n", "pr", "rc")
+                )
+                yield {
+                    "best hit": band,
+                    "proteins": len(inside),
+                    "precision": precision if n_predicted else None,
+                    "recall": recall,
+                }
+
+    def _source_subsets(self) -> Iterator[tuple[Sequence[SourceOutput], Positions, float]]:
+        """Outputs to learn from, each with some indices into `rows` and a fraction of `_N_PAIRS`.
+
+        A new protein may lack any source, so after all sources together comes each one alone,
+        and then random subsets.
+        """
+        n_sources, n_rows, random = len(self.outputs), len(self.rows), self.parent.random
+        yield self.outputs, np.arange(n_rows), 1
+        if n_sources > 1:
+            alone = np.eye(n_sources, dtype=bool)[..., None].repeat(n_rows, axis=2)
+            masks = [*alone, *(random.random((n_sources - 2, n_sources, n_rows)) < 0.5)]
+            for mask in masks:
+                queries = np.sort(random.permutation(n_rows)[:BATCH_PROTEINS])
+                outputs = list(map(SourceOutput.masked, self.outputs, mask))
+                yield outputs, queries, _MASKED_FRACTION / len(masks)
+
+    def _sample_pairs(
+        self,
+        outputs: Sequence[SourceOutput],
+        reference: ReferenceLabels,
+        queries: Positions,
+        n_pairs: float,
+    ) -> Iterator[tuple[Floats, Mask, Positions]]:
+        """The features, the truth and the half of about `n_pairs` random candidates, in batches."""
+        for batch, pairs in self._candidates(outputs, reference, queries):
+            rows = self.rows[batch][pairs.rows]
+            truth = values_at(self.labels, rows, pairs.terms)
+            # Fmax is a mean over proteins. A missed term costs one over the number of true terms,
+            # and a wrong one about one over the number of predicted terms.
+            n_true = np.diff(self.labels.indptr)[rows]
+            n_predicted = 1 + np.bincount(pairs.rows, expit(pairs.features[:, 0]))[pairs.rows]
+            chances = 1 / np.where(truth, n_true, n_predicted)
+            chances *= n_pairs * len(batch) / len(queries) / max(chances.sum(), 1)
+            taken = self.parent.random.random(len(rows)) < chances
+            yield pairs.features[taken], truth[taken], self.halves[batch][pairs.rows[taken]]
+
+    def _candidates(
+        self, outputs: Sequence[SourceOutput], reference: ReferenceLabels, queries: Positions
+    ) -> Iterator[tuple[Positions, Candidates]]:
+        for part in row_slices(len(queries), step=BATCH_PROTEINS):
+            batch = queries[part]
+            yield batch, find_candidates([it[batch] for it in outputs], reference, self.rows[batch])
+
+    @cached_property
+    def _ensemble_scores(self) -> csr_array:
+        return self._scores(self.outputs, self._without_fold)
+
+    def _scores(self, outputs: Sequence[SourceOutput], reference: ReferenceLabels) -> csr_array:
+        """The final scores of `rows`, each from the stacker that did not learn from its half."""
+        blocks, ontology = [], self.parent.ontology
+        for batch, pairs in self._candidates(outputs, reference, np.arange(len(self.rows))):
+            by_half = [stacker_probabilities(it, pairs.features) for it in self.stackers]
+            probabilities = np.choose(self.halves[batch][pairs.rows], by_half)
+            scores = pairs.to_matrix(shrink_low_confidence(pairs, probabilities, ontology))
+            blocks.append(final_scores(scores, ontology, self.parent.n_jobs))
+        result: csr_array = vstack(blocks, "csr")
+        return result
+
+    def _evaluate(self, scores: csr_array, rows: Positions) -> ThresholdCurves:
+        ontology, labels = self.parent.ontology, self.labels[rows]
+        # Roots count only in an aspect that has several.
+        roots = not is_sole_root(ontology)[labels.indices].any()
+        return threshold_curves(scores, labels, ontology, roots=roots, n_jobs=self.parent.n_jobs)
+
+    def _best_identities(self, reference: ReferenceLabels) -> Doubles:
+        homology = self.outputs[0]
+        hits = reference.neighbours(homology.similarity, self.rows)
+        return np.where(np.diff(hits.indptr), first_values(homology.identity_with(hits)), _NO_HIT)
+
+
+def _identity_bands(identities: Doubles) -> Iterator[tuple[str, Mask]]:
+    """The name of each band of best-hit `identities`, and whether each identity lies in it."""
+    yield "no hit", identities == _NO_HIT
+    yield "not known", identities == 0
+    percent = np.where(identities > 0, np.minimum((identities * 100).round(3), 99), -1)
+    for low, high in pairwise(_IDENTITY_BOUNDS):
+        yield f"{low}-{high}%", (low <= percent) & (percent < high)

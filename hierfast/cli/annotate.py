@@ -1,10 +1,14 @@
 """The commands ``train`` and ``predict``."""
 
+import logging
+import sys
+from functools import partial
 from typing import Any
 
 import click
 import polars as pl
 
+from hierfast.annotate.model import SAVED_ESTIMATORS
 from hierfast.annotate.prediction import predict_file
 from hierfast.annotate.training import train
 from hierfast.cli.annotations import annotation_options
@@ -16,21 +20,44 @@ from hierfast.cli.options import (
     model_option,
     ontology_argument,
     output_option,
-    progress_bar,
     source_options,
 )
-from hierfast.errors import counted, examples
+from hierfast.errors import choices, counted, examples
 from hierfast.io.gaf import Filter
 from hierfast.io.writers import write_table
 from hierfast.ontology import Ontology
 
-_MOST_SHOWN = 20
+_MAX_SHOWN = 20
+
+
+def _estimators(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> Any:
+    """The estimators by source. One that could not be saved is refused before any training."""
+    estimators = {}
+    for text in given:
+        source, _, name = text.rpartition("=")
+        if not source or source in estimators:
+            raise click.BadParameter("Give one for each source, as in embeddings=AutoEnsemble.")
+        if name not in SAVED_ESTIMATORS:
+            raise click.BadParameter(
+                f"A model file cannot hold {name!r}. {choices(name, SAVED_ESTIMATORS)}"
+            )
+        estimators[source] = SAVED_ESTIMATORS[name]()
+    return estimators
 
 
 @click.command("train")
 @ontology_argument
 @click.argument("annotations", type=INPUT)
 @source_options
+@click.option(
+    "--estimator",
+    "estimators",
+    multiple=True,
+    callback=_estimators,
+    metavar="SOURCE=CLASS",
+    help="Learn from a table or from k-mers with this class, in place of logistic regression: "
+    f"{', '.join(SAVED_ESTIMATORS)}. May be repeated.",
+)
 @model_option
 @annotation_options
 @click.option(
@@ -50,13 +77,10 @@ def train_command(
     Give one source or several; a protein may be missing from some. It prints how well
     each source and their ensemble do on held-out proteins.
     """
-    model = train(
-        ontology,
-        annotations,
-        **vars(wanted),
-        **options,
-        announce=lambda stage: click.echo(f"{stage}...", err=True),
-    )
+    stages = logging.getLogger(train.__module__)
+    click.get_current_context().call_on_close(partial(stages.setLevel, stages.level))
+    stages.setLevel(logging.INFO)
+    model = train(ontology, annotations, **vars(wanted), **options)
     model.save(output)
     click.echo(f"Learned from {len(model.proteins):,} proteins.", err=output == "-")
     click.echo(model.validation, err=output == "-")
@@ -84,11 +108,10 @@ def predict_command(model: str, output: str, listing: str | None, **options: Any
 
     Writes consistent scores as a long table, and lists the proteins that it has nothing for.
     """
-    with progress_bar() as progress:
-        reasons = predict_file(model, output, progress=progress, **options)
+    reasons = predict_file(model, output, verbose=sys.stderr.isatty(), **options)
     if listing:
         write_table([pl.DataFrame({"protein": [*reasons], "reason": [*reasons.values()]})], listing)
     for reason in dict.fromkeys(reasons.values()):
         proteins = [protein for protein, why in reasons.items() if why == reason]
-        shown = examples(proteins, _MOST_SHOWN if listing else len(proteins))
+        shown = examples(proteins, _MAX_SHOWN if listing else len(proteins))
         click.echo(f"{counted(len(proteins), 'protein')} ({reason}): {shown}", err=True)

@@ -1,5 +1,7 @@
 """`train` and `predict`, on a made-up proteome."""
 
+import json
+import logging
 import re
 import shutil
 from dataclasses import replace
@@ -143,25 +145,25 @@ def test_equal_embeddings_are_held_out_together(rng):
 
 
 def test_uniprot_ids_stand_for_their_accessions_everywhere(ontology, files, tmp_path):
-    def spelled(proteins):
+    def with_headers(proteins):
         embeddings = PROTEOME.embeddings(proteins)
         return replace(embeddings, proteins=[f"sp|{protein}|NAME" for protein in proteins])
 
     rows = (f"tr|{protein}|X\t{term}\n" for protein in KNOWN for term in terms_of(protein))
     (path := tmp_path / "terms.tsv").write_text("".join(rows))
-    model = hf.train(ontology, path, hits=files.known_hits, embeddings=spelled(KNOWN))
-    asked = spelled(NEW).proteins
-    found = hf.predict(model, hits=files.new_hits, embeddings=spelled(NEW), proteins=asked)
+    model = hf.train(ontology, path, hits=files.known_hits, embeddings=with_headers(KNOWN))
+    asked = with_headers(NEW).proteins
+    found = hf.predict(model, hits=files.new_hits, embeddings=with_headers(NEW), proteins=asked)
     assert found.scores.proteins == tuple(NEW)
     assert_right(found, ontology)
 
 
-def test_each_input_may_spell_a_protein_in_its_own_way(ontology, files, tmp_path):
-    def spelt(text, form):
+def test_each_input_may_have_its_own_form_of_an_id(ontology, files, tmp_path):
+    def rewritten(text, form):
         return re.sub(r"F(\d\d)_(\d)", form.format(r"G00\1\2"), text)
 
     def written(name, form):
-        (tmp_path / name).write_text(spelt(Path(getattr(files, name)).read_text(), form))
+        (tmp_path / name).write_text(rewritten(Path(getattr(files, name)).read_text(), form))
         return tmp_path / name
 
     def found(path):
@@ -182,7 +184,7 @@ def test_each_input_may_spell_a_protein_in_its_own_way(ontology, files, tmp_path
         ).scores
 
     scores, expected = found(written), found(lambda name, _: getattr(files, name))
-    assert list(scores.proteins) == [spelt(protein, "{}.1") for protein in NEW]
+    assert list(scores.proteins) == [rewritten(protein, "{}.1") for protein in NEW]
     np.testing.assert_allclose(scores.values.toarray(), expected.values.toarray(), atol=1.1e-3)
 
 
@@ -204,9 +206,9 @@ def test_a_protein_counts_only_in_its_own_aspects(ontology, files):
     }
     model = hf.train(ontology, annotations, hits=files.known_hits)
     assert model.validation.n_proteins == {"cc": len(KNOWN) * 2 // 3, "mf": len(KNOWN)}
-    places = hf.predict(model, hits=files.new_hits).summary.filter(aspect="cc")
-    assert len(places) == len(NEW)
-    assert places["score"].min() > 0.9
+    locations = hf.predict(model, hits=files.new_hits).summary.filter(aspect="cc")
+    assert len(locations) == len(NEW)
+    assert locations["score"].min() > 0.9
 
 
 def test_filters_choose_the_evidence(ontology, files):
@@ -233,6 +235,44 @@ def test_a_model_of_format_1_still_predicts(files):
     expected = hf.read_scores(FORMAT_1.with_suffix(".tsv"), model.ontology).align(NEW)
     np.testing.assert_allclose(scores.values.toarray(), expected.values.toarray(), atol=1.1e-3)
     assert "IDA 90" in repr(model.validation)
+
+
+def test_a_model_is_saved_as_format_1_saved_it(tmp_path):
+    hf.read_model(FORMAT_1).save(tmp_path / "model")
+    with np.load(FORMAT_1) as old, np.load(tmp_path / "model") as new:
+        assert json.loads(new["contents"].tobytes()) == json.loads(old["contents"].tobytes())
+        for name in set(old) - {"contents"}:
+            np.testing.assert_array_equal(new[name], old[name], strict=True)
+
+
+def test_only_verbose_calls_show_progress(ontology, files, tmp_path, capsys):
+    for verbose in (0, 1):
+        model = hf.train(ontology, files.gaf, hits=files.known_hits, verbose=verbose)
+        assert ("2/2" in capsys.readouterr().err) == verbose
+        hf.predict(model, hits=files.new_hits, verbose=verbose)
+        hf.predict_file(model, tmp_path / "out.tsv", hits=files.new_hits, verbose=verbose)
+        shown = capsys.readouterr().err
+        assert shown.count(f"{len(NEW)} proteins") >= 2 if verbose else not shown
+
+
+def test_the_command_takes_only_estimators_that_it_can_save(ontology, files, tmp_path):
+    path = tmp_path / "model"
+    command = ["train", files.obo, files.gaf, "--features", files.domains, "-o", path]
+    for wrong, message in [
+        ("domains=CascadedLogistic", "cannot hold 'CascadedLogistic'"),
+        ("HierarchicalTree", "one for each source"),
+        ("domain=HierarchicalTree", "Did you mean 'domains'"),
+    ]:
+        done = run(*command, "--estimator", wrong)
+        assert (done.exit_code, path.exists()) == (2, False)
+        assert message in done.stderr
+        assert "Learning from" not in done.stderr
+    assert (
+        "Learning from domains" in run(*command, "--estimator", "domains=HierarchicalTree").stderr
+    )
+    (source,) = hf.read_model(path).sources
+    assert {type(it).__name__ for it in source.classifier.estimators} == {"HierarchicalTree"}
+    assert not logging.getLogger("hierfast.annotate.training").isEnabledFor(logging.INFO)
 
 
 def test_a_model_whose_parts_do_not_fit_is_damaged(model, tmp_path):
@@ -272,9 +312,12 @@ def test_predict_refuses(model, sources, message):
 def test_train_refuses(ontology, files):
     for sources, message in [
         ({}, "Nothing to learn from"),
-        ({"features": files.new_domains}, "None of the proteins in new_domains"),
-        ({"hits": files.known_hits, "features": files.new_domains}, "None of the proteins"),
-        ({"hits": files.new_hits}, "None of the proteins in the hits' queries"),
+        ({"features": files.new_domains}, "ids in new_domains .* share no protein"),
+        (
+            {"hits": files.known_hits, "features": files.new_domains},
+            "ids in new_domains .* share no protein",
+        ),
+        ({"hits": files.new_hits}, "ids in the hits' queries .* share no protein"),
         ({"embeddings": hf.Features(np.ones((len(KNOWN), 2)), KNOWN)}, "the same for all"),
     ]:
         with pytest.raises(hf.InputError, match=message):
@@ -288,6 +331,7 @@ def test_from_fasta_to_terms_on_the_command_line(ontology, files, tmp_path):
     model, out = tmp_path / "model", tmp_path / "out.tsv"
     trained = run("train", files.obo, files.gaf, "--sequences", files.known, "-o", model)
     assert "Evidence codes used: IDA 90, IEA 90" in trained.stdout
+    assert "Clustering the sequences" in trained.stderr
     assert run("predict", model, "--sequences", files.new, "-o", out).exit_code == 0
     truth = {protein: list(terms_of(protein)) for protein in NEW}
     assert hf.evaluate(out, truth, ontology, roots=False).fmax == {"cc": 1, "mf": 1}
@@ -329,13 +373,13 @@ def test_a_failed_run_leaves_the_old_output(model, files, tmp_path):
 
 
 @pytest.mark.parametrize(("trained", "given"), [("{}", "UniProtKB:{}"), ("UniProtKB:{}", "{}")])
-def test_a_new_network_may_spell_the_reference_otherwise(tmp_path, trained, given):
+def test_a_new_network_may_have_other_ids_for_the_reference(tmp_path, trained, given):
     toy = hf.Ontology.from_edges([("function", "kinase"), ("function", "channel")])
     ids = [f"P{k:05}" for k in range(40)]
 
-    def network(spelling, pairs):
+    def network(form, pairs):
         path = tmp_path / "network.tsv"
-        path.write_text("".join(f"{a}\t{spelling.format(b)}\n" for a, b in pairs))
+        path.write_text("".join(f"{a}\t{form.format(b)}\n" for a, b in pairs))
         return hf.read_network(path)
 
     ring = [(trained.format(ids[k]), ids[k - step]) for k in range(40) for step in (2, 4, 6)]
