@@ -1,4 +1,4 @@
-"""Which proteins each term learns from, and how much each counts."""
+"""Chooses and weighs the training examples of each term."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -28,7 +28,8 @@ from hierfast.io.text import Table, guard
 from hierfast.learn.base import label_matrix
 from hierfast.ontology import Ontology, Relation
 
-_UNIT = np.float32(2**50)  # above any weight, as a sweep takes 0 to 1; dividing by it is exact
+# Dividing by this brings any weight below 1, as a score must be, and loses no digits.
+_WEIGHT_SCALE = np.float32(2**50)
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Sampling:
     """The parameters of `HierarchicalClassifier` that choose and weigh examples."""
 
     negatives: str
-    class_weight: Any
+    class_weight: dict[int, float] | str | None
     resample: str | None
     ratio: float
 
@@ -59,28 +60,28 @@ class Sampling:
         return self.negatives in ("parent", "all-parents")
 
 
-class Sample(NamedTuple):
-    """A term's training set, in arrays with an entry for each protein."""
+class TrainingSet(NamedTuple):
+    """A term's training set, as each protein's label, number of copies and weight per copy."""
 
     labels: NDArray[np.bool_]
     copies: NDArray[np.integer]
     weights: Doubles
-    """Of each copy."""
 
 
 @dataclass(frozen=True)
-class Examples:
-    """The training set of every term. Called with some terms, it gives their total weights.
+class TermExamples:
+    """The training set of every term.
 
-    `labels`, `denied` and sparse `weights` are CSC, so a term costs what its proteins do.
+    Calling it with some terms gives their examples' total weights, as `fit_logistic` takes them.
+    `labels`, the NOT annotations in `negated`, and sparse `weights` are CSC arrays.
     """
 
     sampling: Sampling
     parents: Relation
-    lineage: Relation | None
+    ancestors: Relation | None
     """Each term's ancestors below the roots, for exclusive negatives."""
     labels: Any
-    denied: Any
+    negated: Any
     weights: Any
     seed: int
 
@@ -88,31 +89,32 @@ class Examples:
         return int(self.labels.indices.nbytes)  # Dask sends what is large only once
 
     def __call__(self, terms: Positions) -> NDArray[np.float32]:
-        samples = map(self.sample, terms.tolist())
-        return np.array([sample.copies * sample.weights for sample in samples], np.float32).T
+        sets = map(self.training_set, terms.tolist())
+        return np.array([it.copies * it.weights for it in sets], np.float32).T
 
     def take(self, rows: Positions) -> Self:
-        matrices = {name: getattr(self, name) for name in ("labels", "denied", "weights")}
+        matrices = {name: getattr(self, name) for name in ("labels", "negated", "weights")}
         return replace(self, **{k: m[rows] for k, m in matrices.items() if m is not None})
 
-    def natural(self, term: int) -> tuple[NDArray[np.bool_], Doubles]:
-        """Labels and weights before any balancing. Proteins that are left out weigh 0."""
+    def unbalanced(self, term: int) -> tuple[NDArray[np.bool_], Doubles]:
+        """Return the labels and weights before any balancing. A protein left out weighs 0."""
         labels = self._count([term]) > 0
         kept = labels | self._negatives(term, labels)
-        kept[self.denied.indices[_column(self.denied, term)]] = True
+        kept[self.negated.indices[_column(self.negated, term)]] = True
         if isinstance(self.weights, np.ndarray):
             return labels, kept * self.weights[:, term].astype(float)
         weights, stored = np.ones(len(labels)), _column(self.weights, term)
         weights[self.weights.indices[stored]] = self.weights.data[stored]
         return labels, kept * weights
 
-    def rates(self) -> Doubles:
-        """The weighted share of positives among each term's examples."""
-        sets = map(self.natural, range(self.labels.shape[1]))
+    def positive_rates(self) -> Doubles:
+        """Compute the weighted fraction of positives among each term's examples."""
+        sets = map(self.unbalanced, range(self.labels.shape[1]))
         return np.array([w[labels].sum() / (w.sum() or 1) for labels, w in sets])
 
-    def sample(self, term: int) -> Sample:
-        labels, weights = self.natural(term)
+    def training_set(self, term: int) -> TrainingSet:
+        """Return the examples of `term` after resampling and class weights."""
+        labels, weights = self.unbalanced(term)
         copies, how = (weights > 0).astype(np.intp), self.sampling
         if how.resample:
             self._resample(term, labels, copies)
@@ -120,12 +122,12 @@ class Examples:
             totals = np.bincount(labels, copies * weights, 2)
             if totals.all():
                 weights *= np.where(labels, *totals.mean() / totals[::-1])
-        elif how.class_weight is not None:
+        elif isinstance(how.class_weight, dict):
             weights *= np.where(labels, how.class_weight.get(1, 1), how.class_weight.get(0, 1))
-        return Sample(labels, copies, weights)
+        return TrainingSet(labels, copies, weights)
 
     def random(self, term: int) -> np.random.Generator:
-        """Numbers of the term's own, so that no draw depends on the order of work."""
+        """Give each term its own generator, so that no draw depends on the order of work."""
         return np.random.default_rng([self.seed, term])
 
     def _resample(self, term: int, labels: NDArray[np.bool_], copies: NDArray[np.intp]) -> None:
@@ -146,8 +148,8 @@ class Examples:
             return self._in_parent(term)
         if self.sampling.negatives == "all-parents":
             return self._count(self.parents[term]) == len(self.parents[term])
-        if self.lineage is not None:
-            outside = self._count(self.lineage[term]) == 0
+        if self.ancestors is not None:
+            outside = self._count(self.ancestors[term]) == 0
             return outside if (outside > labels).any() else True
         return True
 
@@ -155,7 +157,7 @@ class Examples:
         return self._count(self.parents[term]) >= min(1, len(self.parents[term]))
 
     def _count(self, terms: Any) -> NDArray[np.intp]:
-        """How many of `terms` each protein has."""
+        """Count how many of `terms` each protein has."""
         counts = np.zeros(self.labels.shape[0], np.intp)
         for term in terms:
             counts[self.labels.indices[_column(self.labels, term)]] += 1
@@ -166,28 +168,26 @@ def _column(matrix: Any, term: int) -> slice:
     return slice(matrix.indptr[term], matrix.indptr[term + 1])
 
 
-def lineages(ontology: Ontology, is_root: NDArray[np.bool_]) -> Relation:
-    """Each term's ancestors, without the roots."""
+def ancestors_below_roots(ontology: Ontology, is_root: NDArray[np.bool_]) -> Relation:
+    """Relate each term to those of its ancestors that are not roots."""
     ancestors = ontology.parent_csr.transitive()
     kept = ~is_root[ancestors.indices]
     return Relation.from_pairs(ancestors.row_indices[kept], ancestors.indices[kept], len(ontology))
 
 
-def denials(Y: Any, ontology: Ontology | None) -> Any:
-    """The NOT annotations of `Y`, closed downwards, or None if it has none."""
+def negative_labels(Y: Any, ontology: Ontology | None) -> Any:
+    """Return the NOT annotations of `Y`, extended to all descendants, or None if it has none."""
     if not isinstance(Y, Annotations) or Y.negatives is None:
         return None
     if ontology is None:
         return label_matrix(Y.negatives)
-    denied = label_matrix(expand_to_ontology(Y, ontology, report=False).negatives)
-    above, n_terms = ontology.parent_csr.transitive(), len(ontology)
-    ones = np.ones(len(above.indices), bool)
-    ancestors = csr_array((ones, above.indices, above.indptr), (n_terms, n_terms))
-    return denied @ (ancestors + eye_array(n_terms, dtype=bool)).T
+    negated = label_matrix(expand_to_ontology(Y, ontology, report=False).negatives)
+    ancestors = ontology.parent_csr.transitive().to_csr()
+    return negated @ (ancestors + eye_array(len(ontology), dtype=bool)).T
 
 
 def checked_weights(weights: Any, shape: tuple[int, int], columns: NDArray[np.integer]) -> Any:
-    """These `columns` of the weights that a user gave for labels of this `shape`."""
+    """Check a user's weights for labels of this `shape`, and return these `columns` of them."""
     if weights is None:
         return csr_array((shape[0], len(columns))).tocsc()
     if hasattr(weights, "tocsc"):
@@ -208,8 +208,8 @@ def evidence_weights(
     weights: Mapping[str, float],
     *,
     others: float = 1.0,
-) -> Any:
-    """A sparse matrix of `proteins` by ``ontology.terms``, for `HierarchicalClassifier.fit`.
+) -> csr_array:
+    """Weigh annotations by their evidence codes, for `HierarchicalClassifier.fit`.
 
     A pair has the largest weight among its annotations and those of its descendants.
 
@@ -218,6 +218,7 @@ def evidence_weights(
     path : path
         A GAF or GPAD file, or a table of annotations with a column of evidence codes.
     ontology : Ontology
+        Its terms are the columns.
     proteins : iterable of str
         The rows, in order.
     weights : mapping from evidence code to a positive weight
@@ -225,21 +226,26 @@ def evidence_weights(
         that have no weight of their own.
     others : float
         The weight of the other codes.
+
+    Returns
+    -------
+    csr_array of shape (n_proteins, n_terms)
+        The weight of each annotated pair of a protein and a term.
     """
     proteins, weight = as_id_tuple(proteins), _weight_of_row(weights, others)
-    spellings = [*proteins, *map(guard, proteins)]
-    is_wanted = pl.col("protein").cast(pl.String).str.strip_chars().is_in(spellings)
+    ids = [*proteins, *map(guard, proteins)]
+    is_wanted = pl.col("protein").cast(pl.String).str.strip_chars().is_in(ids)
     with open_input(path) as stream, Pairs(label(path), ontology) as pairs:
         table = Table(stream, label(path), least=2)
         for frame in annotation_frames(table, ontology, Filter())[0] if table.head else ():
             if "evidence" not in frame:
                 raise InputError(f"{label(path)} has no evidence codes. Give a GAF or GPAD file.")
             rows = frame.filter(is_wanted & ~pl.col("negated")).with_columns(weight=weight)
-            pairs.add(rows["protein"], rows["term"], rows["weight"].to_numpy() / _UNIT)
+            pairs.add(rows["protein"], rows["term"], rows["weight"].to_numpy() / _WEIGHT_SCALE)
         if not pairs.n_rows:
             raise InputError(f"{label(path)} annotates none of {examples(proteins)}. Use its ids.")
         direct = sum(batch.align(proteins).values for batch in pairs.batches())
-    return propagate_matrix(direct, ontology) * _UNIT
+    return csr_array(propagate_matrix(direct, ontology) * _WEIGHT_SCALE)
 
 
 def _weight_of_row(weights: Mapping[str, float], others: float) -> pl.Expr:

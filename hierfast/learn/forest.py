@@ -1,32 +1,161 @@
-"""Clus-HMC and Clus-Ens: a tree, or a forest, that predicts all terms at once."""
+"""Predictive clustering trees: Clus-HMC and Clus-Ens, which predict all terms at once."""
 
 import logging
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from itertools import pairwise, starmap
 from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import csr_array
+from scipy.special import betainccinv
 from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from hierfast._kernels.growth import Columns, DenseColumns, Grower, SparseColumns
+from hierfast._kernels.leaves import Router
 from hierfast.core.checks import require_choice, require_count, require_fraction
-from hierfast.core.containers import Doubles, Floats, Positions
-from hierfast.core.folds import group_numbers
-from hierfast.core.parallel import count_threads
+from hierfast.core.containers import Doubles, Floats, Positions, check_sparse_indices
+from hierfast.core.folds import Seed, group_numbers
+from hierfast.core.parallel import count_threads, spread, stop_if_abandoned
+from hierfast.core.propagation import most_specific
+from hierfast.core.ranking import filter_pairs
 from hierfast.errors import InputError, counted
-from hierfast.learn.base import HierarchicalEstimator
-from hierfast.learn.trees import Limits, Sample, grow, least_gains, rules, term_weights
-from hierfast.metrics.ranks import rank_terms
+from hierfast.learn.base import HierarchicalEstimator, Labels, MatrixLike, micro_average_precision
 from hierfast.ontology import Ontology
 
 logger = logging.getLogger(__name__)
 
+NODE = np.dtype(
+    [
+        ("threshold", "f8"),  # values up to it go left
+        ("next", "i8"),  # the left child, which the right one follows; in a leaf, its number
+        ("feature", "i4"),  # -1 in a leaf
+        ("any_missing", "i2"),  # whether some of its training proteins lacked the feature
+        ("missing_left", "i2"),
+        ("size", "i4"),  # in distinct training proteins
+        ("gain", "f4"),  # the fall in impurity
+    ]
+)
+
+_CHUNK_PAIRS = 1 << 14  # pairs of a protein and a tree that a thread routes at a time
+
+_RANKED_AT_ONCE = 1 << 16
+_SPARSE_DENSITY = 0.1  # an array with at most this fraction of nonzero values is made sparse
+
+Condition = tuple[float, float, bool]
+"""(low, high, missing): holds if ``low < value <= high``, or if `missing` and the value is NaN."""
+
+_ANY: Condition = (-np.inf, np.inf, True)
+
+
+@dataclass(frozen=True, eq=False)
+class Trees:
+    """Trees as flat arrays, which start at ``nodes[roots]``.
+
+    Leaf ``i`` has the terms ``terms[starts[i]:starts[i + 1]]``. The same slice of `shares`
+    holds the fraction of the leaf's proteins that have each of them.
+    """
+
+    nodes: NDArray[np.void]
+    roots: NDArray[np.int64]
+    starts: NDArray[np.int64]
+    terms: NDArray[np.int32]
+    shares: NDArray[np.float32]
+
+    @classmethod
+    def concatenate(cls, parts: list[Self]) -> Self:
+        """Join `parts` into one forest. The list is emptied, to free each part once copied."""
+        counts = [(len(p.nodes), len(p.roots), len(p.starts) - 1, len(p.terms)) for p in parts]
+        node, root, leaf, pair = np.sum(counts, axis=0).tolist()
+        whole = cls(
+            np.empty(node, NODE),
+            np.empty(root, np.int64),
+            np.zeros(leaf + 1, np.int64),
+            np.empty(pair, np.int32),
+            np.empty(pair, np.float32),
+        )
+        for n_nodes, n_roots, n_leaves, n_pairs in reversed(counts):
+            part = parts.pop()
+            node, root = node - n_nodes, root - n_roots
+            leaf, pair = leaf - n_leaves, pair - n_pairs
+            nodes = whole.nodes[node : node + n_nodes]
+            nodes[:] = part.nodes
+            nodes["next"] += np.where(nodes["feature"] < 0, leaf, node)
+            whole.roots[root : root + n_roots] = part.roots + node
+            whole.starts[leaf : leaf + n_leaves + 1] = part.starts + pair
+            whole.terms[pair : pair + n_pairs] = part.terms
+            whole.shares[pair : pair + n_pairs] = part.shares
+        return whole
+
+    def sums(
+        self, X: Any, n_terms: int, n_jobs: int | None, voting: NDArray[np.bool_] | None = None
+    ) -> NDArray[np.float32]:
+        """Add up each protein's leaves over all trees, or over those in its row of `voting`."""
+        n_proteins, n_trees = X.shape[0], len(self.roots)
+        sums = np.zeros((n_proteins, n_terms), np.float32)
+        votes = np.broadcast_to(True if voting is None else voting, (n_proteins, n_trees))
+
+        def make_worker() -> Callable[[int, int], None]:
+            router = Router(self, X.shape[1])
+
+            def work(start: int, stop: int) -> None:
+                rows, leaves = X[start:stop], np.empty((stop - start, n_trees), np.int64)
+                if isinstance(rows, np.ndarray):
+                    is_valid = router.dense(np.ascontiguousarray(rows, np.float64), leaves)
+                else:
+                    is_valid = router.sparse(rows.astype(np.float64), leaves)
+                if not (
+                    is_valid and router.add(leaves, votes[start:stop].view("u1"), sums[start:stop])
+                ):
+                    raise _damaged_error()
+
+            return work
+
+        chunk = min(_CHUNK_PAIRS // max(n_trees, 1) + 1, 512)
+        spread(make_worker, n_proteins, chunk, count_threads(n_jobs))
+        return sums
+
+
+@dataclass(frozen=True)
+class SplitLimits:
+    """The parameters that the kernel splits nodes by.
+
+    A split of ``n`` proteins must remove the fraction ``least_gains[n]`` of their impurity.
+    """
+
+    max_features: int
+    min_samples_leaf: int
+    min_samples_split: int
+    max_depth: int
+    random: bool
+    entropy: bool
+    least_gains: Doubles
+
+
+@dataclass(frozen=True)
+class TreeSample:
+    """One tree's seed, and how many groups its bootstrap draws. None takes each group once."""
+
+    seed: int
+    n_draws: int | None
+
+    def counts(self, weights: Doubles, groups: Positions) -> Any:
+        """Count how often each protein's group is drawn. A group without weight never is."""
+        if self.n_draws is None:
+            return 1
+        totals = np.bincount(groups, weights)
+        drawn = np.random.default_rng(self.seed).choice(np.flatnonzero(totals), self.n_draws)
+        return np.bincount(drawn, minlength=len(totals))[groups]
+
 
 class TreeEstimator(HierarchicalEstimator):
-    """Trees whose leaves hold the share of their proteins with each term."""
+    """Trees whose leaves hold the fraction of their proteins that have each term."""
 
     criterion: str
     splitter: str
@@ -37,21 +166,34 @@ class TreeEstimator(HierarchicalEstimator):
     max_depth: int | None
     significance: float | None
     per_branch: bool
-    random_state: Any
+    random_state: Seed
     n_jobs: int | None
     verbose: int
 
     @abstractmethod
-    def _samples(self, random: np.random.RandomState, n_groups: int) -> list[Sample]:
-        """One for each tree of a branch, given the number of groups that have weight."""
+    def _samples(self, random: np.random.RandomState, n_groups: int) -> list[TreeSample]:
+        """Make a sample for each tree of a branch, given the number of groups with weight."""
 
-    def fit(self, X: Any, Y: Any, sample_weight: Any = None) -> Self:
-        """Learn as `HierarchicalEstimator.fit` does, with a weight for each protein if given."""
+    def fit(self, X: MatrixLike, Y: Labels, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn from features and labels.
+
+        Parameters
+        ----------
+        X, Y : array-like or sparse matrix
+            The features, which may be NaN, and the labels, as in `HierarchicalEstimator.fit`.
+        sample_weight : array-like of shape (n_proteins,), optional
+            The weight of each protein in the splits and the leaves.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         return self._check_and_fit(X, Y, sample_weight=sample_weight)
 
     @property
     def feature_importances_(self) -> NDArray[np.float64]:
-        """Each feature's share of the fall in impurity, over all splits of all trees."""
+        """Each feature's fraction of the fall in impurity, over all splits of all trees."""
         check_is_fitted(self)
         if not len(self.learned_):
             return np.zeros(self.n_features_in_)
@@ -62,17 +204,22 @@ class TreeEstimator(HierarchicalEstimator):
     def rules(
         self, feature_names: Sequence[str] | None = None, *, threshold: float = 0.5, tree: int = 0
     ) -> str:
-        """One tree as text: the conditions of each leaf, and its most specific likely terms.
+        """Describe one tree by the conditions and the most specific terms of each leaf.
 
         Parameters
         ----------
         feature_names : sequence of str, optional
             By default the columns of the data frame that was fitted, or ``x0``, ``x1``, ...
         threshold : float
-            The share of a leaf's proteins that must have a term. Leaves without such a term
+            The fraction of a leaf's proteins that must have a term. Leaves without such a term
             are left out, as are the terms that all training proteins have.
         tree : int
-            Which of ``trees_.roots``.
+            The index of the tree in ``trees_.roots``.
+
+        Returns
+        -------
+        str
+            A paragraph for each leaf, from left to right.
         """
         check_is_fitted(self)
         require_fraction("threshold", threshold)
@@ -85,30 +232,49 @@ class TreeEstimator(HierarchicalEstimator):
             return ""
         if not (isinstance(tree, Integral) and 0 <= tree < len(self.trees_.roots)):
             raise InputError(f"tree is {tree!r}. Give 0 to {len(self.trees_.roots) - 1:,}.")
-        return rules(self.trees_, tree, list(feature_names), self.learned_ontology_, threshold)
+        names = list(feature_names)
+        return "\n\n".join(_rules(self.trees_, tree, names, self.learned_ontology_, threshold))
 
     def _fit(self, X: Any, Y: Any, sample_weight: Any = None, **_: Any) -> None:
-        self._grow(X, Y, protein_weights(sample_weight, X.shape[0]), np.arange(X.shape[0]))
+        self._grow(X, Y, _protein_weights(sample_weight, X.shape[0]), np.arange(X.shape[0]))
 
-    def _grow(self, X: Any, Y: Any, weights: Doubles, groups: Positions) -> list[Sample]:
-        """Set `trees_`, and return what tells which proteins each tree has seen."""
+    def _grow(self, X: Any, Y: Any, weights: Doubles, groups: Positions) -> list[TreeSample]:
+        """Grow a tree for each branch and each sample into `trees_`, and return the samples."""
         n_weighted, n_groups = np.count_nonzero(weights), len(np.unique(groups[weights > 0]))
         samples = self._samples(check_random_state(self.random_state), n_groups)
         limits, branches = self._limits(int(n_weighted), X.shape[1]), self._branches()
         self._coverage = np.bincount(np.concatenate(branches)).astype(np.float32)
         self._n_samples = len(samples)
-        self.trees_ = grow(
-            X,
-            Y,
-            protein_weights=weights,
-            groups=groups,
-            term_weights=term_weights(self.ontology_, self.w0)[self.learned_],
-            branches=branches,
-            samples=samples,
-            limits=limits,
-            n_threads=count_threads(self.n_jobs),
-            verbose=self.verbose,
-        )
+        weights_of_terms = term_weights(self.ontology_, self.w0)[self.learned_]
+        n_threads, n_trees = count_threads(self.n_jobs), len(branches) * len(samples)
+        make_columns = _rank_features(X, n_threads)
+        by_term = Y.tocsc() if len(branches) > 1 else None
+
+        def make_worker() -> Callable[[int, int], Trees]:
+            columns = make_columns()
+
+            @lru_cache(maxsize=1)
+            def grower(branch: int) -> Grower:
+                terms = branches[branch]
+                labels = Y if by_term is None else by_term[:, terms].tocsr()
+                return Grower(columns, labels, weights_of_terms[terms], limits, stop_if_abandoned)
+
+            def work(tree: int, _: int) -> Trees:
+                branch, sample = tree // len(samples), samples[tree % len(samples)]
+                drawn = weights * sample.counts(weights, groups)
+                nodes, sizes, terms, fractions = grower(branch).grow(drawn, sample.seed)
+                return Trees(
+                    np.frombuffer(nodes, NODE),
+                    np.zeros(1, np.int64),
+                    np.append(0, np.frombuffer(sizes, np.int32).cumsum()),
+                    branches[branch].take(np.frombuffer(terms, np.int32)),
+                    np.frombuffer(fractions, np.float32),
+                )
+
+            return work
+
+        parts = spread(make_worker, n_trees, 1, n_threads, self.verbose, "trees")
+        self.trees_ = Trees.concatenate(parts)
         return samples
 
     def _scores(self, X: Any) -> Floats:
@@ -117,7 +283,7 @@ class TreeEstimator(HierarchicalEstimator):
         return sums
 
     def _branches(self) -> list[NDArray[np.int32]]:
-        """The learned terms all together, or each of the topmost with its descendants."""
+        """List the terms of each branch: all learned terms, or a root and its descendants."""
         terms = self.learned_ontology_
         assert terms is not None
         if not self.per_branch:
@@ -125,61 +291,34 @@ class TreeEstimator(HierarchicalEstimator):
         tops = range(len(terms.roots))
         return [np.array([top, *terms.child_csr.reachable(top)], np.int32) for top in tops]
 
-    def _limits(self, n_proteins: int, n_features: int) -> Limits:
+    def _limits(self, n_proteins: int, n_features: int) -> SplitLimits:
         require_choice("criterion", self.criterion, "variance", "entropy")
         require_choice("splitter", self.splitter, "best", "random")
-        _require_share("w0", self.w0)
+        _require_nonzero_fraction("w0", self.w0)
         if self.significance is not None:
-            _require_share("significance", self.significance)
+            _require_nonzero_fraction("significance", self.significance)
         wanted = n_features if self.max_features is None else self.max_features
         if isinstance(wanted, str):
             require_choice("max_features", wanted, "sqrt", "log2")
             wanted = max(1, int((math.sqrt if wanted == "sqrt" else math.log2)(n_features)))
         depth = n_proteins if self.max_depth is None else self.max_depth
         require_count("max_depth", depth)
-        leaf = count("min_samples_leaf", self.min_samples_leaf, n_proteins, math.ceil)
-        split = count("min_samples_split", self.min_samples_split, n_proteins, math.ceil)
-        return Limits(
-            max_features=min(count("max_features", wanted, n_features), n_features),
+        leaf = _as_count("min_samples_leaf", self.min_samples_leaf, n_proteins, math.ceil)
+        split = _as_count("min_samples_split", self.min_samples_split, n_proteins, math.ceil)
+        return SplitLimits(
+            max_features=min(_as_count("max_features", wanted, n_features), n_features),
             min_samples_leaf=min(leaf, n_proteins),
             min_samples_split=min(split, n_proteins + 1),
             max_depth=min(depth, n_proteins),
             random=self.splitter == "random",
             entropy=self.criterion == "entropy",
-            least_gains=least_gains(self.significance, n_proteins),
+            least_gains=_least_gains(self.significance, n_proteins),
         )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
-
-
-def count(name: str, value: Any, whole: int, rounded: Callable[[float], int] = math.floor) -> int:
-    """A parameter that is a count or, if it is no integer, a share of `whole`."""
-    if isinstance(value, Integral):
-        require_count(name, value)
-        return int(value)
-    _require_share(name, value, ", or a whole number")
-    return max(1, rounded(value * whole))
-
-
-def _require_share(name: str, value: object, other: str = "") -> None:
-    if not (isinstance(value, Real) and 0 < float(value) <= 1):
-        raise InputError(f"{name} is {value!r}. Give a number above 0 and up to 1{other}.")
-
-
-def protein_weights(given: Any, n_proteins: int) -> Doubles:
-    """Checked weights whose largest is 1, so that no sum of them overflows."""
-    if given is None:
-        return np.ones(n_proteins)
-    weights = check_array(given, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
-    if weights.shape != (n_proteins,) or weights.min() < 0 or not weights.any():
-        raise InputError(
-            f"sample_weight must have {n_proteins:,} numbers, one for each protein. "
-            "No weight may be negative, and not all may be zero."
-        )
-    return np.asarray(weights / weights.max())
 
 
 class HierarchicalForest(TreeEstimator):
@@ -192,36 +331,44 @@ class HierarchicalForest(TreeEstimator):
     Parameters
     ----------
     ontology : Ontology or None
+        The hierarchy of the terms, or None for unrelated labels.
     n_estimators : int
         The number of trees, or of trees for each branch.
     criterion : {"variance", "entropy"}
         "entropy" puts each term's binary entropy in place of its variance, as in Clare and
-        King's multi-label C4.5. Its time grows with all the terms of a node, not with the ones.
+        King's multi-label C4.5. It is slower, as it visits every term of a node for each split.
     splitter : {"best", "random"}
         "random" draws one threshold for each feature, which gives extra trees.
     w0 : float in (0, 1]
+        Lower values favour the general terms, and 1 weighs all terms alike.
     max_features : int, float, "sqrt", "log2" or None
         How many of the features that vary in a node are tried. None gives bagging.
     min_samples_leaf, min_samples_split : int or float
-        A number of distinct proteins, or a share of all.
+        The fewest distinct proteins in a leaf and in a node that is split: a count or a fraction.
     max_depth : int, optional
+        The most splits on a path from the root to a leaf.
     significance : float, optional
         Split only where an F-test of the fall in impurity passes at this level.
     bootstrap : bool
         Grow each tree on `max_samples` proteins, or groups, drawn with replacement.
     max_samples : int or float, optional
+        A count or a fraction. By default, as many as there are.
     oob_score : bool
         Score each training protein with the trees that did not draw it.
     per_branch : bool
         Grow separate trees for each topmost learned term and its descendants. A term in
         several branches gets their mean.
-    random_state, n_jobs, verbose
+    random_state : int, RandomState or None
+        The seed of all random choices.
+    n_jobs : int, optional
+        The number of parallel jobs, by default one for each core.
+    verbose : int
+        If not 0, show a progress bar.
 
     Attributes
     ----------
     trees_ : Trees
         Plain arrays, whose terms are those of `learned_ontology_`.
-    feature_importances_ : ndarray of shape (n_features,)
     oob_decision_function_ : ndarray of shape (n_proteins, n_terms)
         Consistent out-of-bag scores. A protein that every tree drew gets `frequencies_`.
     oob_score_ : float
@@ -245,7 +392,7 @@ class HierarchicalForest(TreeEstimator):
         max_samples: float | None = None,
         oob_score: bool = False,
         per_branch: bool = False,
-        random_state: Any = None,
+        random_state: Seed = None,
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
@@ -267,34 +414,51 @@ class HierarchicalForest(TreeEstimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(self, X: Any, Y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
-        """Learn as `HierarchicalEstimator.fit` does, with a weight for each protein if given.
+    def fit(
+        self,
+        X: MatrixLike,
+        Y: Labels,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Learn from features and labels.
 
-        The bootstrap draws each of the `groups` whole, so it is out of bag as a whole.
+        Parameters
+        ----------
+        X, Y : array-like or sparse matrix
+            The features, which may be NaN, and the labels, as in `HierarchicalEstimator.fit`.
+        sample_weight : array-like of shape (n_proteins,), optional
+            The weight of each protein in the splits and the leaves.
+        groups : array-like of shape (n_proteins,), optional
+            The bootstrap draws each group whole, so it is also out of bag as a whole.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
         self._check_and_fit(X, Y, sample_weight=sample_weight, groups=groups)
         if self.oob_score and not len(self.learned_):
             self.oob_score_ = np.nan
         return self
 
-    def _samples(self, random: np.random.RandomState, n_groups: int) -> list[Sample]:
+    def _samples(self, random: np.random.RandomState, n_groups: int) -> list[TreeSample]:
         n_draws = None
         if self.bootstrap:
             wanted = n_groups if self.max_samples is None else self.max_samples
-            n_draws = count("max_samples", wanted, n_groups)
+            n_draws = _as_count("max_samples", wanted, n_groups)
             if n_draws > n_groups:
                 raise InputError(f"max_samples is {n_draws:,}. Give at most {n_groups:,}.")
         elif self.oob_score or self.max_samples is not None:
             raise InputError("oob_score and max_samples need bootstrap=True.")
         require_count("n_estimators", self.n_estimators)
         seeds = random.randint(2**63, size=self.n_estimators, dtype="u8")
-        return [Sample(seed, n_draws) for seed in seeds.tolist()]
+        return [TreeSample(seed, n_draws) for seed in seeds.tolist()]
 
     def _fit(self, X: Any, Y: Any, sample_weight: Any = None, groups: Any = None, **_: Any) -> None:
-        weights, groups = (
-            protein_weights(sample_weight, X.shape[0]),
-            group_numbers(groups, X.shape[0]),
-        )
+        weights = _protein_weights(sample_weight, X.shape[0])
+        groups = group_numbers(groups, X.shape[0])
         samples = self._grow(X, Y, weights, groups)
         if not self.oob_score:
             return
@@ -316,7 +480,7 @@ class HierarchicalForest(TreeEstimator):
         self.oob_score_ = np.nan
         if len(scored):
             scores = self.oob_decision_function_.take(self.learned_, axis=1)[scored]
-            self.oob_score_ = float(rank_terms(Y[scored], scores, "micro").average_precision)
+            self.oob_score_ = micro_average_precision(Y[scored], scores)
 
 
 class HierarchicalTree(TreeEstimator):
@@ -324,7 +488,26 @@ class HierarchicalTree(TreeEstimator):
 
     A node of ``n`` proteins is split if ``(n - 2) * gain / (impurity - gain)`` is significant
     under F(1, n - 2). Tune `significance` on held-out proteins, and read the tree with `rules`.
-    The parameters and attributes are those of `HierarchicalForest`.
+    The attribute `trees_` is that of `HierarchicalForest`.
+
+    Parameters
+    ----------
+    ontology : Ontology or None
+        The hierarchy of the terms, or None for unrelated labels.
+    significance : float or None
+        The level of the F-test. None turns the test off.
+    criterion, splitter : str
+        As in `HierarchicalForest`.
+    w0, max_features, min_samples_leaf, min_samples_split, max_depth : int or float
+        As in `HierarchicalForest`.
+    per_branch : bool
+        Grow a separate tree for each topmost learned term and its descendants.
+    random_state : int, RandomState or None
+        The seed of all random choices.
+    n_jobs : int, optional
+        The number of parallel jobs, by default one for each core.
+    verbose : int
+        If not 0, show a progress bar.
     """
 
     def __init__(
@@ -340,7 +523,7 @@ class HierarchicalTree(TreeEstimator):
         min_samples_split: float = 2,
         max_depth: int | None = None,
         per_branch: bool = False,
-        random_state: Any = None,
+        random_state: Seed = None,
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
@@ -358,5 +541,155 @@ class HierarchicalTree(TreeEstimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _samples(self, random: np.random.RandomState, n_groups: int) -> list[Sample]:
-        return [Sample(int(random.randint(2**63, dtype="u8")), None)]
+    def _samples(self, random: np.random.RandomState, n_groups: int) -> list[TreeSample]:
+        return [TreeSample(int(random.randint(2**63, dtype="u8")), None)]
+
+
+def _as_count(
+    name: str, value: Any, whole: int, rounded: Callable[[float], int] = math.floor
+) -> int:
+    """Check a parameter that is a count or, if it is not an integer, a fraction of `whole`."""
+    if isinstance(value, Integral):
+        require_count(name, value)
+        return int(value)
+    _require_nonzero_fraction(name, value, ", or a whole number")
+    return max(1, rounded(value * whole))
+
+
+def _require_nonzero_fraction(name: str, value: object, other: str = "") -> None:
+    if not (isinstance(value, Real) and 0 < float(value) <= 1):
+        raise InputError(f"{name} is {value!r}. Give a number above 0 and up to 1{other}.")
+
+
+def _protein_weights(given: Any, n_proteins: int) -> Doubles:
+    """Check the weights, and scale the largest to 1 so that no sum of them overflows."""
+    if given is None:
+        return np.ones(n_proteins)
+    weights = check_array(given, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    if weights.shape != (n_proteins,) or weights.min() < 0 or not weights.any():
+        raise InputError(
+            f"sample_weight must have {n_proteins:,} numbers, one for each protein. "
+            "No weight may be negative, and not all may be zero."
+        )
+    return np.asarray(weights / weights.max())
+
+
+def term_weights(ontology: Ontology, w0: float) -> Doubles:
+    """Weigh a root by 1, and any other term by `w0` times the mean of its parents' weights."""
+    weights, parents = np.ones(len(ontology)), ontology.parent_csr
+    levels = np.searchsorted(ontology.depths, np.arange(1, ontology.depths[-1] + 2))
+    for start, stop in pairwise(levels):
+        bounds = parents.indptr[start : stop + 1]
+        above = weights[parents.indices[bounds[0] : bounds[-1]]]
+        weights[start:stop] = w0 * np.add.reduceat(above, bounds[:-1] - bounds[0]) / np.diff(bounds)
+    return weights
+
+
+def _least_gains(significance: float | None, n_proteins: int) -> Doubles:
+    """For each node size n, compute ``F / (F + n - 2)`` at the critical value of F(1, n - 2)."""
+    if significance is None:
+        return np.zeros(n_proteins + 1)
+    fractions = betainccinv(0.5, np.arange(1, n_proteins - 1) / 2, significance)
+    return np.append(np.full(3, np.inf), fractions)
+
+
+def _rank_features(X: Any, n_threads: int) -> Callable[[], Columns]:
+    """Sort each feature of `X`. Each thread calls the result to get its own view of them."""
+    if isinstance(X, np.ndarray) and np.count_nonzero(X) > _SPARSE_DENSITY * X.size:
+        return _rank_dense(X, n_threads)
+    return _rank_sparse(csr_array(X, dtype=np.float64, copy=True), n_threads)
+
+
+def _rank_dense(X: NDArray[Any], n_threads: int) -> Callable[[], Columns]:
+    values, ranks = np.empty(X.shape[::-1]), np.empty(X.shape[::-1], np.int32)
+
+    def rank(start: int, stop: int) -> None:
+        block = np.ascontiguousarray(X[:, start:stop].T)
+        order = np.argsort(block, kind="stable")
+        values[start:stop] = np.take_along_axis(block, order, 1)
+        np.put_along_axis(ranks[start:stop], order, np.arange(len(X)), 1)
+
+    spread(lambda: rank, X.shape[1], _RANKED_AT_ONCE // len(X) + 1, n_threads)
+    return partial(DenseColumns, values, ranks)
+
+
+def _rank_sparse(X: Any, n_threads: int) -> Callable[[], Columns]:
+    X.sum_duplicates()
+    X.eliminate_zeros()
+    n_proteins, n_features = X.shape
+    by_feature = csr_array((np.arange(X.nnz), X.indices, X.indptr), X.shape).tocsc()
+    order, ranks = by_feature.data, np.empty(X.nnz, np.int64)
+
+    def rank(start: int, stop: int) -> None:
+        first, last = by_feature.indptr[[start, stop]]
+        block = order[first:last]
+        block[:] = block[np.lexsort((X.data[block], X.indices[block]))]
+        ranks[block] = np.arange(first, last)
+
+    spread(lambda: rank, n_features, _RANKED_AT_ONCE * n_features // (X.nnz + 1) + 1, n_threads)
+    proteins = np.repeat(np.arange(n_proteins, dtype=np.int32), np.diff(X.indptr))
+    entries = X.data[order], X.indices[order].astype(np.int32), proteins[order]
+    return partial(SparseColumns, *entries, X.indptr.astype(np.int64), ranks, n_features)
+
+
+def _leaf_conditions(trees: Trees, tree: int) -> Iterator[tuple[int, int, dict[int, Condition]]]:
+    """Yield each leaf's number, size and condition on each feature, from left to right."""
+    paths: list[tuple[int, dict[int, Condition]]] = [(int(trees.roots[tree]), {})]
+    while paths:
+        node, conditions = paths.pop()
+        cut, following, feature, any_missing, missing_left, size, _ = trees.nodes[node].item()
+        if feature < 0:
+            yield following, size, conditions
+            continue
+        if following <= node:
+            raise _damaged_error()
+        low, high, missing = conditions.get(feature, _ANY)
+        missing &= bool(any_missing)
+        right = max(low, cut), high, missing and not missing_left
+        left = low, min(high, cut), missing and bool(missing_left)
+        paths.append((following + 1, conditions | {feature: right}))
+        paths.append((following, conditions | {feature: left}))
+
+
+def _rules(
+    trees: Trees, tree: int, features: Sequence[str], ontology: Ontology, threshold: float
+) -> Iterator[str]:
+    """Yield a rule for each leaf in which some term reaches `threshold`."""
+    leaves, sizes, paths = zip(*_leaf_conditions(trees, tree), strict=True)
+    starts = trees.starts[min(leaves) : max(leaves) + 2]  # a tree's leaves are stored together
+    stored, shape = slice(starts[0], starts[-1]), (len(starts) - 1, len(ontology))
+    scores = csr_array((trees.shares[stored], trees.terms[stored], starts - starts[0]), shape)
+    likely = filter_pairs(check_sparse_indices(scores), scores.data >= threshold)
+    specific = most_specific(likely, ontology)[np.subtract(leaves, min(leaves))]
+    for pairs, size, path in zip(
+        starmap(slice, pairwise(specific.indptr)), sizes, paths, strict=True
+    ):
+        lines = [
+            f"{-negated:.2f} {ontology.terms[term]} {ontology.names[term]}".rstrip()
+            for negated, term in sorted(
+                zip(-specific.data[pairs], specific.indices[pairs], strict=True)
+            )
+        ]
+        if lines:
+            tests = [
+                _describe(features[feature], *condition) for feature, condition in path.items()
+            ]
+            head = "if " + "\nand ".join(tests) + "\nthen" if tests else "always"
+            yield "\n    ".join([f"{head} ({counted(size, 'protein')})", *lines])
+
+
+def _describe(name: str, low: float, high: float, missing: bool) -> str:
+    if low == np.inf:
+        return f"{name} is missing"
+    if (low, high) == (-np.inf, np.inf):
+        return f"{name} is known"
+    if low == -np.inf:
+        test = f"{name} <= {high:g}"
+    else:
+        test = f"{name} > {low:g}" if high == np.inf else f"{low:g} < {name} <= {high:g}"
+    return test + " or missing" * missing
+
+
+def _damaged_error() -> InputError:
+    """Make the error for arrays whose indices are out of bounds or form a cycle."""
+    return InputError("The arrays of these trees are damaged. Fit the model again.")

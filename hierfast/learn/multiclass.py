@@ -17,31 +17,32 @@ from sklearn.utils.validation import check_is_fitted
 
 from hierfast.core.batches import progress
 from hierfast.core.checks import require_choice
-from hierfast.core.containers import Floats, Positions
+from hierfast.core.containers import Floats, Matrix, Positions
+from hierfast.core.folds import Folds, Seed
 from hierfast.core.parallel import map_rows, one_blas_thread, run_tasks
 from hierfast.core.sweep import Sweep
 from hierfast.errors import InputError
-from hierfast.learn.base import HierarchicalEstimator, label_powerset, take_rows
+from hierfast.learn.base import HierarchicalEstimator, MatrixLike, label_powerset, take_rows
 from hierfast.learn.per_term import seeded
 from hierfast.learn.scaling import Scaling
 from hierfast.methods import Max
 from hierfast.ontology import Ontology
 
 MAX_CELLS = 1 << 28
-"""The most examples times classes, as classifiers keep several arrays of that size."""
+"""The limit on examples times classes, as classifiers keep several arrays of that size."""
 
-_FEWEST = 10  # with fewer examples, an estimator may refuse, and has little to add
+_MIN_EXAMPLES = 10  # with fewer examples, an estimator may refuse, and has little to add
 
-_TOP = -1  # stands above the topmost terms
+_TOP = -1  # the index of an imaginary parent of the roots
 
 
 @dataclass(frozen=True)
-class Problem:
-    """Protein ``rows[i]`` is an example of ``classes[i]``. A protein may come several times."""
+class MulticlassProblem:
+    """Protein ``rows[i]`` is an example of ``classes[i]``. A protein may occur repeatedly."""
 
     rows: Positions
     classes: Positions
-    meanings: Any
+    class_terms: Any
     """Of shape (n_classes, n_terms): what each class adds to each term's score."""
 
     def __post_init__(self) -> None:
@@ -53,38 +54,38 @@ class Problem:
             )
 
 
-def single_labels(labels: Any, rows: Positions) -> Problem:
-    """A class for each term, and a last one for none. `labels` are those of `rows`.
+def _class_per_term(labels: Any, rows: Positions) -> MulticlassProblem:
+    """Make a class for each term, and a last one for no term. `labels` are those of `rows`.
 
-    Terms share a probability of 1 though a protein may have several, so scores are that
-    probability times the examples per protein.
+    The classes' probabilities add up to 1 although a protein may have several terms, so a
+    term's score is its probability times the mean number of examples per protein.
     """
-    (owners, terms), n_terms = labels.nonzero(), labels.shape[1]
-    bare = np.flatnonzero(np.diff(labels.indptr) == 0)
-    classes = np.r_[terms, np.full(len(bare), n_terms)]
-    meanings = eye_array(n_terms + 1, n_terms, format="csr") * (len(classes) / len(rows))
-    return Problem(rows[np.r_[owners, bare]], classes, meanings)
+    (row_indices, terms), n_terms = labels.nonzero(), labels.shape[1]
+    unlabelled = np.flatnonzero(np.diff(labels.indptr) == 0)
+    classes = np.r_[terms, np.full(len(unlabelled), n_terms)]
+    class_terms = eye_array(n_terms + 1, n_terms, format="csr") * (len(classes) / len(rows))
+    return MulticlassProblem(rows[np.r_[row_indices, unlabelled]], classes, class_terms)
 
 
-def label_sets(labels: Any) -> Problem:
-    """A class for each set of terms that occurs."""
+def _class_per_set(labels: Any) -> MulticlassProblem:
+    """Make a class for each set of terms that occurs."""
     sets, classes = label_powerset(labels)
-    return Problem(np.arange(len(classes)), classes, csr_array(sets, dtype=float))
+    return MulticlassProblem(np.arange(len(classes)), classes, csr_array(sets, dtype=float))
 
 
 @dataclass(frozen=True)
-class Choice:
-    """A fitted classifier, or the classes' `shares` where there was too little to learn."""
+class LocalModel:
+    """A fitted classifier, or only the classes' `priors` if there was too little to learn."""
 
     estimator: Any
-    shares: NDArray[np.float64]
-    meanings: Any
+    priors: NDArray[np.float64]
+    class_terms: Any
     columns: Positions | None = None
     """Of a precomputed kernel, those that the estimator was fitted on."""
 
     def probabilities(self, X: Any) -> NDArray[np.float64]:
-        """Of shape (n_proteins, n_classes). Margins go through a softmax."""
-        result, model = np.tile(self.shares, (X.shape[0], 1)), self.estimator
+        """Return a probability for each protein and class. Margins go through a softmax."""
+        result, model = np.tile(self.priors, (X.shape[0], 1)), self.estimator
         if model is None:
             return result
         X = X if self.columns is None else X[:, self.columns]
@@ -99,33 +100,36 @@ class Choice:
         return result
 
     def scores(self, X: Any) -> Floats:
-        """Of shape (n_proteins, n_terms)."""
-        return np.asarray(self.probabilities(X) @ self.meanings, np.float32)
+        """Return a score for each protein and each of this model's terms."""
+        return np.asarray(self.probabilities(X) @ self.class_terms, np.float32)
 
 
-def fit_choice(estimator: Any, X: Any, problem: Problem, seed: int) -> Choice:
-    rows, classes, meanings = problem.rows, problem.classes, problem.meanings
-    shares = np.bincount(classes, minlength=meanings.shape[0]) / len(classes)
-    if len(classes) < _FEWEST or shares.max() == 1:
-        return Choice(None, shares, meanings)
+def _fit_model(estimator: Any, X: Any, problem: MulticlassProblem, seed: int) -> LocalModel:
+    rows, classes, class_terms = problem.rows, problem.classes, problem.class_terms
+    priors = np.bincount(classes, minlength=class_terms.shape[0]) / len(classes)
+    if len(classes) < _MIN_EXAMPLES or priors.max() == 1:
+        return LocalModel(None, priors, class_terms)
     columns = rows if get_tags(estimator).input_tags.pairwise else None
     model = seeded(estimator, np.random.default_rng(seed))
     with warnings.catch_warnings():
         # So many classes look like a regression target to scikit-learn.
         warnings.filterwarnings("ignore", "The number of unique classes")
-        return Choice(model.fit(take_rows(X, rows, columns), classes), shares, meanings, columns)
+        return LocalModel(
+            model.fit(take_rows(X, rows, columns), classes), priors, class_terms, columns
+        )
 
 
-def best_C(estimator: Any, X: Any, problem: Problem) -> float:
-    """The inverse penalty with the least Brier score on every fourth protein."""
-    if (held := problem.rows % 4 == 0).all() or not held.any():
+def _choose_C(estimator: Any, X: Any, problem: MulticlassProblem) -> float:
+    """Choose the inverse penalty with the lowest Brier score on every fourth protein."""
+    train, test = Folds(problem.rows % 4)[0]
+    if not len(train) or not len(test):
         return 1
-    rest = Problem(problem.rows[~held], problem.classes[~held], problem.meanings)
+    rest = MulticlassProblem(problem.rows[train], problem.classes[train], problem.class_terms)
 
     def error_of(C: float) -> float:
-        choice = fit_choice(clone(estimator).set_params(C=C), X, rest, 0)
-        errors = choice.probabilities(X[problem.rows[held]])
-        errors[np.arange(len(errors)), problem.classes[held]] -= 1
+        model = _fit_model(clone(estimator).set_params(C=C), X, rest, 0)
+        errors = model.probabilities(X[problem.rows[test]])
+        errors[np.arange(len(errors)), problem.classes[test]] -= 1
         return float((errors**2).sum())
 
     with one_blas_thread():
@@ -135,27 +139,20 @@ def best_C(estimator: Any, X: Any, problem: Problem) -> float:
 class MulticlassEnsemble(HierarchicalEstimator):
     """Local multiclass models, each of which chooses among a few terms.
 
-    Parameters
-    ----------
-    ontology : Ontology or None
-    estimator : scikit-learn classifier, optional
-        By default, softmax regression on features that are scaled for it, which may then be
-        NaN, with a ``C`` chosen on held-out proteins at the top of the hierarchy.
-        Another estimator gets the features, or a precomputed kernel, as they are.
-    random_state, n_jobs, verbose
+    `HTDMulti` describes the parameters.
 
     Attributes
     ----------
-    choices_ : list of Choice
+    models_ : list of LocalModel
         The local models, from the top down.
     """
 
     def __init__(
         self,
         ontology: Ontology | None = None,
-        estimator: Any = None,
+        estimator: BaseEstimator | None = None,
         *,
-        random_state: Any = None,
+        random_state: Seed = None,
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
@@ -166,8 +163,8 @@ class MulticlassEnsemble(HierarchicalEstimator):
         self.verbose = verbose
 
     @abstractmethod
-    def _problems(self, Y: Any, ontology: Ontology) -> Iterator[Problem]:
-        """What each local model learns."""
+    def _problems(self, Y: Any, ontology: Ontology) -> Iterator[MulticlassProblem]:
+        """Yield what each local model learns, from the top down."""
 
     def _fit(self, X: Any, Y: Any, **_: Any) -> None:
         assert self.learned_ontology_ is not None
@@ -177,20 +174,21 @@ class MulticlassEnsemble(HierarchicalEstimator):
         self.scaling_ = Scaling().fit(X) if self.estimator is None else None
         X = self._scaled(X)
         if self.estimator is None:
-            estimator.C = best_C(estimator, X, problems[0])
+            estimator.C = _choose_C(estimator, X, problems[0])
         tasks = ((estimator, X, *task) for task in zip(problems, seeds, strict=True))
         # Processes, as libsvm and liblinear share one random generator among threads.
-        choices = run_tasks(fit_choice, tasks, self.n_jobs, "processes")
-        self.choices_: list[Choice] = list(progress(choices, self.verbose, "models", len(problems)))
+        models = run_tasks(_fit_model, tasks, self.n_jobs, "processes")
+        self.models_: list[LocalModel] = list(
+            progress(models, self.verbose, "models", len(problems))
+        )
 
     def _scores(self, X: Any) -> Floats:
-        shape = X.shape[0], len(self.learned_)
         return map_rows(
-            lambda rows: self._block_scores(self._scaled(X[rows])), shape[0], self.n_jobs
+            lambda rows: self._block_scores(self._scaled(X[rows])), X.shape[0], self.n_jobs
         )
 
     def _block_scores(self, X: Any) -> Floats:
-        return np.hstack([choice.scores(X) for choice in self.choices_])  # terms go by depth
+        return np.hstack([model.scores(X) for model in self.models_])  # terms are sorted by depth
 
     def _scaled(self, X: Any) -> Any:
         return X if self.scaling_ is None else self.scaling_.transform(X)
@@ -214,24 +212,48 @@ class HTDPerLevel(MulticlassEnsemble):
 
     After Paes et al., as described by Valentini (2014). Their method needs single paths that
     end in leaves. Here a protein is an example of each of its terms at a level, or of a class
-    for none. In a DAG, a term's level is its longest path from a root. The parameters are
-    those of `MulticlassEnsemble`.
+    for none. In a DAG, a term's level is its longest path from a root.
+
+    Parameters
+    ----------
+    ontology : Ontology or None
+        The hierarchy of the terms, or None for unrelated labels.
+    estimator : scikit-learn classifier, optional
+        The local model, as in `HTDMulti`.
+    random_state : int, RandomState or None
+        The seed of all random choices.
+    n_jobs : int, optional
+        The number of parallel jobs, by default one for each core.
+    verbose : int
+        If not 0, show a progress bar.
     """
 
-    def _problems(self, Y: Any, ontology: Ontology) -> Iterator[Problem]:
-        return (single_labels(labels, np.arange(Y.shape[0])) for labels in _levels(Y, ontology))
+    def _problems(self, Y: Any, ontology: Ontology) -> Iterator[MulticlassProblem]:
+        return (_class_per_term(labels, np.arange(Y.shape[0])) for labels in _levels(Y, ontology))
 
 
 class HMCLabelPowerset(MulticlassEnsemble):
     """HMC-LP: a multiclass model for each level, whose classes are the sets of terms seen.
 
     A term scores the total probability of the sets that hold it, and the top-down minimum
-    follows. After Cerri and de Carvalho, as described by Valentini (2014). The parameters are
-    those of `MulticlassEnsemble`.
+    follows. After Cerri and de Carvalho, as described by Valentini (2014).
+
+    Parameters
+    ----------
+    ontology : Ontology or None
+        The hierarchy of the terms, or None for unrelated labels.
+    estimator : scikit-learn classifier, optional
+        The local model, as in `HTDMulti`.
+    random_state : int, RandomState or None
+        The seed of all random choices.
+    n_jobs : int, optional
+        The number of parallel jobs, by default one for each core.
+    verbose : int
+        If not 0, show a progress bar.
     """
 
-    def _problems(self, Y: Any, ontology: Ontology) -> Iterator[Problem]:
-        return map(label_sets, _levels(Y, ontology))
+    def _problems(self, Y: Any, ontology: Ontology) -> Iterator[MulticlassProblem]:
+        return map(_class_per_set, _levels(Y, ontology))
 
 
 def _levels(Y: Any, ontology: Ontology) -> Iterator[Any]:
@@ -248,19 +270,29 @@ class HTDMulti(MulticlassEnsemble):
 
     Parameters
     ----------
-    ontology, estimator, random_state, n_jobs, verbose
-        As for `MulticlassEnsemble`.
+    ontology : Ontology or None
+        The hierarchy of the terms, or None for unrelated labels.
+    estimator : scikit-learn classifier, optional
+        The local model, which gets the features or a precomputed kernel as they are. The
+        default is softmax regression on scaled features, which may then be NaN. Its ``C`` is
+        chosen on held-out proteins at the top of the hierarchy.
     path : {"product", "sum"}
         How `predict_path` joins the probabilities along a path. The sum favours long paths.
+    random_state : int, RandomState or None
+        The seed of all random choices.
+    n_jobs : int, optional
+        The number of parallel jobs, by default one for each core.
+    verbose : int
+        If not 0, show a progress bar.
     """
 
     def __init__(
         self,
         ontology: Ontology | None = None,
-        estimator: Any = None,
+        estimator: BaseEstimator | None = None,
         *,
         path: str = "product",
-        random_state: Any = None,
+        random_state: Seed = None,
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
@@ -269,51 +301,61 @@ class HTDMulti(MulticlassEnsemble):
         )
         self.path = path
 
-    def predict_path(self, X: Any) -> NDArray[Any]:
-        """Consistent 0/1 labels: each protein's best path."""
+    def predict_path(self, X: MatrixLike) -> Matrix:
+        """Predict the terms on each protein's best path.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_proteins, n_features)
+            The features.
+
+        Returns
+        -------
+        ndarray of shape (n_proteins, n_terms)
+            Consistent 0/1 labels, over ``ontology.terms``.
+        """
         check_is_fitted(self)
-        X = self._features(X, reset=False)
-        ends = np.tile(self.frequencies_ == 1, (X.shape[0], 1))
+        features = self._features(X, reset=False)
+        ends = np.tile(self.frequencies_ == 1, (features.shape[0], 1))
         if len(self.learned_):
-            shape = X.shape[0], len(self.learned_)
             ends[:, self.learned_] = map_rows(
-                lambda rows: self._ends(X[rows]), shape[0], self.n_jobs
+                lambda rows: self._path_ends(features[rows]), len(ends), self.n_jobs
             )
         return np.asarray(Sweep(ends, self.ontology_).apply(Max()), self._label_dtype)
 
-    def _problems(self, Y: Any, ontology: Ontology) -> Iterator[Problem]:
+    def _problems(self, Y: Any, ontology: Ontology) -> Iterator[MulticlassProblem]:
         require_choice("path", self.path, "product", "sum")
         by_term = Y.tocsc()
         for parent, children in _families(ontology):
             rows = np.arange(Y.shape[0]) if parent == _TOP else by_term[:, [parent]].indices
-            yield single_labels(by_term[:, children].tocsr()[rows], rows)
+            yield _class_per_term(by_term[:, children].tocsr()[rows], rows)
 
     def _block_scores(self, X: Any) -> Floats:
         best = np.zeros((len(self.learned_) + 1, X.shape[0]), np.float32)
         best[_TOP] = 1
-        for (parent, children), choice in self._steps():
-            reached = best[parent] * np.minimum(choice.scores(X).T, 1)
+        for (parent, children), model in self._models_by_parent():
+            reached = best[parent] * np.minimum(model.scores(X).T, 1)
             best[children] = np.maximum(best[children], reached)
         return best[:_TOP].T
 
-    def _ends(self, X: Any) -> NDArray[np.bool_]:
-        """Marks the last term of each protein's best path, unless that path is empty."""
+    def _path_ends(self, X: Any) -> NDArray[np.bool_]:
+        """Mark the last term of each protein's best path, unless that path is empty."""
         X, is_sum = self._scaled(X), self.path == "sum"
         best = np.full((len(self.learned_) + 1, X.shape[0]), -np.inf)
         best[_TOP] = 0
-        for (parent, children), choice in self._steps():
-            steps = choice.probabilities(X).T
+        for (parent, children), model in self._models_by_parent():
+            steps = model.probabilities(X).T
             totals = best[parent] + (steps if is_sum else np.log(np.maximum(steps, 1e-30)))
             best[children], best[parent] = np.maximum(best[children], totals[:-1]), totals[-1]
         return np.asarray(best.argmax(axis=0)[:, None] == np.arange(len(self.learned_)))
 
-    def _steps(self) -> Iterator[tuple[tuple[int, Positions], Choice]]:
+    def _models_by_parent(self) -> Iterator[tuple[tuple[int, Positions], LocalModel]]:
         assert self.learned_ontology_ is not None
-        return zip(_families(self.learned_ontology_), self.choices_, strict=True)
+        return zip(_families(self.learned_ontology_), self.models_, strict=True)
 
 
 def _families(ontology: Ontology) -> Iterator[tuple[int, Positions]]:
-    """Each parent with its children, from the top down."""
+    """Yield each parent with its children, from the top down."""
     yield _TOP, np.flatnonzero(ontology.depths == 0)
     for parent in np.flatnonzero(ontology.child_csr.counts).tolist():
         yield parent, ontology.child_csr[parent].astype(np.intp)

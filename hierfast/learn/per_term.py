@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy.optimize import minimize
 from scipy.sparse import csc_array, csr_array
 from scipy.special import expit, logit
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.neighbors import NearestNeighbors
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, check_random_state, get_tags
@@ -17,18 +17,26 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from hierfast.core.batches import progress
 from hierfast.core.containers import Annotations, Doubles, Floats, Positions
-from hierfast.core.folds import cross_predict, make_folds
+from hierfast.core.folds import CrossValidator, Seed, cross_predict, make_folds
 from hierfast.core.parallel import one_blas_thread, run_tasks
 from hierfast.errors import InputError, counted
 from hierfast.learn.base import (
     HierarchicalEstimator,
+    Labels,
+    MatrixLike,
     align_rows,
     column_names,
     label_matrix,
     propagated_labels,
     take_rows,
 )
-from hierfast.learn.examples import Examples, Sampling, checked_weights, denials, lineages
+from hierfast.learn.examples import (
+    Sampling,
+    TermExamples,
+    ancestors_below_roots,
+    checked_weights,
+    negative_labels,
+)
 from hierfast.learn.logistic import AllTermsLogistic
 from hierfast.learn.reconciler import Tuning
 from hierfast.methods import Method
@@ -37,12 +45,297 @@ from hierfast.ontology import Ontology
 logger = logging.getLogger(__name__)
 
 
-_FEW = 10  # with fewer examples of a class, an estimator may refuse a term
+_MIN_EXAMPLES = 10  # with fewer examples of a class, an estimator may refuse a term
 _NEIGHBOURS = 5
 
 
-def fit_models(
-    estimator: Any, X: Any, examples: Examples, response: str, n_jobs: int | None, verbose: int
+class HierarchicalClassifier(HierarchicalEstimator):
+    """One classifier for each term, whose scores a reconciler makes consistent.
+
+    The equations cited are those of Valentini (2014). Folds are fitted only if something is
+    calibrated, tuned or learned from them.
+
+    Parameters
+    ----------
+    ontology : Ontology or None
+        The hierarchy of the terms, or None for unrelated labels.
+    estimator : scikit-learn classifier, optional
+        By default `AllTermsLogistic`. If it takes a precomputed kernel, `X` is one.
+    negatives : {"basic", "parent", "all-parents", "exclusive"}
+        A term's negatives: all other proteins (equation 33), those with a parent (34), those
+        with all its parents, or those with none of its ancestors below the roots.
+    class_weight : dict or "balanced", optional
+        The weights of negatives (0) and positives (1), or the same total for both.
+    resample : {"under", "over", "smote"}, optional
+        Drop negatives, repeat positives, or make new ones between near positives, until
+        the classes reach `ratio`. SMOTE counts only the negatives that have a parent.
+    ratio : float
+        The number of positives per negative after resampling.
+    calibrate : bool, optional
+        Whether to fit a sigmoid for each term to out-of-fold scores (Platt scaling). By
+        default, that is done if the estimator gives no probabilities.
+    method, threshold, metric : str, Method or float
+        As in `Reconciler`, which is fitted to out-of-fold scores.
+    cv : int, splitter or list of (train, test) rows
+        The folds for those scores. A number gives stratified ones.
+    random_state : int, RandomState or None
+        The seed of all random choices.
+    n_jobs : int, optional
+        The number of parallel jobs, by default one for each core.
+    verbose : int
+        If not 0, show a progress bar.
+
+    Attributes
+    ----------
+    models_ : SharedModel or SeparateModels
+        Its ``estimator``, or ``estimators``, over ``learned_ontology_.terms``.
+    method_ : Method
+        The reconciler with the chosen parameters.
+    """
+
+    def __init__(
+        self,
+        ontology: Ontology | None,
+        estimator: BaseEstimator | None = None,
+        *,
+        negatives: str = "basic",
+        class_weight: dict[int, float] | str | None = None,
+        resample: str | None = None,
+        ratio: float = 1.0,
+        calibrate: bool | None = None,
+        method: str | Method = "isotonic",
+        threshold: float | str = 0.5,
+        metric: str = "f",
+        cv: CrossValidator = 3,
+        random_state: Seed = 0,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.ontology = ontology
+        self.estimator = estimator
+        self.negatives = negatives
+        self.class_weight = class_weight
+        self.resample = resample
+        self.ratio = ratio
+        self.calibrate = calibrate
+        self.method = method
+        self.threshold = threshold
+        self.metric = metric
+        self.cv = cv
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(
+        self,
+        X: MatrixLike,
+        Y: Labels,
+        *,
+        weights: "MatrixLike | None" = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Learn from features and labels. NOT annotations in `Y` are always negatives.
+
+        Parameters
+        ----------
+        X, Y : array-like or sparse matrix
+            The features and the labels, as in `HierarchicalEstimator.fit`.
+        weights : array-like or sparse matrix, optional
+            One weight for each protein, or a matrix over ``ontology.terms`` such as that of
+            `evidence_weights`. A data frame may name its columns. Pairs that it lacks, or that
+            a sparse matrix does not store, weigh 1.
+        groups : array-like of shape (n_proteins,), optional
+            Proteins of one group, such as a sequence cluster, stay in one fold.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        labels = align_rows(Y, X, self)
+        if (negated := negative_labels(labels, self.ontology)) is not None:
+            if self.ontology is None:
+                labels = label_matrix(labels) > negated
+            else:
+                kept = propagated_labels(labels, self.ontology) > negated
+                labels = Annotations(kept, labels.proteins, self.ontology.terms)
+        return self._check_and_fit(X, labels, negated=negated, weights=weights, groups=groups)
+
+    def flat_proba(self, X: MatrixLike) -> Floats:
+        """Score each term with its own classifier, without reconciling.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_proteins, n_features)
+            The features.
+
+        Returns
+        -------
+        ndarray of shape (n_proteins, n_terms)
+            Scores from 0 to 1, over ``ontology.terms``.
+        """
+        check_is_fitted(self)
+        features = self._features(X, reset=False)
+        scores = (
+            self._flat_scores(features) if len(self.learned_) else self._learned_scores(features)
+        )
+        return self._with_constants(scores)
+
+    def _fit(self, X: Any, Y: Any, **given: Any) -> None:
+        assert self.learned_ontology_ is not None
+        ontology, estimator = self.learned_ontology_, self._estimator()
+        examples = self._examples(ontology, Y, given["negated"], given["weights"])
+        is_kernel = get_tags(estimator).input_tags.pairwise
+        if is_kernel and self.resample == "smote":
+            raise InputError('SMOTE needs features. With a kernel, use resample="over".')
+        method, conditional = self._learned_method(), examples.sampling.conditional
+        tuning = self._tuning = Tuning(
+            ontology, ontology.terms, method, conditional, self.threshold, self.metric, self.n_jobs
+        )
+        calibrate, response = _response(estimator, self.calibrate)
+
+        def fitted(X: Any, examples: TermExamples) -> Any:
+            return _fit_models(estimator, X, examples, response, self.n_jobs, self.verbose)
+
+        def predict(train: Positions, test: Positions) -> Any:
+            columns = train if is_kernel else None
+            models = fitted(take_rows(X, train, columns), examples.take(train))
+            return models.responses(take_rows(X, test, columns), self.n_jobs)
+
+        self._rates, held_out = examples.positive_rates(), None
+        self._sigmoids: Any = None if response == "predict_proba" else (1, 0)
+        if calibrate or tuning.needs_scores:
+            folds = make_folds(self.cv, X, Y, given["groups"], examples.seed)
+            held_out = cross_predict(predict, folds)
+            if calibrate:
+                self._sigmoids = fit_sigmoids(held_out, examples)
+            held_out = self._probabilities(held_out)
+        self.method_, threshold = tuning.choose(held_out, Y)
+        self.threshold_ = threshold
+        if np.ndim(threshold):
+            self.threshold_ = np.full(len(self.ontology_), 0.5, np.float32)
+            self.threshold_[self.learned_] = threshold
+        del held_out
+        self.models_ = fitted(X, examples)
+
+    def _flat_scores(self, X: Any) -> Floats:
+        return self._probabilities(self.models_.responses(X, self.n_jobs))
+
+    def _scores(self, X: Any) -> Floats:
+        return self._tuning.as_method_input(self._flat_scores(X))
+
+    def _reconciler(self) -> Method:
+        return self.method_
+
+    def _estimator(self) -> Any:
+        if self.estimator is not None and not hasattr(self.estimator, "__sklearn_tags__"):
+            raise InputError(f"estimator is {self.estimator!r}. Give a scikit-learn classifier.")
+        return AllTermsLogistic() if self.estimator is None else self.estimator
+
+    def _examples(
+        self, ontology: Ontology, labels: Any, negated: Any, weights: Any
+    ) -> TermExamples:
+        if self.ontology is not None and (names := column_names(weights)):
+            named = np.asarray(weights, np.float32)
+            weights = np.ones((len(named), len(self.ontology)), np.float32)
+            weights[:, list(map(self.ontology.index, names))] = named
+        is_root = self.ontology_.depths[self.learned_] == 0
+        return TermExamples(
+            Sampling(self.negatives, self.class_weight, self.resample, self.ratio),
+            ontology.parent_csr,
+            ancestors_below_roots(ontology, is_root) if self.negatives == "exclusive" else None,
+            labels.tocsc(),
+            csc_array(labels.shape) if negated is None else negated.tocsc()[:, self.learned_],
+            checked_weights(weights, (labels.shape[0], len(self.ontology_)), self.learned_),
+            int(check_random_state(self.random_state).randint(2**31 - 1)),
+        )
+
+    def _learned_method(self) -> str | Method:
+        """Return `method`, with any array over ``ontology.terms`` cut to the learned terms."""
+        if not isinstance(self.method, Method):
+            return self.method
+        values = {it.name: getattr(self.method, it.name) for it in self.method.parameters()}
+        arrays = {
+            name: np.asarray(value)[self.learned_]
+            for name, value in values.items()
+            if isinstance(value, np.ndarray | list | tuple) and len(value) == len(self.ontology_)
+        }
+        return replace(self.method, **arrays) if arrays else self.method
+
+    def _probabilities(self, responses: Floats) -> Floats:
+        """Convert `responses` in place. A term without a model scores its rate of positives."""
+        if self._sigmoids is not None:
+            responses *= self._sigmoids[0]
+            responses += self._sigmoids[1]
+            expit(responses, out=responses)
+        np.copyto(responses, self._rates, where=np.isnan(responses))
+        return responses
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags = get_tags(self._estimator()).input_tags
+        return tags
+
+
+class CascadedLogistic(HierarchicalClassifier):
+    """A logistic regression for each term given its parents, multiplied down the hierarchy.
+
+    ``P(term) = product(P(t | parents of t))`` over the term and its ancestors, as in equation
+    22 of Valentini (2014). Each term is fitted on the proteins that have all its parents.
+
+    Parameters
+    ----------
+    ontology : Ontology or None
+        The hierarchy of the terms, or None for unrelated labels.
+    C : float
+        The inverse strength of the L2 penalty.
+    threshold : float, "tuned" or "per-term"
+        As in `Reconciler`.
+    n_jobs : int, optional
+        The number of parallel jobs, by default one for each core.
+    verbose : int
+        If not 0, show a progress bar.
+    """
+
+    def __init__(
+        self,
+        ontology: Ontology | None,
+        *,
+        C: float = 1.0,
+        threshold: float | str = 0.5,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        super().__init__(
+            ontology,
+            negatives="all-parents",
+            method="and",
+            threshold=threshold,
+            n_jobs=n_jobs,
+            verbose=verbose,
+        )
+        self.C = C
+
+    def _estimator(self) -> AllTermsLogistic:
+        return AllTermsLogistic(self.C)
+
+
+def _response(estimator: Any, calibrate: object) -> tuple[bool, str]:
+    """Decide whether to calibrate, and name the estimator's method that gives the scores."""
+    if calibrate not in (None, True, False):
+        raise InputError(f"calibrate is {calibrate!r}. Give True, False or None.")
+    names = ["predict_proba", "decision_function"]
+    calibrate = not hasattr(estimator, names[0]) if calibrate is None else bool(calibrate)
+    if calibrate or isinstance(estimator, AllTermsLogistic):
+        names.reverse()
+    for name in names + ["predict"] * calibrate:
+        if hasattr(estimator, name):
+            return calibrate, name
+    raise InputError(f"{type(estimator).__name__} gives no scores. Choose another classifier.")
+
+
+def _fit_models(
+    estimator: Any, X: Any, examples: TermExamples, response: str, n_jobs: int | None, verbose: int
 ) -> "SharedModel | SeparateModels":
     """Fit all terms at once if the estimator can, and otherwise a clone for each."""
     if isinstance(estimator, AllTermsLogistic) and examples.sampling.resample != "smote":
@@ -67,9 +360,11 @@ def fit_models(
 
 @dataclass(frozen=True)
 class SharedModel:
+    """One estimator for all terms. Its response is NaN for a term that it could not fit."""
+
     estimator: AllTermsLogistic
 
-    def respond(self, X: Any, n_jobs: int | None) -> Floats:
+    def responses(self, X: Any, n_jobs: int | None) -> Floats:
         margins = self.estimator.decision_function(X)
         margins[:, ~self.estimator.coef_.any(axis=1)] = np.nan
         return margins
@@ -77,12 +372,14 @@ class SharedModel:
 
 @dataclass(frozen=True)
 class SeparateModels:
+    """An estimator or None for each term, and the name of the method that gives its `response`."""
+
     estimators: tuple[Any, ...]
     columns: tuple[Positions | None, ...]
     """Of a precomputed kernel, those that each term was fitted on."""
     response: str
 
-    def respond(self, X: Any, n_jobs: int | None) -> Floats:
+    def responses(self, X: Any, n_jobs: int | None) -> Floats:
         result = np.full((X.shape[0], len(self.estimators)), np.nan, np.float32)
         terms = [term for term, model in enumerate(self.estimators) if model is not None]
         tasks = ((self.estimators[term], X, self.columns[term], self.response) for term in terms)
@@ -97,9 +394,13 @@ def _respond(model: Any, X: Any, columns: Positions | None, response: str) -> An
 
 
 def _fit_term(
-    estimator: Any, X: Any, examples: Examples, term: int, response: str
+    estimator: Any, X: Any, examples: TermExamples, term: int, response: str
 ) -> tuple[Any, Positions | None] | ValueError | None:
-    labels, copies, weights = examples.sample(term)
+    """Return the fitted model and the kernel columns that it needs.
+
+    A term with only one class gives None, and a rare one that the estimator refuses its error.
+    """
+    labels, copies, weights = examples.training_set(term)
     n_rarer = np.bincount(labels[copies > 0], minlength=2).min()
     if not n_rarer:
         return None
@@ -115,33 +416,33 @@ def _fit_term(
         options[_weight_parameter(model)] = weights[rows]
     try:
         model.fit(features, y[:, None] if isinstance(model, AllTermsLogistic) else y, **options)
-        if n_rarer < _FEW:
-            _respond(model, X[:1], columns, response)  # too few neighbours show only now
+        if n_rarer < _MIN_EXAMPLES:
+            _respond(model, X[:1], columns, response)  # k-NN fails only when it predicts
     except ValueError as refusal:
-        if n_rarer >= _FEW:
+        if n_rarer >= _MIN_EXAMPLES:
             raise
         return refusal
     return model, columns
 
 
 def _smote(X: Any, rows: Positions, positives: Positions, random: np.random.Generator) -> Any:
-    """``X[rows]``, with each repeat moved part of the way to a near positive.
+    """Return ``X[rows]``, with each repeated row moved part of the way to a near positive.
 
-    Chawla et al. (2002).
+    This is the SMOTE of Chawla et al. (2002).
     """
     repeats = np.flatnonzero(np.diff(rows, prepend=-1) == 0)
-    partners, shares = rows.copy(), np.zeros(len(rows), X.dtype)
+    partners, steps = rows.copy(), np.zeros(len(rows), X.dtype)
     if (k := min(_NEIGHBOURS, len(positives) - 1)) and len(repeats):
         near = NearestNeighbors(n_neighbors=k).fit(X[positives]).kneighbors(return_distance=False)
         picks = near[positives.searchsorted(rows[repeats]), random.integers(k, size=len(repeats))]
-        partners[repeats], shares[repeats] = positives[picks], random.random(len(repeats))
+        partners[repeats], steps[repeats] = positives[picks], random.random(len(repeats))
     ends = np.tile(np.arange(len(rows)), 2), np.r_[rows, partners]
-    places: Any = tuple(end.astype(np.int32) for end in ends)  # libsvm takes no wider indices
-    return csr_array((np.r_[1 - shares, shares], places), (len(rows), X.shape[0])) @ X
+    indices: Any = tuple(end.astype(np.int32) for end in ends)  # libsvm takes no wider indices
+    return csr_array((np.r_[1 - steps, steps], indices), (len(rows), X.shape[0])) @ X
 
 
 def seeded(estimator: Any, random: np.random.Generator) -> Any:
-    """A clone whose unset seeds, however deep, are drawn from `random`."""
+    """Clone `estimator`, and draw each of its unset seeds, nested ones too, from `random`."""
     unset = [
         name
         for name, value in sorted(estimator.get_params().items())
@@ -164,12 +465,12 @@ def _weight_parameter(estimator: Any) -> str:
     return "sample_weight"
 
 
-def fit_sigmoids(responses: NDArray[np.float32], examples: Examples) -> Doubles:
+def fit_sigmoids(responses: NDArray[np.float32], examples: TermExamples) -> Doubles:
     """Each term's slope and offset, in two rows. NaN among the `responses` is left out."""
     sigmoids = []
     with one_blas_thread():
         for term, column in enumerate(responses.T):
-            labels, weights = examples.natural(term)
+            labels, weights = examples.unbalanced(term)
             kept = np.isfinite(column) & (weights > 0)
             sigmoids.append(platt(column[kept].astype(float), labels[kept], weights[kept]))
     return np.transpose(sigmoids)
@@ -199,237 +500,3 @@ def platt(responses: Doubles, labels: NDArray[np.bool_], weights: Doubles) -> tu
     start = [1, logit(np.average(targets, weights=weights))]
     slope, offset = minimize(objective, start, jac=True, bounds=[(0.01, None), (None, None)]).x
     return slope / scale, offset - slope * centre / scale
-
-
-class HierarchicalClassifier(HierarchicalEstimator):
-    """One classifier a term, whose scores a reconciler makes consistent. Valentini (2014).
-
-    Folds are fitted only if something is calibrated, tuned or learned from them.
-
-    Parameters
-    ----------
-    ontology : Ontology
-    estimator : a scikit-learn classifier, optional
-        By default `AllTermsLogistic`. If it takes a precomputed kernel, `X` is one.
-    negatives : {"basic", "parent", "all-parents", "exclusive"}
-        A term's negatives: all other proteins (equation 33), those with a parent (34), those
-        with all its parents, or those with none of its ancestors below the roots.
-    class_weight : dict or "balanced", optional
-        The weights of negatives (0) and positives (1), or the same total for both.
-    resample : {"under", "over", "smote"}, optional
-        Drop negatives, repeat positives, or make new ones between near positives, until
-        there are `ratio` positives a negative. SMOTE counts only the parents' proteins.
-    ratio : float
-    calibrate : bool, optional
-        Fit a sigmoid a term to out-of-fold scores. By default, if the estimator gives no
-        probabilities.
-    method, threshold, metric
-        As in `Reconciler`, which is fitted to out-of-fold scores.
-    cv : int, splitter or list of (train, test) rows
-    random_state, n_jobs, verbose
-
-    Attributes
-    ----------
-    models_ : SharedModel or SeparateModels
-        Its ``estimator``, or ``estimators``, over ``learned_ontology_.terms``.
-    method_ : Method
-        The reconciler with the chosen parameters.
-    """
-
-    def __init__(
-        self,
-        ontology: Ontology | None,
-        estimator: Any = None,
-        *,
-        negatives: str = "basic",
-        class_weight: dict[int, float] | str | None = None,
-        resample: str | None = None,
-        ratio: float = 1.0,
-        calibrate: bool | None = None,
-        method: str | Method = "isotonic",
-        threshold: float | str = 0.5,
-        metric: str = "f",
-        cv: Any = 3,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.ontology = ontology
-        self.estimator = estimator
-        self.negatives = negatives
-        self.class_weight = class_weight
-        self.resample = resample
-        self.ratio = ratio
-        self.calibrate = calibrate
-        self.method = method
-        self.threshold = threshold
-        self.metric = metric
-        self.cv = cv
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-
-    def fit(self, X: Any, Y: Any, *, weights: Any = None, groups: Any = None) -> Self:
-        """Learn from features and labels. NOT annotations in `Y` are always negatives.
-
-        Parameters
-        ----------
-        X, Y : as for every `HierarchicalEstimator`
-        weights : array of shape (n_proteins,) or (n_proteins, n_terms), optional
-            Over ``ontology.terms``, unless a data frame names its columns. Pairs that it lacks
-            or that a sparse matrix does not store weigh 1.
-            `evidence_weights` makes one from evidence codes.
-        groups : array of shape (n_proteins,), optional
-            Proteins of one group, such as a sequence cluster, stay in one fold.
-        """
-        Y = align_rows(Y, X, self)
-        if (denied := denials(Y, self.ontology)) is not None:
-            if self.ontology is None:
-                Y = label_matrix(Y) > denied
-            else:
-                labels = propagated_labels(Y, self.ontology) > denied
-                Y = Annotations(labels, Y.proteins, self.ontology.terms)
-        return self._check_and_fit(X, Y, denied=denied, weights=weights, groups=groups)
-
-    def flat_proba(self, X: Any) -> Floats:
-        """The scores before reconciling, over ``ontology.terms``."""
-        check_is_fitted(self)
-        X = self._features(X, reset=False)
-        if not len(self.learned_):
-            return self._with_constants(self._learned_scores(X))
-        return self._with_constants(self._probabilities(self.models_.respond(X, self.n_jobs)))
-
-    def _fit(self, X: Any, Y: Any, **given: Any) -> None:
-        assert self.learned_ontology_ is not None
-        ontology, estimator = self.learned_ontology_, self._estimator()
-        examples = self._examples(ontology, Y, given["denied"], given["weights"])
-        is_kernel = get_tags(estimator).input_tags.pairwise
-        if is_kernel and self.resample == "smote":
-            raise InputError('SMOTE needs features. With a kernel, use resample="over".')
-        method, conditional = self._learned_method(), examples.sampling.conditional
-        tuning = self._tuning = Tuning(
-            ontology, ontology.terms, method, conditional, self.threshold, self.metric, self.n_jobs
-        )
-        calibrate, response = _response(estimator, self.calibrate)
-
-        def fitted(X: Any, examples: Examples) -> Any:
-            return fit_models(estimator, X, examples, response, self.n_jobs, self.verbose)
-
-        def respond(train: Positions, test: Positions) -> Any:
-            columns = train if is_kernel else None
-            models = fitted(take_rows(X, train, columns), examples.take(train))
-            return models.respond(take_rows(X, test, columns), self.n_jobs)
-
-        self._rates, held_out = examples.rates(), None
-        self._sigmoids: Any = None if response == "predict_proba" else (1, 0)
-        if calibrate or tuning.needs_scores:
-            folds = make_folds(self.cv, X, Y, given["groups"], examples.seed)
-            held_out = cross_predict(respond, folds)
-            if calibrate:
-                self._sigmoids = fit_sigmoids(held_out, examples)
-            held_out = self._probabilities(held_out)
-        self.method_, threshold = tuning.choose(held_out, Y)
-        self.threshold_ = threshold
-        if np.ndim(threshold):
-            self.threshold_ = np.full(len(self.ontology_), 0.5, np.float32)
-            self.threshold_[self.learned_] = threshold
-        del held_out
-        self.models_ = fitted(X, examples)
-
-    def _scores(self, X: Any) -> Floats:
-        return self._tuning.prepared(self._probabilities(self.models_.respond(X, self.n_jobs)))
-
-    def _reconciler(self) -> Method:
-        return self.method_
-
-    def _estimator(self) -> Any:
-        if self.estimator is not None and not hasattr(self.estimator, "__sklearn_tags__"):
-            raise InputError(f"estimator is {self.estimator!r}. Give a scikit-learn classifier.")
-        return AllTermsLogistic() if self.estimator is None else self.estimator
-
-    def _examples(self, ontology: Ontology, labels: Any, denied: Any, weights: Any) -> Examples:
-        if self.ontology is not None and (names := column_names(weights)):
-            named = np.asarray(weights, np.float32)
-            weights = np.ones((len(named), len(self.ontology)), np.float32)
-            weights[:, list(map(self.ontology.index, names))] = named
-        is_root = self.ontology_.depths[self.learned_] == 0
-        return Examples(
-            Sampling(self.negatives, self.class_weight, self.resample, self.ratio),
-            ontology.parent_csr,
-            lineages(ontology, is_root) if self.negatives == "exclusive" else None,
-            labels.tocsc(),
-            csc_array(labels.shape) if denied is None else denied.tocsc()[:, self.learned_],
-            checked_weights(weights, (labels.shape[0], len(self.ontology_)), self.learned_),
-            int(check_random_state(self.random_state).randint(2**31 - 1)),
-        )
-
-    def _learned_method(self) -> str | Method:
-        """`method`, with any array over ``ontology.terms`` cut to the learned terms."""
-        if not isinstance(self.method, Method):
-            return self.method
-        values = {it.name: getattr(self.method, it.name) for it in self.method.parameters()}
-        arrays = {
-            name: np.asarray(value)[self.learned_]
-            for name, value in values.items()
-            if isinstance(value, np.ndarray | list | tuple) and len(value) == len(self.ontology_)
-        }
-        return replace(self.method, **arrays) if arrays else self.method
-
-    def _probabilities(self, responses: Floats) -> Floats:
-        """In place. A term without a model scores its share of positives."""
-        if self._sigmoids is not None:
-            responses *= self._sigmoids[0]
-            responses += self._sigmoids[1]
-            expit(responses, out=responses)
-        np.copyto(responses, self._rates, where=np.isnan(responses))
-        return responses
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags = get_tags(self._estimator()).input_tags
-        return tags
-
-
-def _response(estimator: Any, calibrate: object) -> tuple[bool, str]:
-    """Whether to calibrate, and the estimator's method to take the scores from."""
-    if calibrate not in (None, True, False):
-        raise InputError(f"calibrate is {calibrate!r}. Give True, False or None.")
-    names = ["predict_proba", "decision_function"]
-    calibrate = not hasattr(estimator, names[0]) if calibrate is None else bool(calibrate)
-    if calibrate or isinstance(estimator, AllTermsLogistic):
-        names.reverse()
-    for name in names + ["predict"] * calibrate:
-        if hasattr(estimator, name):
-            return calibrate, name
-    raise InputError(f"{type(estimator).__name__} gives no scores. Choose another classifier.")
-
-
-class CascadedLogistic(HierarchicalClassifier):
-    """Each term is fitted on the proteins that have all its parents, and then multiplied down.
-
-    ``P(term) = product(P(t | parents of t))`` over the term and its ancestors. Valentini
-    (2014), equation 22. `C` is that of `AllTermsLogistic`, and the other parameters are
-    those of `HierarchicalClassifier`.
-    """
-
-    def __init__(
-        self,
-        ontology: Ontology | None,
-        *,
-        C: float = 1.0,
-        threshold: float | str = 0.5,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        super().__init__(
-            ontology,
-            negatives="all-parents",
-            method="and",
-            threshold=threshold,
-            n_jobs=n_jobs,
-            verbose=verbose,
-        )
-        self.C = C
-
-    def _estimator(self) -> AllTermsLogistic:
-        return AllTermsLogistic(self.C)

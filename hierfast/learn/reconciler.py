@@ -77,7 +77,7 @@ class Tuning:
         first, *others = self.candidates
         return first.learns or bool(others) or isinstance(self.threshold, str)
 
-    def prepared(self, scores: NDArray[Any]) -> NDArray[Any]:
+    def as_method_input(self, scores: NDArray[Any]) -> NDArray[Any]:
         """`scores` as the method takes them: most need conditional ones made marginal."""
         takes_them = isinstance(self.candidates[0], HTD | TPR | TPRTau | And | HBayes)
         return self.apply(And(), scores) if self.conditional and not takes_them else scores
@@ -93,7 +93,7 @@ class Tuning:
         methods = self.candidates
         if not self.needs_scores:
             return methods[0], self.threshold
-        scores = self.prepared(scores)
+        scores = self.as_method_input(scores)
         methods = [
             method.fit(scores, labels, self.ontology, self.terms, n_jobs=self.n_jobs)
             for method in methods
@@ -251,7 +251,7 @@ class Reconciler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """As `transform`, but always an array."""
         check_is_fitted(self, "method_")
         X = checked_features(self, X, reset=False)
-        return self._tuning.apply(self.method_, self._tuning.prepared(X))
+        return self._tuning.apply(self.method_, self._tuning.as_method_input(X))
 
     def predict(self, X: Any) -> NDArray[np.int8]:
         """Consistent 0/1 labels: the terms that reach `threshold_`, if their parents do."""

@@ -64,7 +64,7 @@ def test_predicts_the_best_of_all_paths(path, join):
     families = {"r": learned.roots} | {
         t: learned.children(t) for t in learned if learned.children(t)
     }
-    chances = [local.probabilities(model.scaling_.transform(X)) for local in model.choices_]
+    chances = [local.probabilities(model.scaling_.transform(X)) for local in model.models_]
     chances = dict(zip(families, chances, strict=True))
 
     def paths(term, protein, steps):

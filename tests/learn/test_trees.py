@@ -13,8 +13,7 @@ from scipy import sparse, stats
 from scipy.special import entr
 
 import hierfast as hf
-from hierfast.learn.forest import HierarchicalForest, HierarchicalTree
-from hierfast.learn.trees import term_weights
+from hierfast.learn.forest import HierarchicalForest, HierarchicalTree, term_weights
 from tests.learn.contract import TOY, toy_data
 
 toy_weights = cache(partial(term_weights, TOY))
@@ -212,7 +211,7 @@ def test_sparse_indices_outside_the_matrix_are_an_error():
 def test_ctrl_c_stops_every_thread_within_a_tree(rng, monkeypatch):
     X, Y = rng.normal(size=(4000, 100)), rng.random((4000, 300)) < 0.3
     slow = HierarchicalForest(criterion="entropy", max_features=None, n_jobs=2)
-    monkeypatch.setattr("hierfast.learn.trees.Trees", finished := Mock())
+    monkeypatch.setattr("hierfast.learn.forest.Trees", finished := Mock())
     before = threading.active_count()
     timer = threading.Timer(1, _thread.interrupt_main)
     timer.start()
