@@ -22,6 +22,7 @@ from hierfast.core.containers import (
     as_dense,
     check_sparse_indices,
 )
+from hierfast.core.logistic import fit_logistic_map
 from hierfast.core.parallel import one_blas_thread, run_tasks
 from hierfast.errors import InputError, counted
 from hierfast.learn.base import (
@@ -424,37 +425,16 @@ def _fit_lbfgs(
     # Outliers can hide a flat direction, so there Newton checks each term that it can afford to.
     to_check = np.flatnonzero(features.has_outliers & (2 * n_steps >= X.shape[1]))
     for term in np.union1d(active, to_check):
-        column, left = signed[:, term].astype(float), max_iter + 1 - n_steps[term]
-        n_steps[term] += _newton(X, column, penalty, models[term], tol, left)
-    return models, n_steps
-
-
-def _newton(X: Any, signed: Doubles, penalty: Floats, model: Doubles, tol: float, most: int) -> int:
-    """Finish `model` in place by at most `most` Newton steps, and count them."""
-    weights, signs = np.abs(signed), np.sign(signed)
-    batches = row_slices(len(signed), step=BATCH_VALUES // len(model))
-
-    def margins_of(model: Doubles) -> Any:
-        return signs * np.concatenate([X[rows] @ model for rows in batches])
-
-    def loss_of(margins: Doubles, model: Doubles) -> Any:
-        return weights @ np.logaddexp(0, -margins) + penalty @ model**2 / 2
-
-    for n_steps in range(most):
-        margins = margins_of(model)
-        loss, wrong = loss_of(margins, model), expit(-margins)
-        first, second = -signed * wrong, weights * wrong * (1 - wrong)
-        gradient, hessian = penalty * model, np.diag(penalty + 1e-12 * loss)
-        for rows in batches:
-            gradient += first[rows] @ X[rows]
-            hessian += X[rows].T @ (X[rows] * second[rows, None])
-        step = np.linalg.solve(hessian, gradient)
-        shift = margins_of(step)
-        shares = (0.5**k for k in range(40) if step @ gradient > tol * loss)
-        share = next(
-            (t for t in shares if loss_of(margins - t * shift, model - t * step) < loss), 0
+        column, steps_left = signed[:, term].astype(float), max_iter + 1 - n_steps[term]
+        fit = fit_logistic_map(
+            X.T,
+            column > 0,
+            0,
+            penalty,
+            abs(column),
+            start=models[term],
+            tol=tol,
+            max_iter=steps_left,
         )
-        if not share:
-            return n_steps
-        model -= share * step
-    return most
+        models[term], n_steps[term] = fit.coef, n_steps[term] + fit.n_steps
+    return models, n_steps

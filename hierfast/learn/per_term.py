@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from scipy.optimize import minimize
+from numpy.typing import ArrayLike
 from scipy.sparse import csc_array, csr_array
-from scipy.special import expit, logit
+from scipy.special import expit
 from sklearn.base import BaseEstimator, clone
 from sklearn.neighbors import NearestNeighbors
 from sklearn.pipeline import Pipeline
@@ -18,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 from hierfast.core.batches import progress
 from hierfast.core.containers import Annotations, Doubles, Floats, Positions
 from hierfast.core.folds import CrossValidator, Seed, cross_predict, make_folds
+from hierfast.core.logistic import fit_sigmoids
 from hierfast.core.parallel import one_blas_thread, run_tasks
 from hierfast.errors import InputError, counted
 from hierfast.learn.base import (
@@ -208,7 +208,7 @@ class HierarchicalClassifier(HierarchicalEstimator):
             folds = make_folds(self.cv, X, Y, given["groups"], examples.seed)
             held_out = cross_predict(predict, folds)
             if calibrate:
-                self._sigmoids = fit_sigmoids(held_out, examples)
+                self._sigmoids = _calibrate(held_out, examples)
             held_out = self._probabilities(held_out)
         self.method_, threshold = tuning.choose(held_out, Y)
         self.threshold_ = threshold
@@ -465,38 +465,12 @@ def _weight_parameter(estimator: Any) -> str:
     return "sample_weight"
 
 
-def fit_sigmoids(responses: NDArray[np.float32], examples: TermExamples) -> Doubles:
-    """Each term's slope and offset, in two rows. NaN among the `responses` is left out."""
+def _calibrate(responses: Floats, examples: TermExamples) -> Doubles:
+    """Fit a sigmoid to each term's `responses`. The two rows are the slopes and the offsets."""
     sigmoids = []
     with one_blas_thread():
         for term, column in enumerate(responses.T):
             labels, weights = examples.unbalanced(term)
-            kept = np.isfinite(column) & (weights > 0)
-            sigmoids.append(platt(column[kept].astype(float), labels[kept], weights[kept]))
+            used = np.flatnonzero(weights)
+            sigmoids.append(fit_sigmoids(column[used], labels[used], weights[used]))
     return np.transpose(sigmoids)
-
-
-def platt(responses: Doubles, labels: NDArray[np.bool_], weights: Doubles) -> tuple[float, float]:
-    """The slope and offset for which ``sigmoid(slope * responses + offset)`` fits best.
-
-    Platt (1999), with his softened labels. A rare term has too few positives to fix the
-    slope, so on standardised responses that has a normal prior with mean 1 and variance 1.
-    It stays positive, so the ranking is kept. Without responses, the result is NaN.
-    """
-    if not len(responses):
-        return np.nan, np.nan
-    n_true, n_false = labels.sum(), (~labels).sum()
-    targets = np.where(labels, (n_true + 1) / (n_true + 2), 1 / (n_false + 2))
-    weights = weights / weights.mean()
-    centre, scale = responses.mean(), responses.std() if np.ptp(responses) else 1.0
-    standard = (responses - centre) / scale
-
-    def objective(line: Doubles) -> tuple[float, Any]:
-        log_odds, stray = line[0] * standard + line[1], line[0] - 1
-        errors = weights * (expit(log_odds) - targets)
-        loss = weights @ (np.logaddexp(0, log_odds) - targets * log_odds) + stray**2 / 2
-        return loss, np.array([errors @ standard + stray, errors.sum()])
-
-    start = [1, logit(np.average(targets, weights=weights))]
-    slope, offset = minimize(objective, start, jac=True, bounds=[(0.01, None), (None, None)]).x
-    return slope / scale, offset - slope * centre / scale

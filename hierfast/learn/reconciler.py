@@ -2,53 +2,46 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
-from operator import add
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
 from hierfast.core.batches import row_slices
 from hierfast.core.checks import require_choice, require_fraction
-from hierfast.core.containers import (
-    Annotations,
-    Doubles,
-    Scores,
-    expand_to_ontology,
-    numbered_ids,
-    take,
-)
+from hierfast.core.containers import Annotations, Doubles, Matrix, numbered_ids, take
 from hierfast.core.sweep import Sweep
 from hierfast.errors import InputError
 from hierfast.learn.base import (
+    Labels,
     align_rows,
     checked_features,
     column_names,
     flat_ontology,
     label_matrix,
+    micro_average_precision,
     propagated_labels,
 )
 from hierfast.methods import HTD, TPR, And, HBayes, Method, TPRTau
-from hierfast.metrics.benchmark import Benchmark, Settings
-from hierfast.metrics.comparison import candidates
-from hierfast.metrics.curves import Groups, count_batch, to_sums
-from hierfast.metrics.measures import merit, ratio
-from hierfast.metrics.ranks import rank_terms
+from hierfast.methods.method import get_candidates
+from hierfast.metrics.curves import THRESHOLDS, best_position, term_f_curves, threshold_curves
+from hierfast.metrics.measures import sign_of
 from hierfast.ontology import Ontology
 from hierfast.ontology.plan import as_ids
 
-_SETTINGS = Settings(propagation="none")
-_THRESHOLDS = _SETTINGS.thresholds
-_LEAST_POSITIVES = 5  # for a threshold of the term's own
+_MIN_POSITIVES = 5  # a term with fewer gets no threshold of its own
 
 
 @dataclass(frozen=True)
 class Tuning:
-    """The parameters that `Reconciler` documents, for scores over `terms`."""
+    """The search for a reconciler and a threshold, for scores whose columns are `terms`.
+
+    `Reconciler` describes the parameters.
+    """
 
     ontology: Ontology
     terms: Sequence[str]
@@ -65,30 +58,31 @@ class Tuning:
         else:
             require_fraction("threshold", self.threshold)
 
-    @property
+    @cached_property
     def candidates(self) -> list[Method]:
         return [
             replace(it, conditional=True) if self.conditional and isinstance(it, HBayes) else it
-            for it in candidates(self.method)
+            for it in get_candidates(self.method)
         ]
 
     @property
     def needs_scores(self) -> bool:
+        """Whether there is anything to learn from held-out scores."""
         first, *others = self.candidates
         return first.learns or bool(others) or isinstance(self.threshold, str)
 
-    def as_method_input(self, scores: NDArray[Any]) -> NDArray[Any]:
-        """`scores` as the method takes them: most need conditional ones made marginal."""
-        takes_them = isinstance(self.candidates[0], HTD | TPR | TPRTau | And | HBayes)
-        return self.apply(And(), scores) if self.conditional and not takes_them else scores
+    def as_method_input(self, scores: Matrix) -> Matrix:
+        """Multiply conditional `scores` down the hierarchy, unless the method accepts them."""
+        accepts = isinstance(self.candidates[0], HTD | TPR | TPRTau | And | HBayes)
+        return self.apply(And(), scores) if self.conditional and not accepts else scores
 
-    def apply(self, method: Method, scores: NDArray[Any]) -> NDArray[Any]:
+    def apply(self, method: Method, scores: Matrix) -> Matrix:
         return Sweep(scores, self.ontology, self.terms, n_jobs=self.n_jobs).apply(method)
 
     def choose(self, scores: Any, labels: Any) -> tuple[Method, Any]:
-        """The best method, fitted, and the threshold: one, or one for each of `terms`.
+        """Return the best method, fitted, and one threshold or one for each of `terms`.
 
-        `labels` are closed and CSR. They and `scores` are read only if `needs_scores`.
+        `labels` are propagated and CSR. They and `scores` are read only if `needs_scores`.
         """
         methods = self.candidates
         if not self.needs_scores:
@@ -100,71 +94,47 @@ class Tuning:
         ]
         if len(methods) == 1 and not isinstance(self.threshold, str):
             return methods[0], self.threshold
-        proteins = numbered_ids(0, len(scores))
-        truth = Annotations(labels, proteins, self.terms)
-        judge = self._by_term if self.metric == "f_macro" else self._by_protein
-        merits, thresholds = zip(*(judge(it, scores, truth) for it in methods), strict=True)
+        merits, thresholds = zip(
+            *(self._evaluate(it, scores, labels) for it in methods), strict=True
+        )
         best = int(np.argmax(merits))
         threshold = thresholds[best] if isinstance(self.threshold, str) else self.threshold
         if self.threshold == "per-term":
-            own = _THRESHOLDS[middle_best(self._term_curves(methods[best], scores, truth))]
-            threshold = np.where(labels.sum(axis=0) >= _LEAST_POSITIVES, own, threshold)
+            curves = term_f_curves(self._batches(methods[best], scores), labels)
+            own = THRESHOLDS[best_position(curves, "middle")]
+            threshold = np.where(labels.sum(axis=0) >= _MIN_POSITIVES, own, threshold)
         return methods[best], threshold if np.ptp(threshold) else float(np.max(threshold))
 
-    def _by_protein(self, method: Method, scores: Any, truth: Annotations) -> tuple[float, Any]:
-        """A CAFA metric's mean over the aspects, each at its best threshold."""
-        whole = expand_to_ontology(truth, self.ontology, report=False)
-        benchmark = Benchmark(self.ontology, whole, _SETTINGS, n_jobs=self.n_jobs)
-        groups = Groups(np.zeros(len(scores), np.intp), 1)
-        counts = (
-            count_batch(benchmark, groups, Scores(batch, truth.proteins[rows], self.terms))
-            for rows, batch in self._batches(method, scores)
-        )
-        merits = merit(to_sums(benchmark, groups, reduce(add, counts))[0], self.metric, "cafa")
-        aspects = self.ontology.aspect_codes[1][self.ontology.locate(self.terms)]
-        reached = merits[list(benchmark.aspects.values())].max(axis=1).mean()
-        return reached, _THRESHOLDS[middle_best(merits)][aspects]
+    def _evaluate(self, method: Method, scores: Matrix, labels: Any) -> tuple[float, Doubles]:
+        """Return the best value of the metric, signed so that more is better, and its thresholds.
 
-    def _by_term(self, method: Method, scores: Any, truth: Annotations) -> tuple[float, Any]:
-        """The terms' mean F, at the best common threshold."""
-        curve = self._term_curves(method, scores, truth).mean(axis=0)
-        return curve.max(), _THRESHOLDS[middle_best(curve)]
+        A CAFA metric is averaged over the aspects, each of which has its own threshold.
+        """
+        batches = self._batches(method, scores)
+        if self.metric == "f_macro":
+            curve = term_f_curves(batches, labels).mean(axis=0)
+            return curve.max(), THRESHOLDS[best_position(curve, "middle")]
+        curves = threshold_curves(batches, labels, self.ontology, self.terms, n_jobs=self.n_jobs)
+        merit = sign_of(self.metric) * curves.best(self.metric).value.mean()
+        thresholds = curves.term_thresholds(self.ontology, self.metric, ties="middle")
+        return merit, thresholds[self.ontology.locate(self.terms)]
 
-    def _term_curves(self, method: Method, scores: Any, truth: Annotations) -> Doubles:
-        """The F of each term at each threshold."""
-        n_terms, n_bins = len(self.terms), len(_THRESHOLDS) + 1
-        counts = np.zeros((2, n_terms * n_bins))
-        for rows, batch in self._batches(method, scores):
-            cells = _THRESHOLDS.astype(batch.dtype).searchsorted(batch, "right")
-            cells += np.arange(n_terms) * n_bins
-            for count, part in zip(
-                counts, (cells, cells[truth.values[rows].nonzero()]), strict=True
-            ):
-                count += np.bincount(part.ravel(), minlength=len(count))
-        predicted, hits = counts.reshape(2, n_terms, n_bins)[..., ::-1].cumsum(axis=2)[..., ::-1]
-        return ratio(2 * hits, predicted + hits[:, :1])[:, 1:]
-
-    def _batches(self, method: Method, scores: Any) -> Iterator[tuple[slice, NDArray[Any]]]:
-        """Reconciled scores. A fixed threshold makes them 0/1, so that no other can win."""
+    def _batches(self, method: Method, scores: Matrix) -> Iterator[Matrix]:
+        """Yield reconciled scores. A fixed threshold makes them 0/1, so that no other can win."""
         for rows in row_slices(len(scores), scores.size):
             batch = self.apply(method, scores[rows])
             if not isinstance(self.threshold, str):
                 batch = (batch >= self.threshold).astype(np.float32)
-            yield rows, batch
-
-
-def middle_best(curves: Doubles) -> NDArray[np.intp]:
-    """Of the thresholds that tie for the best, the middle one, which has the most room."""
-    seen = (curves == curves.max(axis=-1, keepdims=True)).cumsum(axis=-1)
-    return np.asarray((2 * seen >= seen[..., -1:]).argmax(axis=-1))
+            yield batch
 
 
 class Reconciler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
-    """Makes dense scores consistent, after learning what it can from held-out ones.
+    """A pipeline step that makes dense scores consistent, and is tuned on held-out ones.
 
     Parameters
     ----------
-    ontology : Ontology
+    ontology : Ontology or None
+        The hierarchy of the terms, or None for unrelated labels.
     method : str or Method
         An object runs as it is. A name has its parameters tuned, if it has any.
     terms : sequence of str, optional
@@ -178,11 +148,14 @@ class Reconciler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     metric : {"f", "f_micro", "f_macro", "s"}
         What is tuned for: a CAFA metric, or the mean over the terms of their F.
     n_jobs : int, optional
+        The number of threads, by default one for each core.
 
     Attributes
     ----------
     method_ : Method
+        The fitted reconciler, with the chosen parameters.
     threshold_ : float or ndarray of shape (n_columns,)
+        The lowest score at which `predict` gives a term.
 
     Examples
     --------
@@ -209,20 +182,31 @@ class Reconciler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.metric = metric
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn from held-out scores `X` and their labels, if there is anything to learn.
+    def fit(self, X: ArrayLike, y: "Labels | None" = None) -> Self:
+        """Tune the method and the threshold, if there is anything to tune or learn.
 
-        `y` has the columns of `X`, or is a data frame or `Annotations` that names its own.
+        Parameters
+        ----------
+        X : array-like of shape (n_proteins, n_columns)
+            Scores of proteins that the classifier was not trained on.
+        y : array-like, sparse matrix or Annotations, optional
+            Their 0/1 labels, with the columns of `X` unless a data frame or `Annotations`
+            names its own.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
         y = align_rows(y, X, self)
-        X = checked_features(self, X, reset=True)
-        ontology = flat_ontology(X.shape[1]) if self.ontology is None else self.ontology
+        scores = checked_features(self, X, reset=True)
+        ontology = flat_ontology(scores.shape[1]) if self.ontology is None else self.ontology
         named = self.ontology is not None and hasattr(self, "feature_names_in_")
         terms = self.feature_names_in_ if named else ontology.terms
         terms = as_ids(terms if self.terms is None else self.terms)
-        if len(terms) != X.shape[1]:
+        if len(terms) != scores.shape[1]:
             raise InputError(
-                f"The scores have {X.shape[1]:,} columns, but there are {len(terms):,} terms. "
+                f"The scores have {scores.shape[1]:,} columns, but there are {len(terms):,} terms. "
                 "Name the columns with terms=."
             )
         is_assumed = self.ontology is not None and not named and self.terms is None
@@ -239,33 +223,77 @@ class Reconciler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
                 "This method or threshold is learned from labels. Call fit(scores, Y), or give a "
                 "method object such as TPRW(w=0.7) and a number as the threshold."
             )
-        labels = self._labels(X, y) if self._tuning.needs_scores else None
-        self.method_, self.threshold_ = self._tuning.choose(X, labels)
+        labels = self._labels(scores, y) if self._tuning.needs_scores else None
+        self.method_, self.threshold_ = self._tuning.choose(scores, labels)
         return self
 
-    def transform(self, X: Any) -> Any:
-        """Consistent scores with the columns of `X`."""
+    def transform(self, X: ArrayLike) -> Matrix:
+        """Make the scores consistent.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_proteins, n_columns)
+            Scores from 0 to 1.
+
+        Returns
+        -------
+        ndarray of shape (n_proteins, n_columns)
+            The consistent scores, or a data frame of them after ``set_output``.
+        """
         return self.predict_proba(X)
 
-    def predict_proba(self, X: Any) -> NDArray[Any]:
-        """As `transform`, but always an array."""
-        check_is_fitted(self, "method_")
-        X = checked_features(self, X, reset=False)
-        return self._tuning.apply(self.method_, self._tuning.as_method_input(X))
+    def predict_proba(self, X: ArrayLike) -> Matrix:
+        """Make the scores consistent, as the last step of a classifier's pipeline.
 
-    def predict(self, X: Any) -> NDArray[np.int8]:
-        """Consistent 0/1 labels: the terms that reach `threshold_`, if their parents do."""
+        Parameters
+        ----------
+        X : array-like of shape (n_proteins, n_columns)
+            Scores from 0 to 1.
+
+        Returns
+        -------
+        ndarray of shape (n_proteins, n_columns)
+            The result of `transform`, but always as an array.
+        """
+        check_is_fitted(self, "method_")
+        scores = checked_features(self, X, reset=False)
+        return self._tuning.apply(self.method_, self._tuning.as_method_input(scores))
+
+    def predict(self, X: ArrayLike) -> NDArray[np.int8]:
+        """Predict the terms that reach `threshold_`, if their parents do too.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_proteins, n_columns)
+            Scores from 0 to 1.
+
+        Returns
+        -------
+        ndarray of shape (n_proteins, n_columns)
+            Consistent 0/1 labels.
+        """
         scores = self.predict_proba(X)
         labels = scores >= np.asarray(self.threshold_, scores.dtype)
         return self._tuning.apply(HTD(), labels.astype(np.float32)).astype(np.int8)
 
-    def score(self, X: Any, y: Any) -> float:
-        """Micro average precision."""
-        scores, labels = self.predict_proba(X), self._labels(X, align_rows(y, X, self))
-        return float(rank_terms(labels, scores, "micro").average_precision)
+    def score(self, X: ArrayLike, y: Labels) -> float:
+        """Measure how well the consistent scores rank the true terms.
 
-    def _labels(self, X: Any, Y: Any) -> Any:
-        """`Y` closed upwards, with the columns of the scores."""
+        Parameters
+        ----------
+        X, y : array-like
+            The scores and the labels, as in `fit`.
+
+        Returns
+        -------
+        float
+            The micro average precision.
+        """
+        scores = self.predict_proba(X)
+        return micro_average_precision(self._labels(scores, align_rows(y, X, self)), scores)
+
+    def _labels(self, X: Matrix, Y: Any) -> Any:
+        """Propagate `Y`, and give it the columns of the scores `X`."""
         ontology, terms = self._tuning.ontology, self._tuning.terms
         if not isinstance(Y, Annotations) and not hasattr(Y, "columns"):
             Y = label_matrix(Y)
@@ -275,3 +303,7 @@ class Reconciler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         check_consistent_length(X, labels)
         labels.sort_indices()
         return labels
+
+
+def middle_best(curves: Doubles) -> Any:  # until annotate/validation.py calls best_position
+    return best_position(curves, "middle")

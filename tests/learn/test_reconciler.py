@@ -13,8 +13,7 @@ from hierfast.learn.folds import OutOfFold
 from hierfast.learn.logistic import AllTermsLogistic
 from hierfast.learn.reconciler import Reconciler
 from hierfast.methods import TPRW
-from hierfast.methods.method import all_methods
-from hierfast.metrics.comparison import candidates
+from hierfast.methods.method import all_methods, get_candidates
 from tests.learn.contract import TOY, toy_data
 
 X, Y = toy_data()
@@ -44,7 +43,7 @@ def test_tuning_finds_what_a_search_does(metric, threshold):
         micro = 2 * (labels * Y).sum() / (labels.sum() + Y.sum())
         return micro if metric == "f_micro" else f_by_term(labels).mean()
 
-    results = [hf.reconcile(SCORES, TOY, method) for method in candidates("tpr-w")]
+    results = [hf.reconcile(SCORES, TOY, method) for method in get_candidates("tpr-w")]
     tried = THRESHOLDS if threshold == "tuned" else [threshold]
     best = max(merit(result >= cut) for result in results for cut in tried)
     step = Reconciler(TOY, "tpr-w", threshold=threshold, metric=metric).fit(SCORES, Y)
