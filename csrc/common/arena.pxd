@@ -1,3 +1,5 @@
+# Working memory. An arena is a Python list of buffers, which are freed together with it.
+
 from libc.stdint cimport uintptr_t
 from libc.string cimport memset
 

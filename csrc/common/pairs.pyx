@@ -66,7 +66,7 @@ cdef Pair* merge_sort(Pair* pairs, Pair* spare, Py_ssize_t n) noexcept nogil:
     cdef Pair* left_end
     cdef Pair* right_end
     cdef Pair* merged
-    cdef bint turn
+    cdef bint take_right
     if n < 2:
         return pairs
     left, right = merge_sort(pairs, spare, half), merge_sort(pairs + half, spare + half, n - half)
@@ -78,14 +78,14 @@ cdef Pair* merge_sort(Pair* pairs, Pair* spare, Py_ssize_t n) noexcept nogil:
     left_end, right_end = right - 1, left + n - 1
     # Merging from both ends needs no bounds checks, and hides each step's latency.
     for k in range(half):
-        turn = precedes(right, left)
-        merged[k] = (left + turn * (right - left))[0]
-        right += turn
-        left += not turn
-        turn = precedes(right_end, left_end)
-        merged[n - 1 - k] = (right_end + turn * (left_end - right_end))[0]
-        left_end -= turn
-        right_end -= not turn
+        take_right = precedes(right, left)
+        merged[k] = (left + take_right * (right - left))[0]
+        right += take_right
+        left += not take_right
+        take_right = precedes(right_end, left_end)
+        merged[n - 1 - k] = (right_end + take_right * (left_end - right_end))[0]
+        left_end -= take_right
+        right_end -= not take_right
     if n % 2:
         merged[half] = left[0] if left <= left_end else right[0]
     return merged
@@ -114,8 +114,8 @@ def rank(
                 scores[first + k], indices[first + k] = <floating>ranked[k].score, ranked[k].term
 
 
-cdef Pair ranked_at(Pair* pairs, Py_ssize_t n, Py_ssize_t place) noexcept nogil:
-    """The pair that sorting would put at `place`: quickselect, without branches to mispredict."""
+cdef Pair quickselect(Pair* pairs, Py_ssize_t n, Py_ssize_t position) noexcept nogil:
+    """The pair that sorting would put at `position`. The partition loop has no branches."""
     cdef Py_ssize_t first = 0, last = n - 1, split, k
     cdef uint64_t random = n
     cdef Pair pivot, pair
@@ -128,11 +128,11 @@ cdef Pair ranked_at(Pair* pairs, Py_ssize_t n, Py_ssize_t place) noexcept nogil:
             pairs[k], pairs[split] = pairs[split], pair
             split += precedes(&pair, &pivot)
         pairs[last], pairs[split] = pairs[split], pivot
-        if split <= place:
+        if split <= position:
             first = split + 1
-        if split >= place:
+        if split >= position:
             last = split - 1
-    return pairs[place]
+    return pairs[position]
 
 
 def trim(
@@ -144,9 +144,9 @@ def trim(
     double floor,
     Py_ssize_t most,
 ):
-    """The CSR arrays of the scores from `floor` up, and of those the `most` best of each group.
+    """The CSR arrays of the scores that reach `floor`, and of those the best `most` per group.
 
-    Pairs keep their order. Ties go by their terms' `precedence`.
+    Pairs keep their order. Ties are broken by their terms' `precedence`.
     """
     cdef int64_t[::1] start = np.zeros(indptr.shape[0], np.int64)
     cdef int32_t[::1] terms = np.empty(scores.shape[0], np.int32)
@@ -168,7 +168,7 @@ def trim(
                     n += groups[terms[k]] == group
                 if n <= most:
                     continue
-                worst, end, size = ranked_at(pairs, n, most - 1), size, start[protein]
+                worst, end, size = quickselect(pairs, n, most - 1), size, start[protein]
                 for k in range(size, end):
                     pair = Pair(kept[k], precedence[terms[k]], terms[k])
                     terms[size], kept[size] = terms[k], kept[k]

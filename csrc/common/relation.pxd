@@ -1,3 +1,5 @@
+# A relation between terms, such as parents or ancestors, as CSR arrays.
+
 cimport cython
 from libc.stdint cimport int32_t
 from libc.string cimport memset

@@ -97,7 +97,7 @@ PRIMITIVE mask mask_of(unsigned lanes) {
 #endif
 
 /* `minimum` and `maximum` give `b` on a tie or a NaN. `stream` is an aligned store
- * that passes the caches by; `fence` makes such stores visible to other threads. */
+ * that bypasses the caches; `fence` makes such stores visible to other threads. */
 #ifdef X86
 PRIMITIVE vec minimum(vec a, vec b) { return X86(min)(a, b); }
 PRIMITIVE vec maximum(vec a, vec b) { return X86(max)(a, b); }
@@ -113,10 +113,10 @@ PRIMITIVE void stream(real *to, vec v) { store(to, v); }
 PRIMITIVE void fence(void) {}
 #endif
 
-/* libm is scalar and its last bit varies, so these two sum their own series. Both take
- * and give only normal numbers. Adding WHOLE leaves the nearest integer in the low bits. */
+/* libm is scalar and its last bit differs between systems, so we sum the series. Both take
+ * and return only normal numbers. Adding ROUNDER leaves the nearest integer in the low bits. */
 #define UNIT ((lane_bits)1 << FRACTION_BITS)
-#define WHOLE splat(1.5 * UNIT)
+#define ROUNDER splat(1.5 * UNIT)
 #define LN_2 splat(0.6931471805599453)
 
 PRIMITIVE vec logarithm(vec x) {
@@ -125,20 +125,14 @@ PRIMITIVE vec logarithm(vec x) {
     vec s = (rest - 1) / (rest + 1), sum = splat(0);
     UNROLLED for (int k = FRACTION_BITS / 5; k >= 0; k--)
         sum = sum * (s * s) + splat(2.0 / (2 * k + 1));
-    return ((vec)((vec_bits)WHOLE + power) - WHOLE) * LN_2 + s * sum;
+    return ((vec)((vec_bits)ROUNDER + power) - ROUNDER) * LN_2 + s * sum;
 }
 
 PRIMITIVE vec exponential(vec x) {
-    vec power = x * (1 / LN_2) + WHOLE, rest = x - (power - WHOLE) * LN_2, sum = splat(1);
+    vec power = x * (1 / LN_2) + ROUNDER, rest = x - (power - ROUNDER) * LN_2, sum = splat(1);
     UNROLLED for (int k = FRACTION_BITS / 5 + 3; k > 0; k--)
         sum = sum * (rest * splat(1.0 / k)) + 1;
-    return (vec)((vec_bits)sum + ((vec_bits)power - (vec_bits)WHOLE) * UNIT);
-}
-
-/* Without the empty statement, GCC drops the calls to a function that only prefetches. */
-PRIMITIVE void prefetch(const void *address) {
-    __builtin_prefetch(address, 0, 3);
-    __asm__ volatile("");
+    return (vec)((vec_bits)sum + ((vec_bits)power - (vec_bits)ROUNDER) * UNIT);
 }
 
 #ifdef __clang__

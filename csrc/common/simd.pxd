@@ -1,3 +1,5 @@
+# The vector primitives of simd.h. A `vec` holds LANES numbers of type `real`.
+
 cdef extern from "simd.h" nogil:
     enum: LANES
 
@@ -12,7 +14,6 @@ cdef extern from "simd.h" nogil:
     void store(real* target, vec v)
     void stream(real* target, vec v)
     void fence()
-    void prefetch(const void* address)
 
     vec minimum(vec a, vec b)
     vec maximum(vec a, vec b)

@@ -1,9 +1,11 @@
+# The declarations of pooling.pyx, which the sweeps call without the GIL.
+
 cimport cython
 from libc.stdint cimport int32_t
 
-from adjacent cimport HeapEntry, Pooled
-from cuts cimport Network
-from problem cimport Problem
+from adjacent_violators cimport HeapEntry, Pooled
+from min_cuts cimport Network
+from isotonic_problem cimport Problem
 
 
 @cython.final
@@ -21,5 +23,5 @@ cdef class Pool:
     cdef void solve(self, bint exact) noexcept nogil
     cdef void approximate(self) noexcept nogil
     cdef void project(self) noexcept nogil
-    cdef int span(self) noexcept nogil
+    cdef int choose_forest(self) noexcept nogil
     cdef int repair(self, bint everything) noexcept nogil

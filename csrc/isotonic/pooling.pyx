@@ -4,15 +4,16 @@ cimport cython
 from libc.math cimport fabs
 from libc.stdint cimport int32_t
 
-from adjacent cimport HeapEntry, Pooled, pool_adjacent
+from adjacent_violators cimport HeapEntry, Pooled, pool_adjacent
 from arena cimport allocate
-from cuts cimport Arc, Node, connect, divide
-from problem cimport Problem, find
+from min_cuts cimport Arc, Node, build_network, divide
+from isotonic_problem cimport Problem, find
 
 # Two means that differ by less than this, relatively, differ by rounding alone.
 cdef double ROUNDING = 1e-14
-# How many times over the terms may be repaired piecemeal before all are cut at once.
-cdef int PATIENCE = 4
+# Local repairs may visit this many times the number of terms. After that, whole connected
+# components are solved by minimum cuts, which bounds the worst case.
+cdef int REPAIR_BUDGET = 4
 
 
 @cython.final
@@ -69,14 +70,14 @@ cdef class Pool:
 
         Blocks that are each optimal alone are optimal together if no edge between
         them is violated. Pooling along a spanning forest gives such blocks cheaply;
-        those that the other edges set against each other are then cut anew.
+        those joined by a violated edge are then solved again by minimum cuts.
         """
-        cdef int n_edges = self.span(), repaired
-        cdef Py_ssize_t budget = PATIENCE * <Py_ssize_t>self.problem.n_terms
+        cdef int n_edges = self.choose_forest(), repaired
+        cdef Py_ssize_t budget = REPAIR_BUDGET * <Py_ssize_t>self.problem.n_terms
         pool_adjacent(self.problem, self.edges, n_edges, self.pooled, self.heap)
         if n_edges == self.problem.n_edges:
             return
-        connect(self.network, self.problem)
+        build_network(self.network, self.problem)
         while budget > 0:
             repaired = self.repair(False)
             if not repaired:
@@ -84,7 +85,7 @@ cdef class Pool:
             budget -= repaired + self.problem.n_terms // 16
         self.repair(True)
 
-    cdef int span(self) noexcept nogil:
+    cdef int choose_forest(self) noexcept nogil:
         """Choose for each term the edge to its lowest parent, the one most likely to bind."""
         cdef Problem problem = self.problem
         cdef double* bounds = <double*>self.heap  # free until pooling starts
@@ -104,7 +105,7 @@ cdef class Pool:
         return n_chosen
 
     cdef int repair(self, bint everything) noexcept nogil:
-        """Join the blocks on violated edges, or on all, and project each such group.
+        """Join the blocks across violated edges, or across all, and project each such group.
 
         Returns the number of terms in those groups.
         """

@@ -1,220 +1,237 @@
-# Projects all lanes of a tile at once, as far as the result can be proved right.
+# Projects all lanes of a tile at once, and keeps the blocks that it can prove optimal.
 #
-# In the projection, a child that is too high sends its excess up the edges, and the terms
-# that such flow joins form a block at their mean. A few rounds of Hildreth's (1957) method
-# come near enough to that flow to show the blocks. Their means are the exact answer if
-#   - in each block, some flow that only goes upwards levels the scores, and
+# In the dual problem, a child that scores too high sends its excess up the edges as a flow.
+# The terms that this flow connects form a block, and all take the block's mean. A few rounds
+# of Hildreth's (1957) method approximate the flow well enough to reveal the blocks. Their
+# means are the exact solution if
+#   - within each block, a flow from children to parents alone can equalise the scores, and
 #   - no edge between two blocks is violated.
-# A block that fails either test stays in doubt. No lane's result depends on another's.
+# A block that fails either test stays unresolved. No lane's result depends on another's.
+#
+# Uses `Tile` and `ALL_LANES` from tile.pxi, and `ActiveSet`, `Edge`, `Edges` and their
+# functions from active_set.pxi.
 
 cdef enum:
     STAGES = 3
-    FIRST_ROUNDS = 7  # each stage has three times those of the one before
-    MOST_TURNS = 64  # between down and up, on the way from a block's first term to another
-    LARGEST_BLOCK = 256  # the sum of more terms needs the scalar solver's precision
+    FIRST_ROUNDS = 7  # each stage has three times as many rounds as the one before
+    MAX_PASSES = 64  # over the edges, alternately down and up, to build the spanning trees
+    MAX_BLOCK_SIZE = 256  # a sum of more terms needs the scalar solver's double precision
 
 
 cdef struct Blocks:
-    vec* flows  # by open edge, from the child to the parent
-    Edges links  # a tree for each block: `end` hangs from `start`, whose own link is earlier
-    Py_ssize_t room  # for links
-    uint16_t* hung  # scratch, by term
+    vec* flows  # for each candidate edge, the flow from the child to the parent
+    # A spanning tree of each block. A link's `start` is the tree parent of its `end`, and the
+    # link to a term comes before the links from it.
+    Edges links
+    Py_ssize_t capacity  # of `links`
+    uint16_t* has_parent  # scratch: for each term, the lanes in which it has a tree parent
 
 
-cdef unsigned settle(
-    Blocks* blocks, Doubt* doubt, const Tile* tile, unsigned lanes, vec* q, vec* spare
+cdef unsigned solve_blocks(
+    Blocks* blocks, ActiveSet* active, const Tile* tile, unsigned lanes, vec* q, vec* spare
 ) noexcept nogil:
-    """Put the means of the blocks in `q`. Returns the lanes that have any still in doubt.
+    """Put the means of the blocks in `q`. Returns the lanes that still have unresolved terms.
 
-    Of `lanes`, each goes on to the next stage while its doubt shrinks by a tenth.
+    Each of `lanes` goes on to the next stage only if the last one resolved over a tenth of
+    its unresolved terms.
     """
-    cdef vec n_doubts = list_terms(doubt, tile.n_terms, ALL_LANES), before
+    cdef vec n_active = list_terms(active, tile.n_terms, ALL_LANES), before
     cdef int stage
     memcpy(q, tile.scores, tile.n_terms * sizeof(vec))
-    memset(blocks.flows, 0, doubt.open.size * sizeof(vec))
+    memset(blocks.flows, 0, active.candidates.size * sizeof(vec))
     blocks.links.size = 0
     for stage in range(STAGES):
-        lanes &= lanes_of(above(n_doubts, splat(0)))
+        lanes &= lanes_of(above(n_active, splat(0)))
         if not lanes:
             break
-        list_edges(doubt, lanes)
-        form_blocks(blocks, doubt, stage, tile.scores, q, spare)
-        doubt_violations(doubt, q)
-        spread_doubt(blocks.links, doubt)
-        before, n_doubts = n_doubts, list_terms(doubt, tile.n_terms, ALL_LANES)
-        lanes &= lanes_of(above(before * splat(0.9), n_doubts))
-    return lanes_of(above(n_doubts, splat(0)))
+        list_edges(active, lanes)
+        form_blocks(blocks, active, stage, tile.scores, q, spare)
+        mark_violations(active, q)
+        mark_whole_blocks(blocks.links, active)
+        before, n_active = n_active, list_terms(active, tile.n_terms, ALL_LANES)
+        lanes &= lanes_of(above(before * splat(0.9), n_active))
+    return lanes_of(above(n_active, splat(0)))
 
 
 cdef void form_blocks(
-    Blocks* blocks, Doubt* doubt, int stage, const vec* p, vec* q, vec* spare
+    Blocks* blocks, ActiveSet* active, int stage, const vec* p, vec* q, vec* spare
 ) noexcept nogil:
-    """Replace the listed blocks, and doubt only the new ones that no flow levels."""
-    cdef Py_ssize_t n_kept = unlink(blocks, doubt)
-    cdef unsigned undone
+    """Regroup the listed terms into blocks. Those that fail the flow test stay unresolved."""
+    cdef Py_ssize_t n_kept = drop_trees(blocks, active)
+    cdef unsigned skipped
     cdef Edges links
     cdef int i, k
-    for k in range(doubt.n_terms):
-        spare[doubt.terms[k]] = p[doubt.terms[k]]
+    for k in range(active.n_terms):
+        spare[active.terms[k]] = p[active.terms[k]]
     if stage:
-        add_flows(blocks.flows, doubt.edges, spare)
-    relax(blocks.flows, &doubt.edges, stage, spare)
-    undone = span(blocks, doubt, spare) | ~doubt.chosen
+        add_flows(blocks.flows, active.edges, spare)
+    relax(blocks.flows, &active.edges, stage, spare)
+    skipped = build_trees(blocks, active, spare) | ~active.listed_lanes
     links = Edges(blocks.links.items + n_kept, blocks.links.size - n_kept)
-    average(links, doubt, p, q, spare)
-    for k in range(doubt.n_terms):
-        i = doubt.terms[k]
-        doubt.lanes[i] &= undone | lanes_of(above(spare[i], splat(LARGEST_BLOCK)))
+    set_means(links, active, p, q, spare)
+    for k in range(active.n_terms):
+        i = active.terms[k]
+        active.unresolved[i] &= skipped | lanes_of(above(spare[i], splat(MAX_BLOCK_SIZE)))
         spare[i] = p[i] - q[i]
-    add_flows(blocks.flows, doubt.edges, spare)
-    doubt_reversals(links, doubt, blocks.flows, q, spare)
+    add_flows(blocks.flows, active.edges, spare)
+    mark_negative_flows(links, active, blocks.flows, q, spare)
 
 
-cdef Py_ssize_t unlink(Blocks* blocks, const Doubt* doubt) noexcept nogil:
-    """Forget the listed blocks' trees, and return how many links are left."""
+cdef Py_ssize_t drop_trees(Blocks* blocks, const ActiveSet* active) noexcept nogil:
+    """Remove the spanning trees of the listed blocks, and return how many links are left."""
     cdef Edges kept = Edges(blocks.links.items, 0)
     cdef Py_ssize_t k
     cdef Edge link
     for k in range(blocks.links.size):
         link = blocks.links.items[k]
-        append(&kept, link, link.lanes & ~(doubt.lanes[link.end] & doubt.chosen))
+        append(&kept, link, link.lanes & ~(active.unresolved[link.end] & active.listed_lanes))
     blocks.links = kept
     return kept.size
 
 
-cdef void add_flows(const vec* flows, Edges edges, vec* levels) noexcept nogil:
+cdef void add_flows(const vec* flows, Edges edges, vec* values) noexcept nogil:
+    """Move each edge's flow from its child's value to its parent's."""
     cdef Py_ssize_t k
     cdef Edge edge
     for k in range(edges.size):
         edge = edges.items[k]
-        levels[edge.start] += flows[edge.number]
-        levels[edge.end] -= flows[edge.number]
+        values[edge.start] += flows[edge.index]
+        values[edge.end] -= flows[edge.index]
 
 
-cdef void relax(vec* flows, Edges* edges, int stage, vec* levels) noexcept nogil:
-    """Even out the ends of one edge after another, then keep the `edges` that carry flow.
+cdef void relax(vec* flows, Edges* edges, int stage, vec* values) noexcept nogil:
+    """Run one stage's rounds of Hildreth's method, then keep the `edges` that carry flow.
 
-    A stride of 1/2 would make the ends equal. Later stages have larger blocks, which
-    settle sooner with a longer one.
+    A step of 1/2 would make the two ends of an edge equal. Later stages have larger blocks,
+    which converge sooner with a longer step (over-relaxation).
     """
     cdef Edges given = edges[0], flowing = Edges(edges.items, 0)
-    cdef vec zero = splat(0), stride = splat(1 - 1 / (2.75 + 2 * stage)), parent, child, flow, back
+    cdef vec zero = splat(0), step = splat(1 - 1 / (2.75 + 2 * stage)), parent, child, flow, back
     cdef Py_ssize_t k
     cdef Edge edge
     cdef int _, rounds = FIRST_ROUNDS * <int>(3 ** stage)
     for _ in range(rounds):
         for k in reversed(range(given.size)):
             edge = given.items[k]
-            parent, child, flow = levels[edge.start], levels[edge.end], flows[edge.number]
-            back = where(mask_of(edge.lanes), minimum((parent - child) * stride, flow), zero)
-            flows[edge.number] = flow - back
-            levels[edge.start], levels[edge.end] = parent - back, child + back
+            parent, child, flow = values[edge.start], values[edge.end], flows[edge.index]
+            back = where(mask_of(edge.lanes), minimum((parent - child) * step, flow), zero)
+            flows[edge.index] = flow - back
+            values[edge.start], values[edge.end] = parent - back, child + back
     for k in range(given.size):
         edge = given.items[k]
-        flow = flows[edge.number] = maximum(flows[edge.number], zero)  # drops an overflow's NaN
+        # The maximum also replaces the NaN of an overflow with 0.
+        flow = flows[edge.index] = maximum(flows[edge.index], zero)
         append(&flowing, edge, edge.lanes & lanes_of(above(flow, zero)))
     edges[0] = flowing
 
 
-cdef unsigned span(Blocks* blocks, const Doubt* doubt, vec* firsts) noexcept nogil:
-    """Link each block into a tree, except in the lanes returned, where that took too long.
+cdef unsigned build_trees(Blocks* blocks, const ActiveSet* active, vec* labels) noexcept nogil:
+    """Build a spanning tree of each block. Returns the lanes where MAX_PASSES were too few.
 
-    The number of a block's first term spreads down and up the edges in turn. A term
-    hangs from the neighbour that it last heard a lower number from.
+    This is label propagation: each term starts with its own index as its label, and takes any
+    lower label of a neighbour. The last neighbour to lower it becomes its tree parent.
     """
-    cdef Edges edges = doubt.edges
+    cdef Edges edges = active.edges
     cdef Edges links = Edges(blocks.links.items + blocks.links.size, 0)
     cdef unsigned changed = 0
     cdef Py_ssize_t k
     cdef Edge edge
-    cdef int turn
-    for k in range(doubt.n_terms):
-        firsts[doubt.terms[k]] = splat(doubt.terms[k])
-    for turn in range(MOST_TURNS):
-        if blocks.links.size + links.size + edges.size >= blocks.room:
-            links = latest(links, doubt, blocks.hung, 0)
+    cdef int n_passes
+    for k in range(active.n_terms):
+        labels[active.terms[k]] = splat(active.terms[k])
+    for n_passes in range(MAX_PASSES):
+        if blocks.links.size + links.size + edges.size >= blocks.capacity:
+            links = keep_last_links(links, active, blocks.has_parent, 0)
         changed = 0
-        if turn % 2 == 0:
+        if n_passes % 2 == 0:
             for k in range(edges.size):
-                changed |= tell(edges.items[k], firsts, &links)
+                changed |= propagate_label(edges.items[k], labels, &links)
         else:
             for k in reversed(range(edges.size)):
                 edge = edges.items[k]
-                changed |= tell(Edge(edge.end, edge.start, edge.number, edge.lanes), firsts, &links)
+                edge = Edge(edge.end, edge.start, edge.index, edge.lanes)
+                changed |= propagate_label(edge, labels, &links)
         if not changed:
             break
-    blocks.links.size += latest(links, doubt, blocks.hung, changed).size
+    blocks.links.size += keep_last_links(links, active, blocks.has_parent, changed).size
     return changed
 
 
-cdef inline unsigned tell(Edge edge, vec* firsts, Edges* links) noexcept nogil:
-    cdef vec heard = firsts[edge.start], known = firsts[edge.end]
-    cdef unsigned lanes = edge.lanes & lanes_of(above(known, heard))
+cdef inline unsigned propagate_label(Edge edge, vec* labels, Edges* links) noexcept nogil:
+    """Where the label of `edge.start` is lower, give it to `edge.end` and record the link."""
+    cdef vec offered = labels[edge.start], current = labels[edge.end]
+    cdef unsigned lanes = edge.lanes & lanes_of(above(current, offered))
     if lanes:
-        firsts[edge.end] = where(mask_of(lanes), heard, known)
+        labels[edge.end] = where(mask_of(lanes), offered, current)
         append(links, edge, lanes)
     return lanes
 
 
-cdef Edges latest(Edges links, const Doubt* doubt, uint16_t* hung, unsigned dropped) noexcept nogil:
+cdef Edges keep_last_links(
+    Edges links, const ActiveSet* active, uint16_t* has_parent, unsigned dropped
+) noexcept nogil:
     """Keep the last link to each term, and none in the `dropped` lanes."""
     cdef Edges kept = Edges(links.items, 0)
     cdef Py_ssize_t k
     cdef Edge* link
-    for k in range(doubt.n_terms):
-        hung[doubt.terms[k]] = dropped
+    for k in range(active.n_terms):
+        has_parent[active.terms[k]] = dropped
     for k in reversed(range(links.size)):
         link = links.items + k
-        link.lanes &= ~hung[link.end]
-        hung[link.end] |= link.lanes
+        link.lanes &= ~has_parent[link.end]
+        has_parent[link.end] |= link.lanes
     for k in range(links.size):
         append(&kept, links.items[k], links.items[k].lanes)
     return kept
 
 
-cdef inline void pass_up(Edge link, vec* values) noexcept nogil:
+cdef inline void add_to_parent(Edge link, vec* values) noexcept nogil:
     cdef vec own = values[link.start]
     values[link.start] = where(mask_of(link.lanes), own + values[link.end], own)
 
 
-cdef void average(Edges links, const Doubt* doubt, const vec* p, vec* q, vec* sizes) noexcept nogil:
+cdef void set_means(
+    Edges links, const ActiveSet* active, const vec* p, vec* q, vec* sizes
+) noexcept nogil:
+    """Set `q` to each listed block's mean of `p`. A tree's root gets its size in `sizes`."""
     cdef Py_ssize_t k
     cdef Edge link
     cdef int i
-    for k in range(doubt.n_terms):
-        i = doubt.terms[k]
-        q[i], sizes[i] = where(mask_of(doubt.lanes[i] & doubt.chosen), p[i], q[i]), splat(1)
+    for k in range(active.n_terms):
+        i = active.terms[k]
+        q[i] = where(mask_of(active.unresolved[i] & active.listed_lanes), p[i], q[i])
+        sizes[i] = splat(1)
     for k in reversed(range(links.size)):
         link = links.items[k]
-        pass_up(link, q)
-        pass_up(link, sizes)
-    for k in range(doubt.n_terms):
-        q[doubt.terms[k]] /= sizes[doubt.terms[k]]
+        add_to_parent(link, q)
+        add_to_parent(link, sizes)
+    for k in range(active.n_terms):
+        q[active.terms[k]] /= sizes[active.terms[k]]
     for k in range(links.size):
         link = links.items[k]
         q[link.end] = where(mask_of(link.lanes), q[link.start], q[link.end])
 
 
-cdef void doubt_reversals(
-    Edges links, Doubt* doubt, const vec* flows, const vec* q, vec* excess
+cdef void mark_negative_flows(
+    Edges links, ActiveSet* active, const vec* flows, const vec* q, vec* excess
 ) noexcept nogil:
-    """Send each term's `excess` along its tree, and doubt where the flow then goes downwards."""
+    """Route each term's `excess` along its tree, and mark where a flow then turns negative."""
     cdef Py_ssize_t k
     cdef Edge link
     cdef vec flow
     cdef unsigned upwards
     for k in reversed(range(links.size)):
         link = links.items[k]
-        flow = flows[link.number] + excess[link.end] * splat(2 * (link.start < link.end) - 1)
-        pass_up(link, excess)
-        # After an overflow, `flow - flow` is NaN, which is above nothing.
-        upwards = lanes_of(above(flow + rounding(q[link.end]), flow - flow))
-        doubt.lanes[link.end] |= link.lanes & ~upwards
+        flow = flows[link.index] + excess[link.end] * splat(2 * (link.start < link.end) - 1)
+        add_to_parent(link, excess)
+        # `flow - flow` is 0, or NaN after an overflow, which then fails the comparison.
+        upwards = lanes_of(above(flow + rounding_error(q[link.end]), flow - flow))
+        active.unresolved[link.end] |= link.lanes & ~upwards
 
 
-cdef void spread_doubt(Edges links, Doubt* doubt) noexcept nogil:
-    """From any term to its whole block."""
-    cdef uint16_t* lanes = doubt.lanes
+cdef void mark_whole_blocks(Edges links, ActiveSet* active) noexcept nogil:
+    """Mark every term of a block as unresolved if any of its terms is."""
+    cdef uint16_t* lanes = active.unresolved
     cdef Py_ssize_t k
     cdef Edge link
     for k in reversed(range(links.size)):

@@ -13,7 +13,7 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 
 from arena cimport allocate, allocate_zeros
-from rows cimport Rows, rows_of
+from csr_rows cimport CsrRows, borrow_csr
 
 import numpy as np
 
@@ -24,7 +24,7 @@ cdef struct Multiplier:
     double up, down
 
 
-cdef inline void settle(Multiplier* a, double value) noexcept nogil:
+cdef inline void set_value(Multiplier* a, double value) noexcept nogil:
     """Set the value. Rounding must not leave it just off a corner, where it would seem free."""
     cdef double corner, kink = a.low + a.high, slack = 1e-13 * (a.high - a.low)
     for corner in (kink, a.low, a.high):
@@ -48,12 +48,12 @@ cdef class Machine:
     """The SVM of one location. Both classes must have some cost."""
 
     cdef list arena
-    cdef Rows rows
+    cdef CsrRows rows
     cdef const double* values
     cdef Py_ssize_t n_vectors, n_terms, n_active
     cdef Multiplier* multipliers
     cdef double* w
-    cdef double* spread_out  # zeros, but for one vector during a step
+    cdef double* scattered  # zeros, but for one vector during a step
     cdef double* norms
     cdef double* margins
     cdef Py_ssize_t* active
@@ -61,7 +61,7 @@ cdef class Machine:
     cdef Py_ssize_t* falling
     cdef uint64_t seed
     cdef double tolerance
-    cdef double goal  # the gap at which the vectors set aside are looked at again
+    cdef double goal  # the gap at which shrinking is undone, and all vectors are checked again
     cdef int64_t work
     # The intercept is optimal if it is at least `floor` and at most `ceiling`.
     cdef double floor, ceiling
@@ -75,12 +75,12 @@ cdef class Machine:
         cdef Py_ssize_t v, n = vectors.shape[0]
         self.arena = [values]
         with cython.boundscheck(False):  # it may be empty
-            self.rows, self.values = rows_of(vectors, self.arena), &values[0]
+            self.rows, self.values = borrow_csr(vectors, self.arena), &values[0]
         self.n_vectors, self.n_terms = vectors.shape
         self.tolerance = tolerance
         self.multipliers = <Multiplier*>allocate(self.arena, n * sizeof(Multiplier))
         self.w = <double*>allocate_zeros(self.arena, self.n_terms * sizeof(double))
-        self.spread_out = <double*>allocate_zeros(self.arena, self.n_terms * sizeof(double))
+        self.scattered = <double*>allocate_zeros(self.arena, self.n_terms * sizeof(double))
         self.norms = <double*>allocate(self.arena, n * sizeof(double))
         self.margins = <double*>allocate(self.arena, n * sizeof(double))
         self.active = <Py_ssize_t*>allocate(self.arena, n * sizeof(Py_ssize_t))
@@ -89,7 +89,7 @@ cdef class Machine:
         with nogil:
             for v in range(n):
                 self.multipliers[v].low, self.multipliers[v].high = -negative[v], positive[v]
-                settle(&self.multipliers[v], 0)
+                set_value(&self.multipliers[v], 0)
                 self.norms[v] = self.product(v, v)
             self.restart()
 
@@ -116,10 +116,10 @@ cdef class Machine:
             a.low, a.high = -negative, positive
             self.move(vector, min(max(before, a.low), a.high) - before)
             self.restart()
-            # The multipliers must sum to 0 again, so those that gain most take up the rest.
+            # The multipliers must sum to 0 again, so those that gain most absorb the difference.
             excess = before - a.value
             while fabs(excess) > 1e-13 * fabs(before):
-                self.survey()
+                self.update_bounds()
                 if excess > 0 and self.floor > -INFINITY:
                     step = min(excess, room_up(&self.multipliers[self.at_floor]))
                     self.move(self.at_floor, step)
@@ -137,7 +137,7 @@ cdef class Machine:
         """Whether the solution would change with these lower costs at `vector`."""
         cdef Multiplier a = self.multipliers[vector]
         a.low, a.high = -negative, positive
-        settle(&a, a.value)
+        set_value(&a, a.value)
         return not (
             a.low <= a.value <= a.high
             and a.up <= self.multipliers[vector].up
@@ -149,27 +149,27 @@ cdef class Machine:
         return (self.floor + self.ceiling) / 2
 
     cdef inline double dot(self, Py_ssize_t v, const double* dense) noexcept nogil:
-        cdef int64_t k, start = self.rows.start[v], stop = self.rows.start[v + 1]
+        cdef int64_t k, start = self.rows.indptr[v], stop = self.rows.indptr[v + 1]
         cdef double total = 0
         for k in range(start, stop):
-            total += self.values[k] * dense[self.rows.terms[k]]
+            total += self.values[k] * dense[self.rows.indices[k]]
         self.work -= stop - start + 8
         return total
 
     cdef inline double product(self, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
         cdef int64_t k
-        for k in range(self.rows.start[i], self.rows.start[i + 1]):
-            self.spread_out[self.rows.terms[k]] = self.values[k]
-        cdef double total = self.dot(j, self.spread_out)
-        for k in range(self.rows.start[i], self.rows.start[i + 1]):
-            self.spread_out[self.rows.terms[k]] = 0
+        for k in range(self.rows.indptr[i], self.rows.indptr[i + 1]):
+            self.scattered[self.rows.indices[k]] = self.values[k]
+        cdef double total = self.dot(j, self.scattered)
+        for k in range(self.rows.indptr[i], self.rows.indptr[i + 1]):
+            self.scattered[self.rows.indices[k]] = 0
         return total
 
     cdef inline void move(self, Py_ssize_t v, double step) noexcept nogil:
         cdef int64_t k
-        settle(&self.multipliers[v], self.multipliers[v].value + step)
-        for k in range(self.rows.start[v], self.rows.start[v + 1]):
-            self.w[self.rows.terms[k]] += step * self.values[k]
+        set_value(&self.multipliers[v], self.multipliers[v].value + step)
+        for k in range(self.rows.indptr[v], self.rows.indptr[v + 1]):
+            self.w[self.rows.indices[k]] += step * self.values[k]
 
     cdef void restart(self) noexcept nogil:
         cdef Py_ssize_t v
@@ -177,7 +177,7 @@ cdef class Machine:
             self.active[v] = v
         self.n_active, self.seed, self.converged = self.n_vectors, 1, False
 
-    cdef void survey(self) noexcept nogil:
+    cdef void update_bounds(self) noexcept nogil:
         """Find the active vectors' margins, and the bounds that they put on the intercept."""
         cdef Py_ssize_t k, v
         cdef double margin
@@ -207,12 +207,12 @@ cdef class Machine:
     cdef inline void insert(self, Py_ssize_t* items, Py_ssize_t n, Py_ssize_t v) noexcept nogil:
         """Add `v` to `n` shuffled items, so that it meets new partners in every sweep."""
         self.seed = self.seed * 6364136223846793005ULL + 1442695040888963407ULL
-        cdef Py_ssize_t place = ((self.seed >> 33) * <uint64_t>(n + 1)) >> 31
-        items[n] = items[place]
-        items[place] = v
+        cdef Py_ssize_t position = ((self.seed >> 33) * <uint64_t>(n + 1)) >> 31
+        items[n] = items[position]
+        items[position] = v
 
     cdef void sweep(self) noexcept nogil:
-        """Pair the vectors that want a higher intercept with those that want a lower one."""
+        """Optimise pairs of one vector that asks for a higher intercept and one for a lower."""
         cdef Py_ssize_t k, v, n_kept = 0, n_rising = 0, n_falling = 0, n_free = 1
         cdef double least, most, pivot = self.middle()
         for k in range(self.n_active):
@@ -221,7 +221,7 @@ cdef class Machine:
             most = self.multipliers[v].down - self.margins[v]
             if least == most:
                 pivot, n_free = pivot + least, n_free + 1
-            if least >= self.ceiling or most <= self.floor:  # the others are set aside
+            if least >= self.ceiling or most <= self.floor:  # shrinking drops the others
                 self.active[n_kept] = v
                 n_kept += 1
         self.n_active, pivot = n_kept, pivot / n_free
@@ -241,7 +241,7 @@ cdef class Machine:
     cdef void solve(self, int64_t work) noexcept nogil:
         self.work = work
         while self.work > 0 and not self.converged:
-            self.survey()
+            self.update_bounds()
             if self.n_active == self.n_vectors:
                 self.goal = max(self.tolerance, (self.floor - self.ceiling) / 10)
             if self.floor - self.ceiling > self.goal:
@@ -261,7 +261,7 @@ cdef class Ranker:
     """
 
     cdef list arena
-    cdef Rows rows
+    cdef CsrRows rows
     cdef const double[::1] values, costs
     cdef const int32_t[:, ::1] pairs
     cdef double[::1] multipliers
@@ -269,7 +269,7 @@ cdef class Ranker:
 
     def __init__(self, vectors, Py_ssize_t n_locations, pairs, costs):
         self.arena = []
-        self.rows, self.values = rows_of(vectors, self.arena), vectors.data
+        self.rows, self.values = borrow_csr(vectors, self.arena), vectors.data
         self.pairs, self.costs = pairs, costs
         self.multipliers = np.zeros(len(pairs))
         self.weights = np.zeros((vectors.shape[1], n_locations))
@@ -288,19 +288,19 @@ cdef class Ranker:
                 pair = order[k]
                 protein, has, lacks = self.pairs[pair, 0], self.pairs[pair, 1], self.pairs[pair, 2]
                 slope, norm, before = 1, 0, self.multipliers[pair]
-                for at in range(self.rows.start[protein], self.rows.start[protein + 1]):
+                for at in range(self.rows.indptr[protein], self.rows.indptr[protein + 1]):
                     norm += self.values[at] * self.values[at]
                     slope -= self.values[at] * (
-                        self.weights[self.rows.terms[at], has]
-                        - self.weights[self.rows.terms[at], lacks]
+                        self.weights[self.rows.indices[at], has]
+                        - self.weights[self.rows.indices[at], lacks]
                     )
                 self.multipliers[pair] = min(max(before + slope / norm / 2, 0), self.costs[protein])
                 step = self.multipliers[pair] - before
                 if step:
                     worst = max(worst, fabs(slope))
-                    for at in range(self.rows.start[protein], self.rows.start[protein + 1]):
-                        self.weights[self.rows.terms[at], has] += step * self.values[at]
-                        self.weights[self.rows.terms[at], lacks] -= step * self.values[at]
+                    for at in range(self.rows.indptr[protein], self.rows.indptr[protein + 1]):
+                        self.weights[self.rows.indices[at], has] += step * self.values[at]
+                        self.weights[self.rows.indices[at], lacks] -= step * self.values[at]
                 if step or fabs(slope) <= slack:
                     order[n_kept] = pair
                     n_kept += 1

@@ -1,4 +1,4 @@
-# The logistic loss and its derivatives in one pass, with terms as the lanes.
+# The logistic loss and its derivatives in one pass. The lanes of a vector are terms here.
 
 cdef extern from * nogil:
     """
@@ -10,7 +10,7 @@ cdef enum:
     RUN = 32  # rows added in single precision before the sum moves to double
 
 
-cdef inline vec decay(vec x) noexcept nogil:
+cdef inline vec exp_negative(vec x) noexcept nogil:
     """exp(-x) for x from 0 to 80, as 2 ** k * exp(r) with a whole k and a small r."""
     cdef vec rounder = splat(1.5 * 2 ** 23 + 127)  # leaves k + 127 in the lowest bits
     cdef vec biased = rounder - x * splat(1.4426950408889634), k = biased - rounder
@@ -33,7 +33,7 @@ cdef inline void differentiate(real* z, const real* w, real* second, real* loss)
     cdef vec zero = splat(0), one = splat(1), signed_weight = load(w)
     cdef vec weight = absolute(signed_weight)
     cdef vec against = bit_xor(zero - load(z), bit_xor(weight, signed_weight))
-    cdef vec odds = decay(minimum(absolute(against), splat(36)))
+    cdef vec odds = exp_negative(minimum(absolute(against), splat(36)))
     cdef vec likelier = one / (one + odds), rarer = odds * likelier
     store(loss, load(loss) + weight * (maximum(zero, against) + log1p(odds)))
     store(z, (zero - signed_weight) * where(above(against, zero), likelier, rarer))

@@ -9,15 +9,12 @@ from cython cimport floating
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 from arena cimport allocate_zeros
-from rows cimport Rows, rows_of
-
-
-cdef extern from *:
-    int leading_zeros "__builtin_clzll" (uint64_t word) noexcept nogil
+from csr_rows cimport CsrRows, borrow_csr
+from intrinsics cimport highest_bit
 
 
 cdef enum:
-    # What a term is to the protein at hand.
+    # The status of a term for the current protein.
     FALSE, TRUE, KNOWN
 
 
@@ -27,7 +24,7 @@ cdef struct Amount:
 
 
 cdef struct Sums:
-    # The last axis of `changes`; `curves.Sum` names it for Python.
+    # The last axis of `changes`. `hierfast.metrics` relies on this order.
     double covered
     double hit
     double predicted
@@ -57,11 +54,11 @@ cdef class Counter:
     """One thread's memory for scoring predictions against `truth`, less the `known` terms.
 
     `aspects` is -1 for a term that is not evaluated. `true_weights` has each protein's
-    total for each aspect, plain and weighted, or -1 where it is no part of the benchmark.
+    total for each aspect, plain and weighted, or -1 where it is not in the benchmark.
     """
 
     cdef list arena
-    cdef Rows truth, known
+    cdef CsrRows truth, known
     cdef const int32_t[::1] aspects
     cdef const double[::1] weights
     cdef const double[:, :, ::1] true_weights
@@ -72,8 +69,8 @@ cdef class Counter:
 
     def __init__(self, truth, known, aspects, weights, true_weights, int n_bins):
         self.arena = arena = []
-        self.truth = rows_of(truth, arena)
-        self.known = rows_of(known, arena)
+        self.truth = borrow_csr(truth, arena)
+        self.known = borrow_csr(known, arena)
         self.aspects, self.weights, self.true_weights = aspects, weights, true_weights
         self.n_bins, self.n_words = n_bins, n_bins // 64 + 1
         cdef Py_ssize_t n_aspects = self.true_weights.shape[1]
@@ -90,27 +87,27 @@ cdef class Counter:
         double[:, :, :, :, ::1] changes,  # IN, OUT: group x aspect x bin x 2 x Sums
     ):
         cdef list arena = []
-        cdef Rows predicted = rows_of(predictions, arena)
+        cdef CsrRows predicted = borrow_csr(predictions, arena)
         cdef double per_step = 1.0 / thresholds[0]
         cdef Py_ssize_t job, row, protein, pair
-        cdef int term, aspect, passed
+        cdef int term, aspect, level
         cdef Amount* amount
         with nogil:
             for job in range(work.shape[0]):
                 row, protein = work[job, 0], work[job, 1]
                 self.mark(protein, TRUE, KNOWN)
-                for pair in range(predicted.start[row], predicted.start[row + 1]):
-                    term = predicted.terms[pair]
+                for pair in range(predicted.indptr[row], predicted.indptr[row + 1]):
+                    term = predicted.indices[pair]
                     aspect = self.aspects[term]
                     if scores[pair] < thresholds[0] or aspect < 0 or self.status[term] == KNOWN:
                         continue
-                    passed = min(<int>(scores[pair] * per_step), self.n_bins - 1)
-                    while thresholds[passed] > scores[pair]:
-                        passed -= 1
-                    while thresholds[passed + 1] <= scores[pair]:
-                        passed += 1
-                    self.occupied[aspect * self.n_words + passed // 64] |= 1ULL << passed % 64
-                    amount = self.amounts + 2 * (aspect * self.n_bins + passed)
+                    level = min(<int>(scores[pair] * per_step), self.n_bins - 1)
+                    while thresholds[level] > scores[pair]:
+                        level -= 1
+                    while thresholds[level + 1] <= scores[pair]:
+                        level += 1
+                    self.occupied[aspect * self.n_words + level // 64] |= 1ULL << level % 64
+                    amount = self.amounts + 2 * (aspect * self.n_bins + level)
                     amount[0].predicted += 1
                     amount[0].hit += self.status[term]
                     amount[1].predicted += self.weights[term]
@@ -121,10 +118,10 @@ cdef class Counter:
 
     cdef void mark(self, Py_ssize_t protein, uint8_t true, uint8_t known) noexcept nogil:
         cdef int64_t pair
-        for pair in range(self.truth.start[protein], self.truth.start[protein + 1]):
-            self.status[self.truth.terms[pair]] = true
-        for pair in range(self.known.start[protein], self.known.start[protein + 1]):
-            self.status[self.known.terms[pair]] = known
+        for pair in range(self.truth.indptr[protein], self.truth.indptr[protein + 1]):
+            self.status[self.truth.indices[pair]] = true
+        for pair in range(self.known.indptr[protein], self.known.indptr[protein + 1]):
+            self.status[self.known.indices[pair]] = known
 
     cdef void collect(self, Py_ssize_t protein, int aspect, Sums* changes) noexcept nogil:
         """Empty one aspect's bins, from the highest down."""
@@ -136,7 +133,7 @@ cdef class Counter:
         sums[0] = sums[1] = Sums(0, 0, 0, 0, 0)
         for word in reversed(range(self.n_words)):
             while occupied[word]:
-                bit = 63 - leading_zeros(occupied[word])
+                bit = highest_bit(occupied[word])
                 occupied[word] ^= 1ULL << bit
                 for weighted in range(2):
                     at = 2 * (64 * word + bit) + weighted

@@ -1,4 +1,4 @@
-"""Closes sparse labels upwards."""
+"""Propagates sparse labels to the ancestors of their terms."""
 
 from libc.stdint cimport int32_t, int64_t
 
@@ -42,7 +42,10 @@ cdef class Closer:
         int64_t[::1] counts,  # OUT: how many terms each protein has
         int32_t[::1] out_indices,  # OUT
     ):
-        """Go on while there is surely room. Returns the numbers of proteins and terms written."""
+        """Propagate rows while the output has room for one more with every term.
+
+        Returns the numbers of proteins and of terms written.
+        """
         cdef Relation above = borrow(self.above)
         cdef int64_t* seen_in = &self.seen_in[0]
         cdef int32_t* found = &out_indices[0]
@@ -54,7 +57,7 @@ cdef class Closer:
             while row < indptr.shape[0] - 1 and size < room:
                 first = climbed = size
                 protein = first_protein + row
-                # Deep terms tend to come last, and theirs are the ancestors of many others.
+                # Deep terms tend to come last, and their ancestors cover many of the others.
                 for pair in range(indptr[row + 1] - 1, indptr[row] - 1, -1):
                     slot = self.column_terms[indices[pair]]
                     if slot >= 0:

@@ -1,4 +1,4 @@
-"""Walks over a whole ontology: depths, inverses and ancestors."""
+"""Graph algorithms on a whole ontology: depths, inverses and ancestors."""
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
 

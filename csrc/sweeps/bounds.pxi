@@ -1,4 +1,6 @@
 # Steps that only compare a term with its parents or its children.
+#
+# Uses `Tile` and `Step` from tile.pxi.
 
 cdef inline vec lowest(const vec* q, Relation related, int i, vec bound) noexcept nogil:
     cdef int k

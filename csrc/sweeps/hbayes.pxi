@@ -1,4 +1,6 @@
 # The Bayes-optimal labelling for the H-loss.
+#
+# Uses `Tile` and `Step` from tile.pxi, and `lowest` from bounds.pxi.
 
 cdef class HBayes(Step):
     """Label each term 1 or 0 by the expected loss of its subtree.

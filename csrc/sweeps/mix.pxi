@@ -1,7 +1,9 @@
 # A weighted mean of several methods' results.
+#
+# Uses `Tile`, `Step` and `Chain` from tile.pxi, and `fill_absent` from absent_terms.pxi.
 
 cdef struct MixMemory:
-    vec* given
+    vec* original
     vec* total
     void* members
 
@@ -24,7 +26,7 @@ cdef class Mix(Step):
 
     cdef void* scratch(self, plan, list arena) except? NULL:
         cdef MixMemory* memory = <MixMemory*>allocate(arena, sizeof(MixMemory))
-        memory.given = <vec*>allocate(arena, len(plan.slots) * sizeof(vec))
+        memory.original = <vec*>allocate(arena, len(plan.slots) * sizeof(vec))
         memory.total = <vec*>allocate(arena, len(plan.slots) * sizeof(vec))
         memory.members = self.members.scratch(plan, arena)
         return memory
@@ -33,13 +35,13 @@ cdef class Mix(Step):
         cdef MixMemory memory = (<MixMemory*>tile.scratch)[0]
         cdef vec* q = tile.scores
         cdef int i, member
-        memcpy(memory.given, q, tile.n_terms * sizeof(vec))
+        memcpy(memory.original, q, tile.n_terms * sizeof(vec))
         memset(memory.total, 0, tile.n_terms * sizeof(vec))
         for member in range(self.members.n_steps):
             self.members.run_one(member, tile, memory.members)
             fill_absent(tile)
             for i in range(tile.n_terms):
                 memory.total[i] += q[i] * splat(self.weights[tile.slots[i], member])
-                q[i] = memory.given[i]
+                q[i] = memory.original[i]
         for i in range(tile.n_terms):
             q[i] = minimum(memory.total[i], splat(1))

@@ -1,10 +1,14 @@
 # Steps that multiply over a term's ancestors or descendants, each counted once.
 #
-# Most of a term's ancestors are those of its last parent, so that parent's product
-# stands for them, and only the rest of its lineage is visited.
+# Most of a term's ancestors are also those of its last parent. So that parent's product is
+# reused, and only the remaining ancestors are visited. The plan's `lineage` lists those, and
+# then the last parent.
+#
+# Uses `Tile` and `Step` from tile.pxi, `lowest` and `highest` from bounds.pxi, and
+# `set_absent` from absent_terms.pxi.
 
-cdef inline vec chance_of_either(vec chance, vec other) noexcept nogil:
-    return chance + other * (splat(1) - chance)
+cdef inline vec noisy_or(vec p, vec other) noexcept nogil:
+    return p + other * (splat(1) - p)
 
 
 cdef class And(Step):
@@ -42,17 +46,17 @@ cdef class Or(Step):
     cdef void run(self, Tile* tile) noexcept nogil:
         cdef Relation lineage = tile.lineage
         cdef vec* q = tile.scores
-        cdef vec* aside = tile.spare  # from the descendants that no line of last parents brings
-        cdef vec line
+        cdef vec* others = tile.spare  # from the descendants outside the tree of last parents
+        cdef vec subtree
         cdef int i, k, last, n_inner = tile.n_inner
         set_absent(tile, 0)
-        memset(aside, 0, n_inner * sizeof(vec))
+        memset(others, 0, n_inner * sizeof(vec))
         for i in reversed(range(tile.n_terms)):
-            line, last = q[i], lineage.start[i + 1] - 1
+            subtree, last = q[i], lineage.start[i + 1] - 1
             if last >= lineage.start[i]:
-                q[lineage.terms[last]] = chance_of_either(q[lineage.terms[last]], line)
+                q[lineage.terms[last]] = noisy_or(q[lineage.terms[last]], subtree)
                 for k in range(lineage.start[i], last):
-                    aside[lineage.terms[k]] = chance_of_either(aside[lineage.terms[k]], line)
+                    others[lineage.terms[k]] = noisy_or(others[lineage.terms[k]], subtree)
             if i < n_inner:
-                # Mending the rounding upwards leaves each leaf exactly as it came.
-                q[i] = highest(q, tile.children, i, chance_of_either(line, aside[i]))
+                # Rounding errors are corrected by raising parents, so leaves stay unchanged.
+                q[i] = highest(q, tile.children, i, noisy_or(subtree, others[i]))

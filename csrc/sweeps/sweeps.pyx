@@ -3,6 +3,9 @@
 A tile holds one vector for each term, whose lanes are proteins. A driver fills the
 tile, runs a method's steps on it and empties it. The steps know nothing of where
 the scores came from.
+
+The included files share this module's namespace and its cimports. Each one begins by saying
+what it uses from the files above it.
 """
 
 cimport cython
@@ -15,21 +18,22 @@ from libc.string cimport memcpy, memset
 
 from arena cimport allocate, allocate_zeros
 from hierfast._kernels.pooling cimport Pool
-from problem cimport Problem
+from intrinsics cimport highest_bit, lowest_bit, prefetch
+from isotonic_problem cimport Problem
 from relation cimport Relation, borrow, invert
 from simd cimport *
 
 include "tile.pxi"
 include "bounds.pxi"
-include "absent.pxi"
+include "absent_terms.pxi"
 include "products.pxi"
 include "true_path.pxi"
 include "hbayes.pxi"
-include "doubt.pxi"
-include "relaxation.pxi"
-include "projection.pxi"
-include "rule.pxi"
-include "messages.pxi"
+include "../isotonic/active_set.pxi"
+include "../isotonic/relaxation.pxi"
+include "../isotonic/projection.pxi"
+include "user_rule.pxi"
+include "belief_propagation.pxi"
 include "mix.pxi"
-include "dense.pxi"
-include "sparse.pxi"
+include "dense_driver.pxi"
+include "sparse_driver.pxi"

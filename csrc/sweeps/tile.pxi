@@ -1,13 +1,4 @@
-# What steps and drivers share.
-
-cdef extern from *:
-    int lowest_bit "__builtin_ctz" (unsigned word) noexcept nogil
-    int leading_zeros "__builtin_clzll" (uint64_t word) noexcept nogil
-
-
-cdef inline int highest_bit(uint64_t word) noexcept nogil:
-    return 63 - leading_zeros(word)
-
+# The tile, and the base classes of steps and drivers. Uses nothing from the other includes.
 
 cdef enum:
     ALL_LANES = 0xffff
@@ -19,10 +10,10 @@ cdef struct Tile:
     int n_inner
     Relation parents
     Relation children
-    Relation lineage  # as in the plan; only if a step asked for it
-    Relation descendants  # likewise
-    const int32_t* slots  # each term's place in the plan, for per-term parameters
-    const int32_t* places  # the inverse of `slots`; -1 for a term that the tile lacks
+    Relation lineage  # the plan's `lineage`; set only if a step needs it
+    Relation descendants  # set only if a step needs it
+    const int32_t* slots  # each term's index in the plan, for per-term parameters
+    const int32_t* positions  # the inverse of `slots`; -1 for a term that the tile lacks
 
     int64_t first_protein
     int n_proteins  # the lanes in use
@@ -109,7 +100,7 @@ cdef class Driver:
         self.tile.n_inner = plan.n_inner
         self.tile.parents = borrow(plan.parents)
         self.tile.children = borrow(plan.children)
-        self.tile.slots = self.tile.places = &slots[0]
+        self.tile.slots = self.tile.positions = &slots[0]
         self.tile.failed_slot = -1
         self.tile.spare = <vec*>allocate(self.arena, chain.n_spare * slots.shape[0] * sizeof(vec))
 

@@ -1,7 +1,9 @@
 # The bottom-up step of the true path rule ensembles.
+#
+# Uses `Tile` and `Step` from tile.pxi, and `or_highest_child` from absent_terms.pxi.
 
-cdef inline void add_if_above(vec score, vec bar, vec* total, vec* count) noexcept nogil:
-    cdef mask positive = above(score, bar)
+cdef inline void add_if_above(vec score, vec cutoff, vec* total, vec* count) noexcept nogil:
+    cdef mask positive = above(score, cutoff)
     total[0] = total[0] + where(positive, score, splat(0))
     count[0] = count[0] + where(positive, splat(1), splat(0))
 
@@ -16,10 +18,10 @@ cdef inline void mark_parents(uint64_t* marks, Relation parents, int i) noexcept
 cdef class TruePath(Step):
     """Average each term with the positive terms below it.
 
-    With `w` the term weighs `w` against their mean; without, as much as any one of
-    them. A term is positive above its `threshold` or, without one, above the term
-    it would lift. `accuracy` weights the mean. The terms below are the children, or
-    all `descendants`.
+    With `w`, the term has weight `w` and their mean has 1 - `w`. Without, the term weighs
+    as much as each of them. A term is positive if it exceeds its `threshold` or, without
+    thresholds, the term that is being updated. `accuracy` weights the mean. The terms below
+    are the children, or all `descendants`.
     """
 
     cdef bint has_w
@@ -40,10 +42,10 @@ cdef class TruePath(Step):
         return allocate(arena, (n // 64 + 1) * sizeof(uint64_t) + n * sizeof(int32_t))
 
     cdef void run(self, Tile* tile) noexcept nogil:
-        if self.threshold is None or tile.stored or not self.lift_few(tile):
+        if self.threshold is None or tile.stored or not self.lift_marked(tile):
             self.lift(tile, 0, tile.n_inner)
 
-    cdef bint lift_few(self, Tile* tile) noexcept nogil:
+    cdef bint lift_marked(self, Tile* tile) noexcept nogil:
         """Visit only the terms above positive ones, since real scores have few of those.
 
         Returns False, with nothing done, if there are too many for that to pay.
@@ -53,12 +55,12 @@ cdef class TruePath(Step):
         cdef int32_t* positive = <int32_t*>(marks + n_words)
         cdef Relation parents = tile.parents
         cdef const vec* b = tile.scores
-        cdef vec bar = splat(self.least_threshold)
-        cdef int most = tile.n_terms // 6
+        cdef vec cutoff = splat(self.least_threshold)
+        cdef int limit = tile.n_terms // 6
         for i in range(tile.n_terms):
             positive[n_positive] = i
-            n_positive += lanes_of(above(b[i], bar)) != 0
-            if n_positive > most:
+            n_positive += lanes_of(above(b[i], cutoff)) != 0
+            if n_positive > limit:
                 return False
         memset(marks, 0, n_words * sizeof(uint64_t))
         for i in range(n_positive):
@@ -68,7 +70,7 @@ cdef class TruePath(Step):
                 i = 64 * word + highest_bit(marks[word])
                 marks[word] ^= 1ULL << (i & 63)
                 self.lift(tile, i, i + 1)
-                if self.needs_descendants or lanes_of(above(b[i], bar)):
+                if self.needs_descendants or lanes_of(above(b[i], cutoff)):
                     mark_parents(marks, parents, i)
         return True
 
@@ -81,24 +83,24 @@ cdef class TruePath(Step):
         cdef Relation below = tile.descendants if self.needs_descendants else tile.children
         cdef vec* b = tile.scores
         cdef vec zero = splat(0), one = splat(1), w = splat(self.w)
-        cdef vec p, bar, count, weight, total, share, lifted
+        cdef vec p, cutoff, count, weight, total, factor, lifted
         cdef mask positive
         cdef int i, j, k
         for i in reversed(range(start, stop)):
             p = b[i]
-            bar = splat(threshold[0]) if threshold else p
+            cutoff = splat(threshold[0]) if threshold else p
             count = weight = total = zero
             if per_term or accuracy:
                 for k in range(below.start[i], below.start[i + 1]):
                     j = below.terms[k]
-                    positive = above(b[j], splat(threshold[slots[j]]) if per_term else bar)
-                    share = where(positive, splat(accuracy[slots[j]] if accuracy else 1), zero)
+                    positive = above(b[j], splat(threshold[slots[j]]) if per_term else cutoff)
+                    factor = where(positive, splat(accuracy[slots[j]] if accuracy else 1), zero)
                     count = count + where(positive, one, zero)
-                    weight = weight + share
-                    total = total + share * b[j]
+                    weight = weight + factor
+                    total = total + factor * b[j]
             else:
                 for k in range(below.start[i], below.start[i + 1]):
-                    add_if_above(b[below.terms[k]], bar, &total, &count)
+                    add_if_above(b[below.terms[k]], cutoff, &total, &count)
                 weight = count
             if has_w:
                 lifted = w * p + (one - w) * (total / weight)
@@ -110,7 +112,7 @@ cdef class TruePath(Step):
 
 
 cdef class TruePathTau(Step):
-    """Mix the threshold-free rule over the children, by `tau`, with that over the rest below."""
+    """Mix two threshold-free means: over the children, by `tau`, and over deeper descendants."""
 
     cdef real tau
 

@@ -1,12 +1,14 @@
-# What a split gains, from the labels of the proteins on one side of it alone.
+# The gain of a split, computed from the labels of the proteins on only one of its sides.
 #
 # With w the terms' weights, T their totals in a node of weight W, and S those in a side of
 # weight V, the sum of squares falls by  sum(w * (S - T * V / W)**2) * W / (V * (W - V)).
 # That needs sum(w * S * S) and sum(w * S * T), which a protein changes only at its own terms.
+#
+# Uses `Members` and `Entry` from sorted_features.pxi.
 
 cdef enum:
-    # The proteins that a scan has passed, and those that lack the scanned feature.
-    PASSED, MISSING
+    # The proteins that a scan has moved, and those that lack the scanned feature.
+    SCANNED, MISSING
 
 
 cdef struct Term:
@@ -30,12 +32,12 @@ cdef struct Side:
     double shared  # sum(w * S * the MISSING totals)
 
 
-cdef inline Side joined(Side passed, Side missing) noexcept nogil:
+cdef inline Side joined(Side scanned, Side missing) noexcept nogil:
     return Side(
-        passed.size + missing.size,
-        passed.weight + missing.weight,
-        passed.square + 2 * passed.shared + missing.square,
-        passed.product + missing.product,
+        scanned.size + missing.size,
+        scanned.weight + missing.weight,
+        scanned.square + 2 * scanned.shared + missing.square,
+        scanned.product + missing.product,
         0,
     )
 
@@ -45,23 +47,23 @@ cdef class Impurity:
     """The label totals of one node. `present[:n_present]` are the terms that it has."""
 
     cdef list arena
-    cdef Rows labels
+    cdef CsrRows labels
     cdef bint entropy, pure
     cdef Term* terms
     cdef Protein* proteins
     cdef int32_t* counts
     cdef int32_t* present
     cdef double* x_log_x
-    cdef Py_ssize_t n_proteins, labels_each, n_present, size, work
+    cdef Py_ssize_t n_proteins, labels_per_protein, n_present, size, work
     cdef int64_t node
     cdef double weight, square, impurity
 
     def __init__(self, labels, const double[::1] weights, bint entropy):
         cdef Py_ssize_t t, p, k, n_terms = len(weights)
         self.arena = []
-        self.labels = rows_of(labels, self.arena)
+        self.labels = borrow_csr(labels, self.arena)
         self.n_proteins, self.entropy = labels.shape[0], entropy
-        self.labels_each = labels.nnz // self.n_proteins + 1
+        self.labels_per_protein = labels.nnz // self.n_proteins + 1
         self.terms = <Term*>allocate_zeros(self.arena, sizeof(Term) * n_terms)
         self.counts = <int32_t*>allocate_zeros(self.arena, 4 * n_terms)
         self.present = <int32_t*>allocate(self.arena, 4 * (n_terms + 1))
@@ -71,8 +73,8 @@ cdef class Impurity:
             self.terms[t].weight = weights[t]
         for p in range(self.n_proteins):
             self.x_log_x[p] = p * log(p) if p else 0
-            for k in range(self.labels.start[p], self.labels.start[p + 1]):
-                self.proteins[p].square += weights[self.labels.terms[k]]
+            for k in range(self.labels.indptr[p], self.labels.indptr[p + 1]):
+                self.proteins[p].square += weights[self.labels.indices[k]]
 
     cdef void empty(self) noexcept nogil:
         cdef Py_ssize_t i
@@ -88,8 +90,8 @@ cdef class Impurity:
             p = group.proteins[i]
             weight = sign * self.proteins[p].weight
             self.weight += weight
-            for k in range(self.labels.start[p], self.labels.start[p + 1]):
-                t = self.present[n] = self.labels.terms[k]
+            for k in range(self.labels.indptr[p], self.labels.indptr[p + 1]):
+                t = self.present[n] = self.labels.indices[k]
                 n += self.counts[t] == 0
                 self.counts[t] += sign
                 self.terms[t].total += weight
@@ -117,19 +119,19 @@ cdef class Impurity:
         self.node += 1
         self.work += n
 
-    cdef inline void expect(self, Py_ssize_t soon, Py_ssize_t later) noexcept nogil:
-        """Start to fetch what moving two proteins will need. A scan meets them in no order."""
+    cdef inline void prefetch_proteins(self, Py_ssize_t soon, Py_ssize_t later) noexcept nogil:
+        """Prefetch the data of two proteins that a scan will move, as their order is random."""
         cdef Py_ssize_t k
         prefetch(self.proteins + later)
-        prefetch(self.labels.start + later)
+        prefetch(self.labels.indptr + later)
         for k in range(0, 64, 16):
-            prefetch(self.labels.terms + self.labels.start[soon] + k)
+            prefetch(self.labels.indices + self.labels.indptr[soon] + k)
 
     cdef inline void move(self, Side* side, Py_ssize_t p, int part) noexcept nogil:
         """Add protein `p` to `side`, whose totals are the terms' `part`."""
         cdef Protein* protein = &self.proteins[p]
-        cdef const int32_t* first = self.labels.terms + self.labels.start[p]
-        cdef Py_ssize_t k, n = self.labels.start[p + 1] - self.labels.start[p]
+        cdef const int32_t* first = self.labels.indices + self.labels.indptr[p]
+        cdef Py_ssize_t k, n = self.labels.indptr[p + 1] - self.labels.indptr[p]
         cdef double weight = protein.weight, own = 0, shared = 0, product = 0
         cdef Term* term
         if protein.seen != self.node:
@@ -149,30 +151,32 @@ cdef class Impurity:
         self.work += n + 1
 
     cdef inline void clear(self, const Entry* entries, Py_ssize_t n, int part) noexcept nogil:
-        """Zero the totals of one `part`, which come from `entries`, by the shorter way."""
+        """Zero one `part` of the totals, through its `entries` or all terms, whichever is less."""
         cdef Py_ssize_t i, k, p
-        if n * self.labels_each > self.n_present:
+        if n * self.labels_per_protein > self.n_present:
             for i in range(self.n_present):
                 self.terms[self.present[i]].parts[part] = 0
             return
         for i in range(n):
             p = entries[i].protein
-            for k in range(self.labels.start[p], self.labels.start[p + 1]):
-                self.terms[self.labels.terms[k]].parts[part] = 0
+            for k in range(self.labels.indptr[p], self.labels.indptr[p + 1]):
+                self.terms[self.labels.indices[k]].parts[part] = 0
 
     cdef inline double gain(self, Side side, bint with_missing) noexcept nogil:
-        """The fall in impurity when `side` is parted from the rest of the node."""
-        cdef double rest = self.weight - side.weight, share = side.weight / self.weight
+        """The fall in impurity when `side` is split from the rest of the node."""
+        cdef double rest = self.weight - side.weight, fraction = side.weight / self.weight
         cdef double left = 0, total
         cdef Py_ssize_t i
         cdef Term* term
-        if share > 1 - 1e-9:  # what remains is lost in the rounding
+        if fraction > 1 - 1e-9:  # what remains is lost in the rounding
             return -INFINITY
         if not self.entropy:
-            return (side.square - share * (2 * side.product - share * self.square)) / (share * rest)
+            return (
+                side.square - fraction * (2 * side.product - fraction * self.square)
+            ) / (fraction * rest)
         for i in range(self.n_present):
             term = &self.terms[self.present[i]]
-            total = term.parts[PASSED] + with_missing * term.parts[MISSING]
+            total = term.parts[SCANNED] + with_missing * term.parts[MISSING]
             left += term.weight * (
                 self.information(total, side.weight) + self.information(term.total - total, rest)
             )

@@ -1,14 +1,15 @@
 """Takes proteins down fitted trees, and adds up the leaves that they reach.
 
-The trees' arrays are the user's to change or to load from a file, so every index is checked.
+A user can change the trees' arrays or load them from a file, so every index is checked.
 """
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 from arena cimport allocate, allocate_zeros
-from node cimport Node, prefetch
-from rows cimport Rows, rows_of
+from csr_rows cimport CsrRows, borrow_csr
+from intrinsics cimport prefetch
+from tree_node cimport Node
 
 
 cdef struct Span:
@@ -23,7 +24,7 @@ cdef class Router:
     cdef const Node[::1] nodes
     cdef const int64_t[::1] roots, starts
     cdef const int32_t[::1] terms
-    cdef const float[::1] shares
+    cdef const float[::1] fractions
     cdef Py_ssize_t n_features
     cdef double* row
     cdef int64_t* descending
@@ -32,7 +33,7 @@ cdef class Router:
     def __init__(self, trees, Py_ssize_t n_features):
         self.arena = []
         self.nodes, self.roots, self.starts = trees.nodes, trees.roots, trees.starts
-        self.terms, self.shares, self.n_features = trees.terms, trees.shares, n_features
+        self.terms, self.fractions, self.n_features = trees.terms, trees.shares, n_features
         self.row = <double*>allocate_zeros(self.arena, 8 * n_features)
         self.descending = <int64_t*>allocate(self.arena, 8 * self.roots.shape[0])
         self.spans = <Span*>allocate(self.arena, sizeof(Span) * self.roots.shape[0])
@@ -40,30 +41,30 @@ cdef class Router:
     def dense(self, const double[:, ::1] X, int64_t[:, ::1] leaves):
         """Write the leaf that each protein reaches in each tree."""
         cdef Py_ssize_t p
-        cdef bint sound = True
+        cdef bint valid = True
         with nogil:
             for p in range(X.shape[0]):
-                sound &= self.descend(&X[p, 0], &leaves[p, 0])
-        return sound
+                valid &= self.descend(&X[p, 0], &leaves[p, 0])
+        return valid
 
     def sparse(self, X, int64_t[:, ::1] leaves):
         """Like `dense`, for a CSR matrix."""
         cdef list arena = []
-        cdef Rows rows = rows_of(X, arena)
+        cdef CsrRows rows = borrow_csr(X, arena)
         cdef const double[::1] values = X.data
         cdef Py_ssize_t p, k
-        cdef bint sound = True
+        cdef bint valid = True
         with nogil:
             for p in range(leaves.shape[0]):
-                for k in range(rows.start[p], rows.start[p + 1]):
-                    self.row[rows.terms[k]] += values[k]
-                sound &= self.descend(self.row, &leaves[p, 0])
-                for k in range(rows.start[p], rows.start[p + 1]):
-                    self.row[rows.terms[k]] = 0
-        return sound
+                for k in range(rows.indptr[p], rows.indptr[p + 1]):
+                    self.row[rows.indices[k]] += values[k]
+                valid &= self.descend(self.row, &leaves[p, 0])
+                for k in range(rows.indptr[p], rows.indptr[p + 1]):
+                    self.row[rows.indices[k]] = 0
+        return valid
 
     @cython.boundscheck(False)  # it makes its own checks, for arrays that may even be empty
-    cdef bint descend(self, const double* row, int64_t* places) noexcept nogil:
+    cdef bint descend(self, const double* row, int64_t* at) noexcept nogil:
         # The trees take turns, so each one's next node is fetched while the others step.
         cdef const Node* nodes = &self.nodes[0]
         cdef const Node* node
@@ -72,62 +73,62 @@ cdef class Router:
         cdef Py_ssize_t i, tree, n_left, n = self.roots.shape[0]
         cdef double value
         for tree in range(n):
-            trees[tree], places[tree] = tree, self.roots[tree]
+            trees[tree], at[tree] = tree, self.roots[tree]
         while n:
             n_left, n = n, 0
             for i in range(n_left):
                 tree = trees[i]
-                if <uint64_t>places[tree] >= n_nodes:
+                if <uint64_t>at[tree] >= n_nodes:
                     return False
-                node = &nodes[places[tree]]
+                node = &nodes[at[tree]]
                 if node.feature < 0:
-                    places[tree] = node.next
+                    at[tree] = node.next
                     continue
-                if <uint64_t>node.feature >= n_features or node.next <= places[tree]:
+                if <uint64_t>node.feature >= n_features or node.next <= at[tree]:
                     return False
                 value = row[node.feature]
-                places[tree] = <uint64_t>node.next + (
+                at[tree] = <uint64_t>node.next + (
                     (value > node.threshold) | ((value != value) & (node.missing_left == 0))
                 )
-                prefetch(nodes + places[tree])
+                prefetch(nodes + at[tree])
                 trees[n] = tree
                 n += 1
         return True
 
     def add(self, const int64_t[:, ::1] leaves, const uint8_t[:, :] voting, float[:, ::1] sums):
-        """Add the shares in each protein's `leaves` to its `sums`, for the `voting` trees."""
+        """Add the fractions in each protein's `leaves` to its `sums`, for the `voting` trees."""
         cdef Py_ssize_t p, tree, n
         cdef int64_t leaf
-        cdef bint sound = True
+        cdef bint valid = True
         with nogil:
             for p in range(leaves.shape[0]):
                 n = 0
                 for tree in range(leaves.shape[1]):
                     leaf = leaves[p, tree]
                     if not 0 <= leaf < self.starts.shape[0] - 1:
-                        sound = False
+                        valid = False
                     else:
                         self.spans[n] = Span(self.starts[leaf], self.starts[leaf + 1])
                         n += voting[p, tree]
-                sound &= self.add_spans(n, &sums[p, 0], sums.shape[1])
-        return sound
+                valid &= self.add_spans(n, &sums[p, 0], sums.shape[1])
+        return valid
 
-    @cython.boundscheck(False)  # likewise
+    @cython.boundscheck(False)  # it makes its own checks too
     cdef bint add_spans(self, Py_ssize_t n, float* sums, uint64_t n_terms) noexcept nogil:
         cdef const int32_t* terms = &self.terms[0]
-        cdef const float* shares = &self.shares[0]
-        cdef Py_ssize_t i, k, end = min(self.terms.shape[0], self.shares.shape[0])
+        cdef const float* fractions = &self.fractions[0]
+        cdef Py_ssize_t i, k, end = min(self.terms.shape[0], self.fractions.shape[0])
         cdef Span span
         for i in range(n):
             span = self.spans[min(i + 4, n - 1)]
             for k in range(max(span.start, 0), min(span.stop, end), 16):
                 prefetch(terms + k)
-                prefetch(shares + k)
+                prefetch(fractions + k)
             span = self.spans[i]
             if span.start < 0 or span.stop > end:
                 return False
             for k in range(span.start, span.stop):
                 if <uint64_t>terms[k] >= n_terms:
                     return False
-                sums[terms[k]] += shares[k]
+                sums[terms[k]] += fractions[k]
         return True

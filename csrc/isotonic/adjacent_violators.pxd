@@ -3,11 +3,11 @@
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 
-from problem cimport Problem, find
+from isotonic_problem cimport Problem, find
 
 
 cdef struct HeapEntry:
-    # An edge in the pairing heap of its parent's block. Blocks only ever fall, so
+    # An edge in the pairing heap of its parent's block. A block's value never rises, so
     # `key`, the value that the child's block once had, is an upper bound.
     double key
     int32_t first
@@ -16,12 +16,13 @@ cdef struct HeapEntry:
 
 cdef struct Pooled:
     double total
-    double mass
+    double weight_sum
     int32_t heap
 
 
 cdef inline int meld(HeapEntry* heap, int a, int b) noexcept nogil:
-    # In arithmetic, because no branch predictor can guess these.
+    """Merge the heaps whose tops are `a` and `b`, and return the new top."""
+    # Written as arithmetic, because branches on these comparisons would be mispredicted.
     cdef int top = a + (b - a) * (heap[b].key > heap[a].key)
     cdef int other = a + b - top
     heap[other].next = heap[top].first
@@ -51,8 +52,8 @@ cdef inline void pool_adjacent(
     Problem problem,
     const int32_t* edges,  # IN: the edges to respect, ascending
     int n_edges,
-    Pooled* pooled,  # scratch, one a term
-    HeapEntry* heap,  # scratch, one an edge, and heap[-1] for the empty heap
+    Pooled* pooled,  # scratch, one per term
+    HeapEntry* heap,  # scratch, one per edge, and heap[-1] for the empty heap
 ) noexcept nogil:
     """From the leaves up, merge each term with its highest child block while that is higher."""
     cdef double* value = problem.value
@@ -76,8 +77,8 @@ cdef inline void pool_adjacent(
                 continue
             block[below] = i
             pooled[i].total += pooled[below].total
-            pooled[i].mass += pooled[below].mass
-            value[i] = pooled[i].total / pooled[i].mass
+            pooled[i].weight_sum += pooled[below].weight_sum
+            value[i] = pooled[i].total / pooled[i].weight_sum
             top = meld(heap, top, pooled[below].heap)
         pooled[i].heap = top
         while n_edges and problem.child[edges[n_edges - 1]] == i:

@@ -1,17 +1,22 @@
-# The search for a node's split. A scan passes proteins from one end of a column, and never
-# reaches the zeros of a sparse one.
+# The search for a node's best split.
+#
+# A scan moves proteins, one by one, from one end of a sorted feature to the scanned side. It
+# stops before the zeros of a sparse feature, so those cost nothing.
+#
+# Uses `Columns`, `Column`, `Entry` and `Members` from sorted_features.pxi, and `Impurity`,
+# `Side` and `joined` from impurity.pxi.
 
 cdef struct Split:
     double gain, threshold
     int32_t feature
-    # The passed side has entries[start:stop] of the column, and perhaps the missing ones.
+    # The scanned side has entries[start:stop] of the column, and perhaps the missing ones.
     Py_ssize_t start, stop
-    bint passed_left, with_missing
+    bint scanned_left, with_missing
 
 
-cdef inline double between(double low, double high, double share) noexcept nogil:
-    """A threshold `share` of the way from `low` to `high`, that parts them even if adjacent."""
-    cdef double threshold = low * (1 - share) + high * share
+cdef inline double between(double low, double high, double fraction) noexcept nogil:
+    """A threshold a `fraction` of the way from `low` to `high`. It always separates the two."""
+    cdef double threshold = low * (1 - fraction) + high * fraction
     return threshold if low <= threshold < high else low
 
 
@@ -52,7 +57,10 @@ cdef class Splitter:
         return ((bits ^ bits >> 31) >> 11) / 9007199254740992.0
 
     cdef int search(self, Members node) except -1 nogil:
-        """Try `max_features` that vary, and more until one splits. Tell whether one did."""
+        """Try `max_features` non-constant features, and more until one gives a split.
+
+        Returns whether a split was found.
+        """
         cdef int32_t* features = self.columns.candidates
         cdef Py_ssize_t k, n_tried = 0
         self.best.feature, self.best.gain = -1, -1e-6 * self.labels.impurity
@@ -73,11 +81,11 @@ cdef class Splitter:
                 features[self.columns.n_candidates] = self.feature
             if self.best.feature == self.feature:
                 self.column, self.chosen = self.chosen, self.column
-            self.breathe()
+            self.check_interrupt()
         return self.best.feature >= 0
 
-    cdef inline int breathe(self) except -1 nogil:
-        """Let Python stop the work, every few hundredths of a second."""
+    cdef inline int check_interrupt(self) except -1 nogil:
+        """Call `pause` every few hundredths of a second, so that Ctrl-C can stop the work."""
         if self.labels.work > 1 << 24:
             self.labels.work = 0
             with gil:
@@ -115,7 +123,7 @@ cdef class Splitter:
             else:
                 self.scan(n - 1, i - 1, -1, threshold)
         else:
-            if zeros < 0:  # a long run of equal values is best left unpassed too
+            if zeros < 0:  # likewise, avoid scanning a long run of equal values
                 zeros = 0 if entries[0].value == entries[n // 2].value else n - 1
             self.scan(0, zeros, 1, NAN)
             self.scan(n - 1, zeros, -1, NAN)
@@ -125,7 +133,7 @@ cdef class Splitter:
     cdef int scan(
         self, Py_ssize_t first, Py_ssize_t end, Py_ssize_t step, double threshold
     ) except -1 nogil:
-        """Pass the entries from `first` up to `end`, and try a split wherever the value changes.
+        """Scan the entries from `first` up to `end`, and try a split wherever the value changes.
 
         The random splitter tries only its `threshold`, which lies just before `end`.
         """
@@ -136,8 +144,10 @@ cdef class Splitter:
         cdef int with_missing
         while entries[i].value != last and side.size < most:
             if (end - i) * step > 8:
-                self.labels.expect(entries[i + 3 * step].protein, entries[i + 8 * step].protein)
-            self.labels.move(&side, entries[i].protein, PASSED)
+                self.labels.prefetch_proteins(
+                    entries[i + 3 * step].protein, entries[i + 8 * step].protein
+                )
+            self.labels.move(&side, entries[i].protein, SCANNED)
             i += step
             if i != end if self.random else entries[i].value == entries[i - step].value:
                 continue
@@ -156,8 +166,8 @@ cdef class Splitter:
                         step > 0,
                         with_missing,
                     )
-            self.breathe()
-        self.labels.clear(entries + (0 if step > 0 else i + 1), side.size, PASSED)
+            self.check_interrupt()
+        self.labels.clear(entries + (0 if step > 0 else i + 1), side.size, SCANNED)
         return 0
 
     cdef inline bint improves(self, Side side, bint with_missing) noexcept nogil:
@@ -165,7 +175,7 @@ cdef class Splitter:
         if side.size < self.min_leaf or self.labels.size - side.size < self.min_leaf:
             return False
         cdef double gain = self.labels.gain(side, with_missing)
-        # The margin gives a tie to the first, however the sums were rounded.
+        # With this margin the first of two tied splits wins, however the sums were rounded.
         if not gain > self.best.gain + 1e-11 * self.labels.impurity:
             return False
         self.best.gain = gain

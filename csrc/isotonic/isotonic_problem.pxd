@@ -1,17 +1,19 @@
+# One protein's isotonic regression problem, as the scalar solvers take it.
+
 from libc.stdint cimport int32_t
 
 
 cdef struct Problem:
-    # One protein's projection. Terms are in topological order, edges in order of child.
+    # Terms are in topological order, edges in order of child.
     int n_terms
     int n_edges
     double* score  # IN
-    double* weight  # IN; 0 for a term that only carries order
+    double* weight  # IN; 0 for an unscored term, which only passes on constraints
     double* floor  # the lowest score at or above each term
     int32_t* parent  # IN
     int32_t* child  # IN
     double* value  # OUT
-    int32_t* block  # OUT: one term stands for all that are pooled with it
+    int32_t* block  # OUT: the representative of the terms that are pooled with each term
 
 
 cdef inline int find(int32_t* leader, int i) noexcept nogil:

@@ -1,9 +1,7 @@
-# The values that one feature takes in a node, in order. They were ranked once for the whole
-# forest, so sorting is setting a bit for each rank and reading the bits back.
-
-cdef extern from *:
-    int trailing_zeros "__builtin_ctzll" (uint64_t word) noexcept nogil
-
+# The values that one feature takes in a node, in ascending order.
+#
+# The values were ranked once for the whole forest. So sorting a node's values only takes
+# setting a bit for each rank and reading the bits back. Uses nothing from the other includes.
 
 cdef struct Ranks:
     uint64_t* words  # a bit for each rank
@@ -23,11 +21,11 @@ cdef inline Py_ssize_t drain(Ranks ranks, int64_t* out) noexcept nogil:
     for g in range(ranks.n_groups):
         group, ranks.groups[g] = ranks.groups[g], 0
         while group:
-            w = 64 * g + trailing_zeros(group)
+            w = 64 * g + lowest_bit(group)
             group &= group - 1
             word, ranks.words[w] = ranks.words[w], 0
             while word:
-                out[n] = 64 * w + trailing_zeros(word)
+                out[n] = 64 * w + lowest_bit(word)
                 word &= word - 1
                 n += 1
     return n
@@ -45,9 +43,9 @@ cdef struct Column:
 
 
 cdef struct Members:
-    # A node has proteins[start:stop], and protein p is at proteins[places[p]].
+    # A node has proteins[start:stop], and protein p is at proteins[positions[p]].
     int32_t* proteins
-    int32_t* places
+    int32_t* positions
     Py_ssize_t start, stop
 
 
@@ -82,12 +80,12 @@ cdef class DenseColumns(Columns):
 
     cdef const double[:, ::1] values
     cdef const int32_t[:, ::1] ranks
-    cdef int32_t* holders
+    cdef int32_t* protein_at
 
     def __init__(self, values, ranks):
         self.values, self.ranks = values, ranks
         self.reserve(ranks.shape[1], ranks.shape[0])
-        self.holders = <int32_t*>allocate(self.arena, 4 * ranks.shape[1])
+        self.protein_at = <int32_t*>allocate(self.arena, 4 * ranks.shape[1])
 
     cdef void open(self, Members node) noexcept nogil:
         self.n_candidates = self.n_features
@@ -98,12 +96,12 @@ cdef class DenseColumns(Columns):
         cdef Py_ssize_t i, rank
         for i in range(node.start, node.stop):
             rank = ranks[node.proteins[i]]
-            self.holders[rank] = node.proteins[i]
+            self.protein_at[rank] = node.proteins[i]
             mark(self.marked, rank)
         column.n_entries, column.zeros = drain(self.marked, self.ascending), -1
         for i in range(column.n_entries):
             rank = self.ascending[i]
-            column.entries[i] = Entry(values[rank], self.holders[rank])
+            column.entries[i] = Entry(values[rank], self.protein_at[rank])
 
 
 @cython.final
@@ -147,7 +145,7 @@ cdef class SparseColumns(Columns):
         for i in range(self.last[feature] - self.first[feature]):
             rank = ranks[n] = ranks[i]
             column.entries[n] = Entry(self.values[rank], self.proteins[rank])
-            n += node.start <= node.places[self.proteins[rank]] < node.stop
+            n += node.start <= node.positions[self.proteins[rank]] < node.stop
         self.last[feature] = self.first[feature] + n
         column.n_entries, column.zeros = n, -1
         if n < node.stop - node.start:

@@ -1,14 +1,14 @@
-# Exact projection of any group of terms, by dividing it at its mean with minimum cuts.
+# The exact projection of any group of terms, by splitting it at its mean with minimum cuts.
 #
-# A term above the mean has an excess, which flows up the edges to terms below the
-# mean. Whatever can still reach a deficit once no more can flow ends below the mean,
-# and the rest at or above it. No flow crosses that cut, so each side keeps its flow
-# as the start of its own division.
+# A term above the group's mean has an excess, and a term below it has a deficit. Excess flows
+# up the edges to the deficits. Once the flow is maximal, the terms that can still reach a
+# deficit end below the mean, and the rest at or above it. No flow crosses that cut, so each
+# side keeps its flow as a warm start for its own split.
 
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 
-from problem cimport Problem
+from isotonic_problem cimport Problem
 
 
 cdef enum:
@@ -19,7 +19,7 @@ cdef enum:
 cdef struct Arc:
     double capacity  # infinite towards a parent; towards a child, the flow from it
     int32_t head
-    int32_t twin
+    int32_t reverse
 
 
 cdef struct Node:
@@ -37,7 +37,7 @@ cdef struct Network:
     int32_t* pending  # where the groups still to be divided start
 
 
-cdef inline void connect(Network net, Problem problem) noexcept nogil:
+cdef inline void build_network(Network net, Problem problem) noexcept nogil:
     """Lay out the arcs of `problem`, with no flow."""
     cdef Node* nodes = net.nodes
     cdef int i, edge, up, down, n_arcs = 0
@@ -58,8 +58,8 @@ cdef inline void connect(Network net, Problem problem) noexcept nogil:
         net.arcs[down] = Arc(0, problem.child[edge], up)
 
 
-cdef inline int measure(Network net, const int32_t* group, int size) noexcept nogil:
-    """Label the group by distance to a deficit; queue and count those that have one."""
+cdef inline int label_distances(Network net, const int32_t* group, int size) noexcept nogil:
+    """Label each term with its distance to a deficit. Queue and count those that reach one."""
     cdef int32_t* label = net.label
     cdef int i, k, a, head = 0, tail = 0
     cdef bint reached
@@ -74,20 +74,20 @@ cdef inline int measure(Network net, const int32_t* group, int size) noexcept no
         head += 1
         for a in range(net.nodes[i].first_arc, net.nodes[i + 1].first_arc):
             k = net.arcs[a].head
-            reached = (label[k] == FAR) & (net.arcs[net.arcs[a].twin].capacity > 0)
+            reached = (label[k] == FAR) & (net.arcs[net.arcs[a].reverse].capacity > 0)
             label[k] += reached * (label[i] + 1 - FAR)
             net.queue[tail] = k
             tail += reached
     return tail
 
 
-cdef inline bint push(Network net, int n_reached) noexcept nogil:
+cdef inline bint push_relabel(Network net, int n_reached) noexcept nogil:
     """Push and relabel until the labels are stale. False if there was nothing to push."""
     cdef Node* nodes = net.nodes
     cdef int32_t* label = net.label
     cdef int32_t* ring = net.queue + n_reached
     cdef Arc* arc
-    cdef double amount, there
+    cdef double amount, head_excess
     cdef int i, k, a, stop, nearest, head = 0, tail = 0, relabels = n_reached
     for k in reversed(range(n_reached)):
         i = net.queue[k]
@@ -114,16 +114,16 @@ cdef inline bint push(Network net, int n_reached) noexcept nogil:
                 label[i] = nearest + 1
             arc = net.arcs + a
             if (label[arc.head] == label[i] - 1) & (arc.capacity > 0):
-                there = nodes[arc.head].excess
+                head_excess = nodes[arc.head].excess
                 amount = min(nodes[i].excess, arc.capacity)
                 # A deficit gets only what it lacks: the next arc may lead to one too.
-                amount = min(amount, -there if there < 0 else INFINITY)
+                amount = min(amount, -head_excess if head_excess < 0 else INFINITY)
                 ring[tail] = arc.head
-                tail += there == 0
+                tail += head_excess == 0
                 tail *= tail <= n_reached
                 arc.capacity -= amount
-                net.arcs[arc.twin].capacity += amount
-                nodes[arc.head].excess = there + amount
+                net.arcs[arc.reverse].capacity += amount
+                nodes[arc.head].excess = head_excess + amount
                 nodes[i].excess -= amount
                 if nodes[i].excess == 0:
                     break
@@ -135,7 +135,10 @@ cdef inline bint push(Network net, int n_reached) noexcept nogil:
 cdef inline int separate(
     Network net, int32_t* terms, int start, int stop, int n_pending
 ) noexcept nogil:
-    """Reorder terms[start:stop] into the connected parts of each side, all pending."""
+    """Reorder terms[start:stop] by the connected components of each side of the cut.
+
+    Each component becomes a pending group. Returns the new number of those.
+    """
     cdef int32_t* label = net.label
     cdef int32_t* found = net.queue - start
     cdef int i, j, k, a, side, joins, head = start, tail = start
@@ -167,32 +170,32 @@ cdef inline int separate(
 cdef inline void divide(Network net, Problem problem, int32_t* terms, int stop) noexcept nogil:
     """Project `terms[:stop]`, respecting the edges among them alone."""
     cdef int i, k, start, size, n_reached, n_pending = 1
-    cdef double total, mass, least, most, mean
+    cdef double total, weight_sum, least, most, mean
     net.pending[0] = 0
     while n_pending:
         n_pending -= 1
         start = net.pending[n_pending]
         size = stop - start
-        total = mass = 0
+        total = weight_sum = 0
         least, most = INFINITY, -INFINITY
         for k in range(start, stop):
             i = terms[k]
             total += problem.weight[i] * problem.score[i]
-            mass += problem.weight[i]
+            weight_sum += problem.weight[i]
             least, most = min(least, problem.score[i]), max(most, problem.score[i])
-        if mass == 0:
+        if weight_sum == 0:
             mean = net.nodes[terms[start]].level
         elif least == most:
             mean = least
         else:
-            mean = total / mass
+            mean = total / weight_sum
             for k in range(start, stop):
                 i = terms[k]
                 net.nodes[i].excess += problem.weight[i] * (net.nodes[i].level - mean)
                 net.nodes[i].level = mean
-            n_reached = measure(net, terms + start, size)
-            while push(net, n_reached):
-                n_reached = measure(net, terms + start, size)
+            n_reached = label_distances(net, terms + start, size)
+            while push_relabel(net, n_reached):
+                n_reached = label_distances(net, terms + start, size)
             if 0 < n_reached < size:
                 n_pending = separate(net, terms, start, stop, n_pending)
                 continue

@@ -4,9 +4,11 @@
 # are odds, so a round takes no logarithm. A message must leave out what its receiver
 # sent, and does so by joining a prefix with a suffix: dividing that out of the total
 # would fail wherever the total has saturated.
+#
+# Uses `Tile` and `Step` from tile.pxi, and `fill_absent` from absent_terms.pxi.
 
 cdef enum:
-    UNDAMPED_ROUNDS = 8  # most proteins settle in these, and damping would only slow them
+    UNDAMPED_ROUNDS = 8  # most proteins converge in these, and damping would only slow them
 
 
 cdef struct Nodes:
@@ -25,19 +27,19 @@ cdef struct Messages:
     vec* prefixes  # by input of one node
 
 
-cdef inline vec bounded(vec odds) noexcept nogil:
-    """Within a range where the product of two is still a normal number."""
-    cdef double most = 1e18 if sizeof(real) == 4 else 1e150
-    return minimum(maximum(odds, splat(1 / most)), splat(most))
+cdef inline vec clamp_odds(vec odds) noexcept nogil:
+    """Clamp `odds` to a range in which the product of two is still a normal number."""
+    cdef double limit = 1e18 if sizeof(real) == 4 else 1e150
+    return minimum(maximum(odds, splat(1 / limit)), splat(limit))
 
 
-cdef inline vec either(vec odds, vec other) noexcept nogil:
+cdef inline vec or_odds(vec odds, vec other) noexcept nogil:
     """The odds that at least one of two independent events happens."""
-    return bounded(odds + other + odds * other)
+    return clamp_odds(odds + other + odds * other)
 
 
 cdef inline vec log_ratio(vec score, const double* curve) noexcept nogil:
-    """A row of `hierfast.methods.evidence.Curves` at the logit of `score`."""
+    """The log-likelihood ratio of `score`: the fitted evidence `curve` at its logit."""
     cdef vec least = splat(1e-7), zero = splat(0)
     cdef vec x = logarithm(maximum(score, least) / maximum(splat(1) - score, least))
     cdef vec inside = minimum(maximum(x, splat(curve[0])), splat(curve[1]))
@@ -48,29 +50,32 @@ cdef inline vec log_ratio(vec score, const double* curve) noexcept nogil:
 
 
 cdef vec send_forward(
-    Nodes nodes, Messages messages, int start, int stop, bint negated, mask moving
+    Nodes nodes, Messages messages, int start, int stop, bint negated, mask running
 ) noexcept nogil:
-    """Update the beliefs of the `moving` lanes too, and return their largest change."""
+    """Send the forward messages, and update the beliefs of the `running` lanes.
+
+    Returns each lane's largest change of belief.
+    """
     cdef vec* forward = messages.forward - nodes.first_input[start]
     cdef vec* backward = messages.backward - nodes.first_input[start]
     cdef vec* beliefs = messages.beliefs - start
-    cdef vec one = splat(1), change = splat(0), odds, later, belief
+    cdef vec one = splat(1), change = splat(0), odds, suffix, belief
     cdef int i, k, edge
     for i in range(start, stop):
         odds = splat(nodes.leaks[i])
         for edge in range(nodes.first_input[i], nodes.first_input[i + 1]):
-            odds = either(odds, forward[edge])
-        odds = bounded(odds * messages.ratios[nodes.terms[i]])
+            odds = or_odds(odds, forward[edge])
+        odds = clamp_odds(odds * messages.ratios[nodes.terms[i]])
         for k in range(nodes.outputs.start[i], nodes.outputs.start[i + 1]):
             edge = nodes.outputs.terms[k]
             forward[edge] = odds
-            odds = bounded(odds * backward[edge])
-        later = one
+            odds = clamp_odds(odds * backward[edge])
+        suffix = one
         for k in reversed(range(nodes.outputs.start[i] + 1, nodes.outputs.start[i + 1])):
-            later = bounded(later * backward[nodes.outputs.terms[k]])
+            suffix = clamp_odds(suffix * backward[nodes.outputs.terms[k]])
             edge = nodes.outputs.terms[k - 1]
-            forward[edge] = bounded(forward[edge] * later)
-        belief = where(moving, (one if negated else odds) / (one + odds), beliefs[i])
+            forward[edge] = clamp_odds(forward[edge] * suffix)
+        belief = where(running, (one if negated else odds) / (one + odds), beliefs[i])
         change = maximum(change, absolute(belief - beliefs[i]))
         beliefs[i] = belief
     return change
@@ -79,10 +84,10 @@ cdef vec send_forward(
 cdef void send_backward(
     Nodes nodes, Messages messages, int start, int stop, bint damped
 ) noexcept nogil:
-    """If `damped`, each message moves only to the geometric mean of the old and the new."""
+    """Send the backward messages. If `damped`, take the geometric mean of the old and the new."""
     cdef vec* forward = messages.forward - nodes.first_input[start]
     cdef vec* backward = messages.backward - nodes.first_input[start]
-    cdef vec one = splat(1), ratio, odds, later, message
+    cdef vec one = splat(1), ratio, odds, suffix, message
     cdef int i, k, edge, first, last
     for i in reversed(range(start, stop)):
         first, last = nodes.first_input[i], nodes.first_input[i + 1]
@@ -90,25 +95,26 @@ cdef void send_backward(
             continue
         ratio = messages.ratios[nodes.terms[i]]
         for k in range(nodes.outputs.start[i], nodes.outputs.start[i + 1]):
-            ratio = bounded(ratio * backward[nodes.outputs.terms[k]])
+            ratio = clamp_odds(ratio * backward[nodes.outputs.terms[k]])
         odds = splat(nodes.leaks[i])
         for edge in range(first, last):
             messages.prefixes[edge - first] = odds
-            odds = either(odds, forward[edge])
-        later = splat(0)
+            odds = or_odds(odds, forward[edge])
+        suffix = splat(0)
         for edge in reversed(range(first, last)):
-            odds = either(messages.prefixes[edge - first], later)  # on without this input
+            odds = or_odds(messages.prefixes[edge - first], suffix)  # on without this input
             message = ratio * (one + odds) / (one + ratio * odds)
             backward[edge] = square_root(message * backward[edge]) if damped else message
-            later = either(later, forward[edge])
+            suffix = or_odds(suffix, forward[edge])
 
 
 cdef class PassMessages(Step):
     """Replace each score by its term's posterior probability in a `Network`.
 
     `evidence` has a curve for each of the network's terms, and `slots` says where
-    their scores are; one at -1 is unobserved. A row of `record` rises to a protein's
-    number of rounds and, if those were not enough, to the last round's change.
+    their scores are; -1 marks an unobserved term. `record` has a row for each protein:
+    the most rounds that any network took, and the largest last change of a network that
+    did not converge.
     """
 
     cdef object network
@@ -148,54 +154,56 @@ cdef class PassMessages(Step):
     cdef void run(self, Tile* tile) noexcept nogil:
         cdef Messages messages = (<Messages*>tile.scratch)[0]
         cdef vec zero = splat(0), sign = splat(-1 if self.negated else 1), score, belief
-        cdef int term, place, k, i, start
+        cdef int term, position, k, i, start
         for term in range(self.slots.shape[0]):
             messages.ratios[term] = splat(1)
             if self.slots[term] >= 0:
-                place = tile.places[self.slots[term]]
-                score = tile.scores[place] if place >= 0 else zero
+                position = tile.positions[self.slots[term]]
+                score = tile.scores[position] if position >= 0 else zero
                 messages.ratios[term] = exponential(
                     sign * log_ratio(score, &self.evidence[term, 0])
                 )
         for k in range(self.starts.shape[0] - 1):
             start = self.starts[k]
-            self.settle(tile, messages, start, self.starts[k + 1])
+            self.converge(tile, messages, start, self.starts[k + 1])
             for i in range(start, self.starts[k + 1]):
                 term = self.nodes.terms[i]
                 if self.answers[i] and self.slots[term] >= 0:
-                    place, belief = tile.places[self.slots[term]], messages.beliefs[i - start]
+                    position, belief = tile.positions[self.slots[term]], messages.beliefs[i - start]
                     if not tile.reached:
-                        tile.scores[place] = belief
-                    elif place >= 0:
-                        tile.scores[place] = where(mask_of(tile.reached[place]), belief, zero)
+                        tile.scores[position] = belief
+                    elif position >= 0:
+                        tile.scores[position] = where(mask_of(tile.reached[position]), belief, zero)
         fill_absent(tile)
 
-    cdef void settle(self, const Tile* tile, Messages messages, int start, int stop) noexcept nogil:
-        """Run the network of the nodes from `start` to `stop`. Each lane stops by itself."""
+    cdef void converge(
+        self, const Tile* tile, Messages messages, int start, int stop
+    ) noexcept nogil:
+        """Iterate the network of the nodes from `start` to `stop`, until each lane converges."""
         cdef Nodes nodes = self.nodes
-        cdef unsigned moving = (1 << tile.n_proteins) - 1
+        cdef unsigned running = (1 << tile.n_proteins) - 1
         cdef vec zero = splat(0), rounds = zero, change = zero
         cdef int k, n_edges = nodes.first_input[stop] - nodes.first_input[start]
         cdef bint has_loops = n_edges >= stop - start  # a network is connected
         for k in range(n_edges):
             messages.backward[k] = splat(1)
-        send_forward(nodes, messages, start, stop, self.negated, mask_of(moving))
+        send_forward(nodes, messages, start, stop, self.negated, mask_of(running))
         for k in range(self.max_rounds):
             send_backward(nodes, messages, start, stop, has_loops and k >= UNDAMPED_ROUNDS)
-            change = send_forward(nodes, messages, start, stop, self.negated, mask_of(moving))
-            rounds = where(mask_of(moving), splat(k + 1), rounds)
-            moving &= lanes_of(above(change, splat(self.tolerance)))
-            if not moving:
+            change = send_forward(nodes, messages, start, stop, self.negated, mask_of(running))
+            rounds = where(mask_of(running), splat(k + 1), rounds)
+            running &= lanes_of(above(change, splat(self.tolerance)))
+            if not running:
                 break
         if self.record is not None:
-            self.note(tile, 0, rounds)
-            self.note(tile, 1, where(mask_of(moving), change, zero))
+            self.record_max(tile, 0, rounds)
+            self.record_max(tile, 1, where(mask_of(running), change, zero))
 
-    cdef void note(self, const Tile* tile, int column, vec values) noexcept nogil:
+    cdef void record_max(self, const Tile* tile, int column, vec values) noexcept nogil:
         cdef real[LANES] lanes
-        cdef double* noted
+        cdef double* entry
         cdef int lane
         store(lanes, values)
         for lane in range(tile.n_proteins):
-            noted = &self.record[tile.first_protein + lane, column]
-            noted[0] = max(noted[0], lanes[lane])
+            entry = &self.record[tile.first_protein + lane, column]
+            entry[0] = max(entry[0], lanes[lane])
