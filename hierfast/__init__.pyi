@@ -36,12 +36,12 @@ from .metrics.comparison import Comparison as Comparison, compare as compare
 from .metrics.evaluation import evaluate as evaluate, scorer as scorer
 from .metrics.report import Report as Report
 from .ontology import Ontology as Ontology
-from .stream.propagate import (
+from .stream.runs import (
     PropagationCounts as PropagationCounts,
     propagate_file as propagate_file,
+    reconcile_file as reconcile_file,
+    reconcile_species as reconcile_species,
 )
-from .stream.reconcile import reconcile_file as reconcile_file
-from .stream.species import reconcile_species as reconcile_species
 from .transforms.combine import average as average, normalise as normalise
 from .transforms.fit import (
     Convergence as Convergence,

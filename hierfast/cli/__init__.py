@@ -29,7 +29,9 @@ _COMMANDS = {
 }
 
 
-class Refusal(click.ClickException):
+class _BadInput(click.ClickException):
+    """Prints its message without a traceback, and exits with the status of a usage error."""
+
     exit_code = 2
 
 
@@ -47,23 +49,25 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
-        # Imports and commands make many objects and hardly any cycles, so looking for those
-        # is wasted, above all when the process ends.
+        # Imports and commands make many objects and hardly any reference cycles, so garbage
+        # collection would waste time, above all when the process ends.
         ctx.call_on_close(partial(gc.set_threshold, *gc.get_threshold()))
         gc.set_threshold(1_000_000)
         atexit.register(gc.freeze)
         try:
             return super().invoke(ctx)
         except (InputError, MissingExtraError) as error:
-            raise Refusal(str(error)) from None
+            raise _BadInput(str(error)) from None
         except OSError as error:
             if "Broken pipe" in str(error):  # Polars gives its errors no number
                 raise BrokenPipeError(errno.EPIPE, "") from None  # click ends quietly, for `| head`
-            place = f"{error.filename}: " if error.filename else ""
-            raise Refusal(f"{place}{error.strerror or error}.") from None
+            prefix = f"{error.filename}: " if error.filename else ""
+            raise _BadInput(f"{prefix}{error.strerror or error}.") from None
 
 
-class _Notes(logging.Handler):
+class _EchoHandler(logging.Handler):
+    """Prints the library's warnings on standard error."""
+
     def emit(self, record: logging.LogRecord) -> None:
         click.echo(record.getMessage(), err=True)
 
@@ -73,6 +77,6 @@ class _Notes(logging.Handler):
 @click.pass_context
 def main(context: click.Context) -> None:
     """Predict protein functions, make their scores obey the ontology, and evaluate them."""
-    logger, handler = logging.getLogger("hierfast"), _Notes()
+    logger, handler = logging.getLogger("hierfast"), _EchoHandler()
     logger.addHandler(handler)
     context.call_on_close(lambda: logger.removeHandler(handler))

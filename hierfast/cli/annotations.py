@@ -1,5 +1,6 @@
 """The commands that read annotations alone: ``propagate``, ``ia`` and ``naive``."""
 
+import sys
 from functools import wraps
 from typing import Any
 
@@ -14,7 +15,6 @@ from hierfast.cli.options import (
     names_option,
     ontology_argument,
     output_option,
-    progress_bar,
     slim_option,
 )
 from hierfast.core.containers import iter_batches
@@ -27,11 +27,11 @@ from hierfast.io.scores import Source, write_scores
 from hierfast.io.text import guard
 from hierfast.metrics.baselines import information_accretion, naive_scores
 from hierfast.ontology import Ontology
-from hierfast.stream.propagate import propagate_file
+from hierfast.stream.runs import propagate_file
 
 
 def annotation_options(command: Command) -> Command:
-    """Add the flags; `command` gets their `Filter` as `wanted`."""
+    """Add the options that filter annotations; `command` gets their `Filter` as `wanted`."""
 
     @click.option(
         "--evidence", metavar="CODES", help="Keep these evidence codes, or 'experimental'."
@@ -76,8 +76,8 @@ def propagate_command(
     on each line.
     """
     options["proteins"] = read_ids(proteins) if proteins else None
-    with progress_bar() as options["progress"]:
-        found = propagate_file(annotations, output, ontology, **options, **vars(wanted))
+    options["verbose"] = sys.stderr.isatty()
+    found = propagate_file(annotations, output, ontology, **options, **vars(wanted))
     click.echo(
         f"{counted(found.n_before, 'annotation')} of {counted(found.n_proteins, 'protein')} "
         f"became {found.n_after:,}."

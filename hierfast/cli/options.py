@@ -1,4 +1,4 @@
-"""Arguments that several commands share."""
+"""The arguments and options that several commands share."""
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -18,7 +18,7 @@ from hierfast.ontology import Ontology
 Command = Callable[..., Any]
 
 
-class _Tracked(click.Path):
+class _DistinctPath(click.Path):
     """A path that no output of the same command may overwrite."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
@@ -33,10 +33,10 @@ class _Tracked(click.Path):
         return path
 
 
-INPUT = _Tracked(exists=True, allow_dash=True)
-OUTPUT = _Tracked(allow_dash=True)
+INPUT = _DistinctPath(exists=True, allow_dash=True)
+OUTPUT = _DistinctPath(allow_dash=True)
 REPLACEABLE = click.Path(exists=True, allow_dash=True)
-"""An input that the output may take the place of."""
+"""An input that the output may overwrite."""
 
 
 def file_or_name(context: click.Context, option: click.Parameter, given: str | None) -> Any:
@@ -45,7 +45,7 @@ def file_or_name(context: click.Context, option: click.Parameter, given: str | N
 
 
 def file_option(*names: str, **settings: Any) -> Callable[[Command], Command]:
-    """An option for one input file. A second is refused, where click would drop the first."""
+    """An option for one input file. It refuses a second, where click would drop the first."""
 
     def only(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> str | None:
         if len(given) > 1:
@@ -56,6 +56,8 @@ def file_option(*names: str, **settings: Any) -> Callable[[Command], Command]:
 
 
 def combine(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    """Join `decorators` into one, in the order in which they would be written."""
+
     def decorate(command: Command) -> Command:
         for decorator in reversed(decorators):
             command = decorator(command)
@@ -169,7 +171,7 @@ def fasta_option(name: str, help: str) -> Callable[[Command], Command]:
 
 
 def _no_folder(context: click.Context, option: click.Parameter, path: str) -> str:
-    if Path(path).is_dir():  # which saving would find only after the training
+    if Path(path).is_dir():  # saving would find this out only after the training
         raise click.BadParameter(f"{path} is a folder. Name a file.")
     return path
 

@@ -1,5 +1,6 @@
 """The commands ``reconcile`` and ``demo``."""
 
+import sys
 from functools import wraps
 from pathlib import Path
 from textwrap import indent
@@ -22,7 +23,6 @@ from hierfast.cli.options import (
     names_option,
     ontology_argument,
     output_option,
-    progress_bar,
     read_slim,
     slim_option,
 )
@@ -51,7 +51,7 @@ _HELP = {
 }
 
 DATA = Path(hf.__file__).with_name("data")
-_SHOWN = 14
+_MAX_ROWS = 14
 
 
 def _parse(text: str, annotation: str) -> Any:
@@ -151,7 +151,6 @@ def reconcile_command(
     fit_on: tuple[str, str] | None,
     forbid: str | None,
     forbid_terms: str | None,
-    slim: str | None,
     manifest: bool,
     constraints: str | None,
     **options: Any,
@@ -174,15 +173,14 @@ def reconcile_command(
     options |= {
         "forbidden": hf.read_annotations(forbid, ontology) if forbid else None,
         "forbidden_terms": read_slim(ontology, forbid_terms) or (),
-        "slim": read_slim(ontology, slim),
+        "verbose": sys.stderr.isatty(),
     }
-    with progress_bar() as options["progress"]:
-        if by_species:
-            tallies = hf.reconcile_species(
-                scores[0], output, ontology, method, constraints=constraints, **options
-            )
-        else:
-            tallies = {"": hf.reconcile_file(scores, output, ontology, method, **options)}
+    if by_species:
+        tallies = hf.reconcile_species(
+            scores[0], output, ontology, method, constraints=constraints, **options
+        )
+    else:
+        tallies = {"": hf.reconcile_file(scores, output, ontology, method, **options)}
     for name, tally in tallies.items():
         click.echo(f"{name}: " * by_species + _summary(tally, method), err=True)
 
@@ -231,9 +229,9 @@ def demo_command() -> None:
 
 
 def _show_protein(go: hf.Ontology, flat: hf.Scores, fixed: hf.Scores, found: Violations) -> None:
-    """The terms above the worst violation that has few enough of them to print."""
+    """Print the ancestors of the worst violation that has few enough of them to show."""
     worst = max(
-        (v for v in found if v.child_score > 0.5 and 4 < len(go.ancestors(v.child)) < _SHOWN),
+        (v for v in found if v.child_score > 0.5 and 4 < len(go.ancestors(v.child)) < _MAX_ROWS),
         key=lambda v: v.child_score - v.parent_score,
     )
     terms = [*go.ancestors(worst.child), worst.child]

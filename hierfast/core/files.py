@@ -1,19 +1,15 @@
-"""Opens the files that users name, and publishes output only when it is whole."""
+"""Opens input files and pipes, and writes output that appears only when it is complete."""
 
-import fcntl
 import gzip
 import io
-import json
-import logging
 import os
 import select
 import shutil
 import sys
 import tempfile
-import time
 import weakref
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, Literal, Self, TypeGuard
@@ -27,10 +23,8 @@ FilePath = str | os.PathLike[str]
 MAX_LINE_BYTES = 1 << 26
 MAX_WHOLE_BYTES = 1 << 30
 
-logger = logging.getLogger(__name__)
-
 SUFFIX = ".hierfast-unfinished"
-_SECONDS_BETWEEN_SYNCS = 60
+"""The end of the name of a folder that holds unfinished output."""
 
 
 def is_path(value: object) -> TypeGuard[FilePath]:
@@ -38,7 +32,7 @@ def is_path(value: object) -> TypeGuard[FilePath]:
 
 
 def label(path: FilePath) -> str:
-    """What messages call `path`."""
+    """The name of `path` in messages."""
     return "standard input" if str(path) == "-" else os.fspath(path)
 
 
@@ -48,9 +42,9 @@ def suffix(path: FilePath) -> str:
 
 
 def separator_for(path: FilePath) -> str:
-    """What divides the fields of a table that is written to `path`.
+    """The field separator for a table written to `path`.
 
-    A name that promises a format that is never written is refused.
+    The extension of a format that hierfast cannot write, such as ``.xlsx``, raises an error.
     """
     if (kind := suffix(path)) in (".xlsx", ".xls", ".zip", ".bz2", ".xz", ".zst"):
         raise InputError(f"Cannot write {kind} files. Use .tsv or .csv, and add .gz to zip it.")
@@ -67,7 +61,7 @@ def is_zarr(path: FilePath) -> bool:
 
 
 def require_folder_for(path: FilePath) -> Path:
-    """`path` with its links followed, once its folder is known to exist."""
+    """Check that the folder of `path` exists, and return `path` with its links resolved."""
     target = Path(path).resolve()
     if not target.parent.is_dir():
         raise InputError(f"Cannot write {path}: there is no folder {target.parent}. Make it first.")
@@ -84,7 +78,7 @@ def is_pipe(path: FilePath) -> bool:
 
 @contextmanager
 def open_input(path: FilePath) -> Iterator[io.BufferedReader]:
-    """The bytes of `path`, unzipped if they are gzipped."""
+    """Open `path` as a binary stream, which is unzipped if its content is gzipped."""
     with ExitStack() as stack:
         stream: Any = sys.stdin.buffer
         if str(path) != "-":
@@ -99,7 +93,7 @@ def open_input(path: FilePath) -> Iterator[io.BufferedReader]:
 
 
 def format_of(stream: io.BufferedReader) -> Literal["npy", "npz", "parquet", "text"]:
-    """What the first bytes of `stream` say that it holds. They stay unread."""
+    """Detect the format of `stream` from its first bytes, without consuming them."""
     start = stream.peek(6)
     if start.startswith(b"\x93NUMPY"):
         return "npy"
@@ -108,44 +102,11 @@ def format_of(stream: io.BufferedReader) -> Literal["npy", "npz", "parquet", "te
     return "parquet" if start.startswith(b"PAR1\x15") else "text"  # PAR1 alone is a gene
 
 
-class _Pipe(io.RawIOBase):
-    """A pipe that any thread stops waiting for on Ctrl-C, though the writer has stalled."""
-
-    def __init__(self, stream: io.BufferedReader) -> None:
-        self._source, self._watch = stream, select.poll()
-        self._watch.register(stream, select.POLLIN)
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        while not self._watch.poll(100):  # milliseconds
-            stop_if_abandoned()
-        return self._source.readinto1(buffer)
-
-
-class _Unzipped(io.RawIOBase):
-    """Gzip whose faults name their file, wherever the read happens."""
-
-    def __init__(self, stream: IO[bytes], name: str) -> None:
-        self._source, self._name = gzip.GzipFile(fileobj=stream), name
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        with readable(self._name, EOFError, gzip.BadGzipFile, zlib.error):
-            return self._source.readinto(memoryview(buffer)[: 1 << 22])
-
-    def readall(self) -> bytes:
-        return b"".join(iter(lambda: self.read(1 << 24), b""))
-
-
 @contextmanager
 def readable(name: FilePath, *faults: type[BaseException]) -> Iterator[None]:
-    """Blame the file `name` for the `faults` that a library raises while it reads it.
+    """Turn the `faults` that a library raises into an `InputError` about the file `name`.
 
-    By default that is all: NumPy, zipfile and SciPy raise a dozen kinds on damaged bytes.
+    By default that is any exception: NumPy, zipfile and SciPy raise many kinds on damaged data.
     """
     try:
         yield
@@ -166,7 +127,7 @@ def readable(name: FilePath, *faults: type[BaseException]) -> Iterator[None]:
 
 
 def decode(data: bytes, name: str, first_line: int = 1) -> str:
-    """`data`, which starts on `first_line` of the file `name`, as text."""
+    """Decode UTF-8 `data`, which starts on `first_line` of the file `name`."""
     try:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -175,7 +136,7 @@ def decode(data: bytes, name: str, first_line: int = 1) -> str:
 
 
 def read_line(stream: IO[bytes], name: str) -> bytes:
-    """The next line of the file `name`, or the rest of this one."""
+    """Read up to the next end of a line in the file `name`, within the limit on its length."""
     line = stream.readline(MAX_LINE_BYTES + 1)
     if len(line) > MAX_LINE_BYTES:
         raise InputError(f"{name} has a line of over 64 MiB, the limit. Is it the right file?")
@@ -183,11 +144,11 @@ def read_line(stream: IO[bytes], name: str) -> bytes:
 
 
 def read_whole(path: FilePath) -> bytes:
-    """All of a text file that cannot be streamed, such as an ontology or a list of ids."""
+    """Read all of a text file that cannot be streamed, such as an ontology or a list of ids."""
     parts: list[bytes] = []
     size, size_on_disk = 0, 0 if is_pipe(path) else Path(path).stat().st_size
     with open_input(path) as stream:
-        # In parts, since a read sets aside all the memory that it may need.
+        # In parts, since a read allocates all the memory that it may need.
         while max(size, size_on_disk) <= MAX_WHOLE_BYTES:
             if not (part := stream.read(1 << 26)):
                 return b"".join(parts)
@@ -200,83 +161,63 @@ def read_whole(path: FilePath) -> bytes:
 
 
 class Workspace:
-    """A folder beside `path` whose drafts move into place when the ``with`` block ends well.
-
-    Drafts are only ever appended to, so a checkpoint is their lengths and `state`.
-    Given a `fingerprint` of the run, the folder outlasts any failure but bad input,
-    and the next run with that fingerprint starts from its last checkpoint. With
-    `insist`, a checkpoint of another run is an error and is left alone.
+    """A temporary folder beside `path`. Its drafts move into place if the ``with`` succeeds.
 
     Attributes
     ----------
     folder : Path
+        The temporary folder.
     state : dict
-        Whatever else the writer must remember, as plain types.
+        What the writer must remember to resume, in plain types. See `hierfast.stream.resume`.
     """
 
-    def __init__(
-        self, path: FilePath, fingerprint: Mapping[str, Any] | None = None, insist: bool = False
-    ) -> None:
+    def __init__(self, path: FilePath) -> None:
         self.path = path
         self.state: dict[str, Any] = {}
-        self._fingerprint = None if is_pipe(path) else fingerprint
-        self._insist = insist
-        self._sizes: dict[str, int] = {}
+        self._sizes: dict[str, int] = {}  # how much to keep of the drafts of an earlier run
         self._streams: dict[str, IO[bytes]] = {}
-        self._moves: dict[Path, Path] = {}
-        self._synced = time.monotonic()
-        self._cleanup = ExitStack()
+        self._targets: dict[Path, Path] = {}
+        self._open_files = ExitStack()
 
     def __enter__(self) -> Self:
         self._make_folder()
         # Polars raises KeyboardInterrupt and then Python does, which can skip `__exit__`.
-        self._left_behind = weakref.finalize(self, _remove_unless_resumable, self.folder)
+        self._finalizer = weakref.finalize(self, self._abandon, self.folder)
         return self
 
-    def _make_folder(self) -> None:
-        if is_pipe(self.path):
-            self.folder = Path(tempfile.mkdtemp())
-            return
-        target = require_folder_for(self.path)
-        if self._fingerprint is None:
-            self.folder = Path(tempfile.mkdtemp(SUFFIX, f"{target.name[:200]}.", target.parent))
-            return
-        self.folder = target.with_name(target.name[:230] + SUFFIX)
-        self.folder.mkdir(0o700, exist_ok=True)
-        with ExitStack() as unless_ready:
-            _lock(unless_ready.enter_context((self.folder / "lock").open("w")), self.path)
-            self._restore()
-            self._cleanup = unless_ready.pop_all()
-
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        finished = False
+        is_over = kind is not None and issubclass(kind, InputError)  # it would only fail again
         try:
             if kind is None:
+                for stream in self._streams.values():
+                    stream.flush()
                 self._publish()
-                finished = True
+                is_over = True
         finally:
             with suppress(OSError):  # a full disk fails again on closing
-                self._cleanup.close()
-            is_hopeless = kind is not None and issubclass(kind, InputError)
-            if finished or is_hopeless:
-                self._left_behind.detach()
+                self._open_files.close()
+            if is_over:
+                self._finalizer.detach()
                 shutil.rmtree(self.folder, ignore_errors=True)
             else:
-                self._left_behind()
+                self._finalizer()
 
     def open(self, name: str, target: FilePath | None = None) -> IO[bytes]:
-        """A draft to append to, which becomes `target` if there is one."""
+        """Open a draft to append to, which becomes `target` if there is one.
+
+        A `target` that is a pipe is written directly.
+        """
         stream: IO[bytes]
         if str(target) == "-":
             stream = sys.stdout.buffer
         elif target is not None and is_pipe(target):
-            stream = self._cleanup.enter_context(Path(target).open("ab"))  # noqa: SIM115
+            stream = self._open_files.enter_context(Path(target).open("ab"))  # noqa: SIM115
         else:
             if target is not None and Path(target).is_dir():
                 raise InputError(f"{target} is a folder. Name a file to write.")
             draft = self.folder / name if target is None else self.draft(name, target)
             draft.touch()
-            stream = self._cleanup.enter_context(draft.open("r+b"))
+            stream = self._open_files.enter_context(draft.open("r+b"))
             size = stream.seek(self._sizes.get(name, 0))
             if draft.stat().st_size > size:  # ext4 syncs a file that was ever truncated to 0
                 stream.truncate()
@@ -284,79 +225,34 @@ class Workspace:
         return stream
 
     def draft(self, name: str, target: FilePath) -> Path:
-        """The place for a file or folder that becomes `target`."""
-        self._moves[self.folder / name] = Path(target).resolve()
+        """Return the path at which to make a file or folder that becomes `target`."""
+        self._targets[self.folder / name] = Path(target).resolve()
         return self.folder / name
 
-    def checkpoint(self) -> None:
-        """Record that everything written so far is good.
-
-        What the system holds for the disk survives the process, but not the machine.
-        So a record counts only until a reboot, unless it was made after a sync.
-        """
-        if self._fingerprint is None:
-            return
-        for name, stream in self._streams.items():
-            stream.flush()
-            self._sizes[name] = stream.tell()
-        record = {"run": self._fingerprint, "sizes": self._sizes, "state": self.state}
-        self._record("progress.json", record | {"boot": _boot()})
-        if time.monotonic() - self._synced > _SECONDS_BETWEEN_SYNCS:
-            for path in self.folder.rglob("*"):
-                with suppress(FileNotFoundError, IsADirectoryError), path.open("rb") as file:
-                    os.fsync(file.fileno())
-            self._record("synced.json", record)
-            self._synced = time.monotonic()
-
-    def _record(self, name: str, record: dict[str, Any]) -> None:
-        (self.folder / "record").write_text(json.dumps(record))
-        (self.folder / "record").replace(self.folder / name)
-
-    def _restore(self) -> None:
-        record = self._last_record()
-        if record is not None:
-            changed = [
-                key for key, it in (self._fingerprint or {}).items() if record["run"].get(key) != it
-            ]
-            if not changed:
-                self._sizes, self.state = record["sizes"], record["state"]
-                return
-            reason = f"Cannot resume {self.path}: the {' and the '.join(changed)} changed."
-            if self._insist:
-                raise InputError(f"{reason} Leave out --resume to start over.")
-            logger.warning("%s Starting over.", reason)
-        for path in self.folder.iterdir():
-            if path.is_dir():
-                shutil.rmtree(path)
-            elif path.name != "lock":
-                path.unlink()
-
-    def _last_record(self) -> Any:
-        for name in ("progress.json", "synced.json"):
-            with suppress(OSError, ValueError):
-                record = json.loads((self.folder / name).read_text())
-                sizes = record["sizes"].items()
-                is_whole = all((self.folder / it).stat().st_size >= size for it, size in sizes)
-                if is_whole and record.get("boot") in (None, _boot()):
-                    return record
-        return None
+    def _make_folder(self) -> None:
+        if is_pipe(self.path):
+            self.folder = Path(tempfile.mkdtemp())
+        else:
+            target = require_folder_for(self.path)
+            self.folder = Path(tempfile.mkdtemp(SUFFIX, f"{target.name[:200]}.", target.parent))
 
     def _publish(self) -> None:
-        for stream in self._streams.values():
-            stream.flush()
-        for name in ("progress.json", "synced.json"):
-            (self.folder / name).unlink(missing_ok=True)
-        for draft, target in reversed(self._moves.items()):  # the main file last
+        for draft, target in reversed(self._targets.items()):  # the main file last
             if target.exists():
                 shutil.copymode(target, draft)
             if target.is_dir():
                 target.replace(self.folder / "replaced")
             draft.replace(target)
 
+    @staticmethod
+    def _abandon(folder: Path) -> None:
+        """Deal with the folder of a run that failed or was interrupted."""
+        shutil.rmtree(folder, ignore_errors=True)
+
 
 @contextmanager
 def open_output(path: FilePath) -> Iterator[IO[bytes]]:
-    """A stream whose bytes appear at `path` whole or not at all; gzipped for ``.gz``."""
+    """Open a stream whose bytes appear at `path` whole or not at all; gzipped for ``.gz``."""
     with Workspace(path) as workspace, ExitStack() as stack:
         stream: Any = workspace.open("output", path)
         if is_zipped(path):
@@ -364,24 +260,34 @@ def open_output(path: FilePath) -> Iterator[IO[bytes]]:
         yield stream
 
 
-def _remove_unless_resumable(folder: Path) -> None:
-    if (folder / "progress.json").exists():
-        logger.warning("Run this again to resume it, or delete %s.", folder)
-    else:
-        shutil.rmtree(folder, ignore_errors=True)
+class _Pipe(io.RawIOBase):
+    """Polls a pipe, so that Ctrl-C stops a read on any thread even if the writer has stalled."""
+
+    def __init__(self, stream: io.BufferedReader) -> None:
+        self._source, self._watch = stream, select.poll()
+        self._watch.register(stream, select.POLLIN)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while not self._watch.poll(100):  # milliseconds
+            stop_if_abandoned()
+        return self._source.readinto1(buffer)
 
 
-def _lock(file: IO[str], path: FilePath) -> None:
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        raise InputError(f"Another run is writing {path}. Wait for it, or name another.") from None
-    except OSError:
-        pass  # some cluster file systems have no locks
+class _Unzipped(io.RawIOBase):
+    """A gzip stream whose errors name the file, wherever it is read."""
 
+    def __init__(self, stream: IO[bytes], name: str) -> None:
+        self._source, self._name = gzip.GzipFile(fileobj=stream), name
 
-def _boot() -> str:
-    """What tells this start of this machine from any other."""
-    with suppress(OSError):
-        return Path("/proc/sys/kernel/random/boot_id").read_text()
-    return f"{os.uname().nodename} {(time.time() - time.monotonic()) // 60}"
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        with readable(self._name, EOFError, gzip.BadGzipFile, zlib.error):
+            return self._source.readinto(memoryview(buffer)[: 1 << 22])
+
+    def readall(self) -> bytes:
+        return b"".join(iter(lambda: self.read(1 << 24), b""))

@@ -1,8 +1,8 @@
 """The file that a trained model is kept in.
 
 It is an ``.npz`` archive. The member ``contents`` is JSON text that gives the format's
-version, the kind of model and its fields, in which each array is the name of a member.
-Nothing in it is ever run.
+version, the kind of model and its fields, in which each array is replaced by the name of the
+member that holds it. Loading a model never runs code from the file.
 """
 
 import io
@@ -47,9 +47,9 @@ def write_model(path: FilePath, kind: str, fields: Mapping[str, Any]) -> None:
 
 
 def read_model(path: FilePath, kind: str, build: Callable[..., Model]) -> Model:
-    """What `build` makes of the saved fields. Tuples come back as lists.
+    """Return ``build(**fields)`` for the saved model, which must be of this `kind`.
 
-    If `build` finds that the fields do not fit together, the file is reported as damaged.
+    Tuples come back as lists. If `build` raises an error, the file is reported as damaged.
     """
     with open_input(path) as stream:
         if not stream.peek(2).startswith(b"PK"):
@@ -58,15 +58,15 @@ def read_model(path: FilePath, kind: str, build: Callable[..., Model]) -> Model:
     try:
         with np.load(data, allow_pickle=False) as archive:
             text = archive["contents"].tobytes()
-            if not (refusal := _refusal(json.loads(text), kind)):
+            if not (problem := _incompatibility(json.loads(text), kind)):
                 contents = json.loads(text, object_hook=lambda item: _decode(item, archive))
                 return build(**contents["fields"])
     except Exception as error:  # damage can show as any kind, in NumPy, zipfile or `build`
-        refusal = f"is damaged or not a hierfast model ({error}). Copy it again, or train again."
-    raise InputError(f"{label(path)} {refusal}")
+        problem = f"is damaged or not a hierfast model ({error}). Copy it again, or train again."
+    raise InputError(f"{label(path)} {problem}")
 
 
-def _refusal(contents: dict[str, Any], kind: str) -> str | None:
+def _incompatibility(contents: dict[str, Any], kind: str) -> str | None:
     if contents["hierfast"] > FORMAT:
         return (
             f"has model format {contents['hierfast']}, from a newer hierfast. This one reads up "

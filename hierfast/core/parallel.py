@@ -23,18 +23,24 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 
-_PATIENCE_SECONDS = 5
-_WAKE_SECONDS = 0.1  # once Polars is loaded, only a wait with a timeout hears Ctrl-C
+_SHUTDOWN_SECONDS = 5  # how long an abandoned `prefetch` waits for the item in progress
+_WAKE_SECONDS = 0.1  # once Polars is loaded, Ctrl-C interrupts only a wait with a timeout
 
-# Only the main thread gets Ctrl-C. The others see it here: a list for each call that they work
-# for, which is not empty once that call has been given up.
-_callers: ContextVar[tuple[list[bool], ...]] = ContextVar("callers", default=())
+# Only the main thread receives Ctrl-C. Another thread finds here one event for each enclosing
+# call that it works for, which is set when that call is abandoned.
+_callers: ContextVar[tuple[threading.Event, ...]] = ContextVar("callers", default=())
 
 
-def stop_if_abandoned() -> None:
-    """Pass Ctrl-C on to this thread. A long loop in a worker calls it between steps."""
-    if any(_callers.get()):
-        raise KeyboardInterrupt
+def count_threads(n_jobs: int | None) -> int:
+    """Turn `n_jobs` into a number of threads. As in joblib, -1 means all cores."""
+    if n_jobs is None:
+        if _called_by_dask():
+            return 1
+        limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+        return min(_cores(), int(limit)) if limit.isdecimal() and int(limit) else _cores()
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise InputError(f"n_jobs is {n_jobs!r}. Give a number of threads, or None for all cores.")
+    return int(n_jobs) if n_jobs > 0 else max(1, _cores() + 1 + int(n_jobs))
 
 
 def spread(
@@ -61,7 +67,7 @@ def spread(
     remaining = iter(starts)
     results: dict[int, Result] = {}
     errors: dict[int, BaseException] = {}
-    callers = (*_callers.get(), abandoned := list[bool]())
+    callers = (*_callers.get(), abandoned := threading.Event())
 
     def work() -> None:
         start = -1
@@ -75,14 +81,14 @@ def spread(
         except Exception as error:
             errors[start] = error
 
-    def assist() -> None:
+    def help_out() -> None:
         _callers.set(callers)
         try:
             work()
         except BaseException as error:
             errors[-2] = error
 
-    helpers = [threading.Thread(target=assist) for _ in range(min(n_threads, len(starts)) - 1)]
+    helpers = [threading.Thread(target=help_out) for _ in range(min(n_threads, len(starts)) - 1)]
     try:
         for helper in helpers:
             helper.start()
@@ -91,13 +97,83 @@ def spread(
             while helper.is_alive():
                 helper.join(_WAKE_SECONDS)
     except BaseException:
-        abandoned.append(True)
+        abandoned.set()
         for helper in filter(threading.Thread.is_alive, helpers):
             helper.join()
         raise
     if errors:
         raise errors[min(errors)]
     return [results[start] for start in starts]
+
+
+def prefetch(items: Iterable[Result]) -> Iterator[Result]:
+    """Yield `items`, making each on another thread while the one before it is being used."""
+    from concurrent.futures import ThreadPoolExecutor, wait
+
+    source = ([item] for item in items)
+    callers = (*_callers.get(), abandoned := threading.Event())
+    thread = ThreadPoolExecutor(1, initializer=_callers.set, initargs=(callers,))
+    pending = thread.submit(lambda: next(source, []))
+    try:
+        while found := result_of(pending):
+            stop_if_abandoned()
+            pending = thread.submit(lambda: next(source, []))
+            yield found.pop()
+    except BaseException:
+        # The garbage collector may get here from inside any lock, so a join could deadlock.
+        abandoned.set()
+        thread.shutdown(wait=False)
+        wait([pending], _SHUTDOWN_SECONDS)
+        raise
+    thread.shutdown()
+
+
+def result_of(future: "Future[Result]") -> Result:
+    """Wait for the result of `future` in a way that Ctrl-C can interrupt."""
+    while not future.done():
+        with suppress(TimeoutError):
+            future.exception(_WAKE_SECONDS)
+    return future.result()
+
+
+def stop_if_abandoned() -> None:
+    """Raise KeyboardInterrupt if the caller was interrupted. Workers call this between steps."""
+    if any(map(threading.Event.is_set, _callers.get())):
+        raise KeyboardInterrupt
+
+
+def run_tasks(
+    function: Callable[..., Result],
+    arguments: Iterable[tuple[Any, ...]],
+    n_jobs: int | None,
+    prefer: str = "threads",
+) -> Iterator[Result]:
+    """Yield ``function(*task)`` for each of `arguments` in order, on the user's joblib backend.
+
+    Each task has one BLAS thread, so its bits do not depend on `n_jobs`.
+    """
+    from joblib import Parallel, delayed
+
+    parallel = Parallel(count_threads(n_jobs), prefer=prefer, return_as="generator")
+    # The limit is process-wide. Without this outer one, the first task to end would lift it.
+    with one_blas_thread():
+        yield from parallel(delayed(_with_one_blas_thread)(function, *task) for task in arguments)
+
+
+def map_rows(
+    function: Callable[[slice], Any], n_rows: int, n_jobs: int | None, step: int = BLOCK_ROWS
+) -> Any:
+    """Call `function` on each slice of `step` rows, and stack the matrices that it returns.
+
+    The slices never depend on the number of threads, and so neither does the result.
+    """
+    parts = row_slices(n_rows, step=step)
+    return concat(run_tasks(function, zip(parts), min(count_threads(n_jobs), len(parts))), n_rows)
+
+
+def one_blas_thread() -> Any:
+    """A context in which matrix products run on the thread that asks for them."""
+    return _thread_pools().limit(limits=1, user_api="blas")
 
 
 def _counting(
@@ -111,48 +187,6 @@ def _counting(
     return work
 
 
-def result_of(future: "Future[Result]") -> Result:
-    """Wait for `future` without going deaf to Ctrl-C."""
-    while not future.done():
-        with suppress(TimeoutError):
-            future.exception(_WAKE_SECONDS)
-    return future.result()
-
-
-def prefetch(items: Iterable[Result]) -> Iterator[Result]:
-    """`items`, each made on another thread while the one before it is being used."""
-    from concurrent.futures import ThreadPoolExecutor, wait
-
-    source = ([item] for item in items)
-    callers = (*_callers.get(), abandoned := list[bool]())
-    thread = ThreadPoolExecutor(1, initializer=_callers.set, initargs=(callers,))
-    coming = thread.submit(lambda: next(source, []))
-    try:
-        while found := result_of(coming):
-            stop_if_abandoned()
-            coming = thread.submit(lambda: next(source, []))
-            yield found.pop()
-    except BaseException:
-        # The garbage collector may get here from inside any lock, so a join could deadlock.
-        abandoned.append(True)
-        thread.shutdown(wait=False)
-        wait([coming], _PATIENCE_SECONDS)
-        raise
-    thread.shutdown()
-
-
-def count_threads(n_jobs: int | None) -> int:
-    """Turn `n_jobs` into a number of threads. As in joblib, -1 means all cores."""
-    if n_jobs is None:
-        if _inside_dask_task():
-            return 1
-        limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-        return min(_cores(), int(limit)) if limit.isdecimal() and int(limit) else _cores()
-    if not isinstance(n_jobs, Integral) or n_jobs == 0:
-        raise InputError(f"n_jobs is {n_jobs!r}. Give a number of threads, or None for all cores.")
-    return int(n_jobs) if n_jobs > 0 else max(1, _cores() + 1 + int(n_jobs))
-
-
 def _cores() -> int:
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     return min(cores, _cgroup_quota() or cores)
@@ -160,7 +194,7 @@ def _cores() -> int:
 
 @cache
 def _cgroup_quota(root: Path = Path("/sys/fs/cgroup")) -> int | None:
-    """The cores that a container's quota pays for, under cgroup v2 or v1."""
+    """The number of cores that a container's CPU quota allows, under cgroup v2 or v1."""
     for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
         try:
             quota, period = " ".join((root / name).read_text() for name in names).split()
@@ -170,41 +204,15 @@ def _cgroup_quota(root: Path = Path("/sys/fs/cgroup")) -> int | None:
     return None
 
 
-def _inside_dask_task() -> bool:
-    """Every Dask scheduler runs a task through one module, and none leaves another trace."""
+def _called_by_dask() -> bool:
+    """Whether Dask's code is on the call stack. Its schedulers then use the cores already.
+
+    Dask has no public way to ask whether a task is running, except on a distributed worker.
+    """
     frame = sys._getframe() if "dask" in sys.modules else None
-    while frame and frame.f_globals.get("__name__") != "dask._task_spec":
+    while frame and str(frame.f_globals.get("__name__")).partition(".")[0] != "dask":
         frame = frame.f_back
     return frame is not None
-
-
-def run_tasks(
-    function: Callable[..., Result],
-    arguments: Iterable[tuple[Any, ...]],
-    n_jobs: int | None,
-    prefer: str = "threads",
-) -> Iterator[Result]:
-    """`function` of each of `arguments`, in order, on the user's joblib backend.
-
-    Each task has one BLAS thread, so its bits do not depend on `n_jobs`.
-    """
-    from joblib import Parallel, delayed
-
-    parallel = Parallel(count_threads(n_jobs), prefer=prefer, return_as="generator")
-    # The limit is the process's: without this one, a thread that ends would lift the others'.
-    with one_blas_thread():
-        yield from parallel(delayed(_alone)(function, *task) for task in arguments)
-
-
-def map_rows(
-    function: Callable[[slice], Any], n_rows: int, n_jobs: int | None, step: int = BLOCK_ROWS
-) -> Any:
-    """The matrices that `function` makes of each slice of `step` rows, as one.
-
-    The slices never depend on the number of threads, and so neither does the result.
-    """
-    parts = row_slices(n_rows, step=step)
-    return concat(run_tasks(function, zip(parts), min(count_threads(n_jobs), len(parts))), n_rows)
 
 
 @cache  # finding the libraries takes milliseconds
@@ -214,11 +222,6 @@ def _thread_pools() -> Any:
     return ThreadpoolController()
 
 
-def one_blas_thread() -> Any:
-    """A context in which matrix products run on the thread that asks for them."""
-    return _thread_pools().limit(limits=1, user_api="blas")
-
-
-def _alone(function: Callable[..., Result], *arguments: Any) -> Result:
+def _with_one_blas_thread(function: Callable[..., Result], *arguments: Any) -> Result:
     with one_blas_thread():
         return function(*arguments)

@@ -145,7 +145,7 @@ def test_work_ahead_stops_when_its_result_is_no_longer_wanted():
 
 def test_giving_up_work_ahead_never_waits_for_ever(monkeypatch):
     """The garbage collector may do so while it holds a lock that the work needs."""
-    monkeypatch.setattr(parallel, "_PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr(parallel, "_SHUTDOWN_SECONDS", 0.01)
     unlocked = threading.Event()
     results = parallel.prefetch(k and unlocked.wait(60) for k in range(2))
     next(results)
@@ -209,7 +209,16 @@ def test_container_quota(files, cores, tmp_path):
     assert parallel._cgroup_quota(tmp_path) == cores
 
 
-def test_one_thread_inside_a_dask_task(monkeypatch):
-    dask = pytest.importorskip("dask")
+@pytest.mark.parametrize("scheduler", ["sync", "threads"])
+def test_one_thread_inside_a_dask_task(monkeypatch, scheduler):
+    import dask.array
+
+    def fill_with_threads(block):
+        return block + parallel.count_threads(None)
+
     monkeypatch.setattr(parallel, "_cores", lambda: 8)
-    assert dask.delayed(parallel.count_threads)(None).compute(scheduler="sync") == 1
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    assert dask.delayed(parallel.count_threads)(None).compute(scheduler=scheduler) == 1
+    lazy = dask.array.zeros(2, chunks=1).map_blocks(fill_with_threads)
+    assert lazy.compute(scheduler=scheduler).tolist() == [1, 1]
+    assert parallel.count_threads(None) == 8

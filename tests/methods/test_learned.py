@@ -10,7 +10,7 @@ import hierfast as hf
 from hierfast import _kernels
 from hierfast.learn.per_term import HierarchicalClassifier
 from hierfast.methods import LEARNED_METHODS, METHODS, BayesNet, get_method
-from hierfast.stream.reconcile import fingerprint
+from hierfast.stream.resume import fingerprint
 from tests import graphs
 from tests.graphs import TANGLE, assert_consistent, assert_identical, random_scores
 from tests.methods.samples import each_learner, fitted, held_out

@@ -11,7 +11,7 @@ from hierfast.metrics.benchmark import Settings
 from hierfast.metrics.comparison import FoldSearch
 from hierfast.metrics.curves import ThresholdCurves
 from hierfast.metrics.measures import Sum
-from hierfast.stream.reconcile import fingerprint
+from hierfast.stream.resume import fingerprint
 from hierfast.transforms.fit import fit_method
 from tests.metrics.samples import WIDE, labels, noisy
 

@@ -1,3 +1,6 @@
+from contextlib import contextmanager
+from unittest.mock import patch
+
 import distributed
 import numpy as np
 import pytest
@@ -37,6 +40,36 @@ def client():
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     with distributed.LocalCluster(n_workers=2, **local) as cluster, cluster.get_client() as client:
         yield client
+
+
+@contextmanager
+def after_each_batch(callback):
+    """Stand in for the progress bar, and call `callback` with the number of proteins done."""
+
+    @contextmanager
+    def progress_bar(verbose, unit, total=None):
+        counts = []
+
+        def advance(count):
+            counts.append(count)
+            if len(counts) > 1:  # the first is what an earlier run had done
+                callback(sum(counts))
+
+        yield advance
+
+    with patch("hierfast.stream.runs.progress_bar", progress_bar):
+        yield
+
+
+def interrupt(*arguments, **options):
+    """Run `reconcile_file`, and press Ctrl-C once over 60 proteins are done."""
+
+    def stop(done):
+        if done > 60:
+            raise KeyboardInterrupt
+
+    with after_each_batch(stop), pytest.raises(KeyboardInterrupt):
+        hf.reconcile_file(*arguments, **options)
 
 
 def assert_same(path, expected, go):

@@ -12,7 +12,7 @@ from polars.testing import assert_frame_equal
 import hierfast as hf
 from hierfast.cli import main
 from hierfast.core.parallel import count_threads
-from tests.stream.conftest import OBO, TRUTH, assert_same
+from tests.stream.conftest import OBO, TRUTH, after_each_batch, assert_same, interrupt
 
 pytestmark = pytest.mark.usefixtures("small_batches")
 
@@ -94,15 +94,8 @@ def test_commands(tmp_path, client, go, flat):
 
 
 def test_resumed_on_a_cluster(tmp_path, client, go, flat):
-    def progress(done, _):
-        if done > 60:
-            raise KeyboardInterrupt
-
     hf.write_scores(flat, tmp_path / "x.zarr")
-    with pytest.raises(KeyboardInterrupt):
-        hf.reconcile_file(
-            tmp_path / "x.zarr", tmp_path / "y.zarr", go, client=client, progress=progress
-        )
+    interrupt(tmp_path / "x.zarr", tmp_path / "y.zarr", go, client=client)
     hf.reconcile_file(tmp_path / "x.zarr", tmp_path / "y.zarr", go, client=client, resume=True)
     assert_same(tmp_path / "y.zarr", hf.reconcile(flat, go), go)
 
@@ -115,6 +108,7 @@ def test_killed_worker(tmp_path, client, go, flat):
             os.kill(victims.pop(), signal.SIGKILL)
 
     hf.write_scores(flat, tmp_path / "x.npy")
-    hf.reconcile_file(tmp_path / "x.npy", tmp_path / "y.zarr", go, client=client, progress=kill_one)
+    with after_each_batch(kill_one):
+        hf.reconcile_file(tmp_path / "x.npy", tmp_path / "y.zarr", go, client=client)
     assert not victims
     assert_same(tmp_path / "y.zarr", hf.reconcile(flat, go), go)

@@ -7,21 +7,29 @@ import signal
 import subprocess
 import sys
 
+import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
+from scipy.sparse import csr_array
 
 import hierfast as hf
-from hierfast.core import files as workspace
-from tests.stream.conftest import OBO, assert_same
+from hierfast.core.files import SUFFIX
+from hierfast.stream.resume import fingerprint
+from tests.stream.conftest import OBO, after_each_batch, assert_same, interrupt
 
 pytestmark = pytest.mark.usefixtures("small_batches")
 
 KILLED = """
-import os, signal, sys, hierfast as hf, hierfast.io.scores.npy
-hierfast.io.scores.npy.BATCH_BYTES = 16_000
-def progress(done, total):
-    if done > 60:
+import contextlib, os, signal, sys, hierfast as hf, hierfast.io.npy, hierfast.stream.runs
+hierfast.io.npy.BATCH_BYTES = 16_000
+counts = []
+def advance(count):
+    counts.append(count)
+    if sum(counts) > 60:
         os.kill(os.getpid(), signal.SIGKILL)
-hf.reconcile_file(*sys.argv[2:], hf.read_ontology(sys.argv[1]), progress=progress)
+hierfast.stream.runs.progress_bar = lambda *_: contextlib.nullcontext(advance)
+hf.reconcile_file(*sys.argv[2:], hf.read_ontology(sys.argv[1]))
 """
 
 
@@ -31,19 +39,11 @@ def source(tmp_path, flat):
     return tmp_path / "x.npy"
 
 
-def interrupt(*arguments, after=60, **options):
-    def progress(done, _):
-        if done > after:
-            raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        hf.reconcile_file(*arguments, progress=progress, **options)
-
-
 def finish(*arguments, **options):
     """The tally, and how many proteins were done after this run's first batch."""
     seen = []
-    return hf.reconcile_file(*arguments, progress=lambda n, _: seen.append(n), **options), seen[0]
+    with after_each_batch(seen.append):
+        return hf.reconcile_file(*arguments, **options), seen[0]
 
 
 @pytest.mark.parametrize("name", ["y.npy", "y.zarr", "y.tsv.gz"])
@@ -103,9 +103,9 @@ def test_a_pipe_is_not_resumed(tmp_path, go):
 
 @pytest.mark.parametrize("synced", [False, True])
 def test_after_a_reboot_only_synced_work_counts(tmp_path, go, flat, source, monkeypatch, synced):
-    monkeypatch.setattr("hierfast.core.files._SECONDS_BETWEEN_SYNCS", 0 if synced else 1e9)
+    monkeypatch.setattr("hierfast.stream.resume._SECONDS_BETWEEN_SYNCS", 0 if synced else 1e9)
     interrupt(source, tmp_path / "y.npy", go)
-    monkeypatch.setattr("hierfast.core.files._boot", lambda: "another")
+    monkeypatch.setattr("hierfast.stream.resume._boot_id", lambda: "another")
     assert (finish(source, tmp_path / "y.npy", go)[1] > 60) == synced
     assert_same(tmp_path / "y.npy", hf.reconcile(flat, go), go)
 
@@ -113,7 +113,7 @@ def test_after_a_reboot_only_synced_work_counts(tmp_path, go, flat, source, monk
 def test_unfinished_zarr_is_no_input(tmp_path, go, source):
     interrupt(source, tmp_path / "y.zarr", go)
     with pytest.raises(hf.InputError, match="is unfinished"):
-        hf.read_scores(tmp_path / f"y.zarr{workspace.SUFFIX}/store")
+        hf.read_scores(tmp_path / f"y.zarr{SUFFIX}/store")
 
 
 def test_two_runs_cannot_share_an_output(tmp_path, go, source):
@@ -121,7 +121,8 @@ def test_two_runs_cannot_share_an_output(tmp_path, go, source):
         with pytest.raises(hf.InputError, match="Another run is writing"):
             hf.reconcile_file(source, tmp_path / "y.npy", go)
 
-    assert hf.reconcile_file(source, tmp_path / "y.npy", go, progress=second_run).n_proteins == 128
+    with after_each_batch(second_run):
+        assert hf.reconcile_file(source, tmp_path / "y.npy", go).n_proteins == 128
 
 
 @pytest.mark.parametrize("name", ["y.npy", "y.tsv", "y.parquet"])
@@ -159,3 +160,17 @@ def test_a_users_rule_is_not_resumed(tmp_path, go, flat, source):
     factor = 0.5
     hf.reconcile_file(source, tmp_path / "y.npy", go, rule)
     assert_same(tmp_path / "y.npy", hf.reconcile(flat, go, rule), go)
+
+
+@pytest.mark.parametrize("kind", [list, np.array, pd.Series, pl.Series, lambda x: csr_array([x])])
+def test_a_fingerprint_sees_every_value(kind):
+    values = [0.5] * 2000
+    assert fingerprint(kind(values)) == fingerprint(kind(values))
+    assert fingerprint(kind(values)) != fingerprint(kind([*values[:1000], 0.25, *values[1001:]]))
+
+
+def test_a_fingerprint_ignores_identity_and_caches():
+    matrix, name = csr_array([[1.0, 2.0]]), "GO:1"
+    before = fingerprint(matrix, name, name)
+    assert matrix.has_canonical_format
+    assert fingerprint(matrix, name, "".join(["GO:", "1"])) == before

@@ -5,6 +5,7 @@ from click.testing import CliRunner
 
 import hierfast as hf
 from hierfast.cli import main
+from tests.stream.conftest import after_each_batch
 
 TOY = hf.Ontology.from_edges([("GO:1", "GO:2"), ("GO:2", "GO:3"), ("GO:1", "GO:4")])
 NAMES = ["team_9606.tsv", "team_10090.tsv"]
@@ -90,9 +91,10 @@ def test_finished_species_are_not_done_again(tmp_path):
         if len(calls) == 2:
             raise KeyboardInterrupt
 
-    with pytest.raises(KeyboardInterrupt):
-        hf.reconcile_species("in", "out", TOY, progress=stop_at_the_second)
-    tallies = hf.reconcile_species("in", "out", TOY, progress=stop_at_the_second)
+    with after_each_batch(stop_at_the_second):
+        with pytest.raises(KeyboardInterrupt):
+            hf.reconcile_species("in", "out", TOY)
+        tallies = hf.reconcile_species("in", "out", TOY)
     assert len(calls) == 3
     assert [tally.n_proteins for tally in tallies.values()] == [1, 1]
 

@@ -1,6 +1,7 @@
 """Files are reconciled and evaluated in batches, with the results of doing so at once."""
 
 import random
+import re
 import subprocess
 import sys
 
@@ -11,7 +12,7 @@ from polars.testing import assert_frame_equal
 
 import hierfast as hf
 from hierfast.metrics.curves import N_BINS
-from tests.stream.conftest import OBO, TRUTH, assert_same
+from tests.stream.conftest import OBO, TRUTH, after_each_batch, assert_same
 
 pytestmark = pytest.mark.usefixtures("small_batches")
 
@@ -26,9 +27,8 @@ def test_streamed_equals_in_memory(tmp_path, go, flat, name, layout, method):
     hf.write_scores(flat, tmp_path / name, go, layout=layout)
     expected = hf.reconcile(hf.read_scores(tmp_path / name, go), go, method)
     seen, out = [], tmp_path / f"fixed-{name}"
-    tally = hf.reconcile_file(
-        tmp_path / name, out, go, method, progress=lambda n, _: seen.append(n)
-    )
+    with after_each_batch(seen.append):
+        tally = hf.reconcile_file(tmp_path / name, out, go, method)
     assert_same(out, expected, go)
     assert (tally.n_proteins, tally.violations_after) == (128, 0)
     assert len(seen) > 1 or name == "x.npz"
@@ -157,3 +157,22 @@ def test_propagating_a_bare_matrix_from_file_to_file(tmp_path, go):
     command = [sys.executable, "-m", "hierfast", "propagate", OBO, tmp_path / "x.npy", "-o", "-"]
     text = subprocess.check_output([*command, "--terms", tmp_path / "ids.txt"])
     assert text.count(b"\n") == expected.nnz
+
+
+def test_verbose_shows_a_bar(tmp_path, go, flat, capsys):
+    hf.write_scores(flat, tmp_path / "x.npy")
+    hf.reconcile_file(tmp_path / "x.npy", tmp_path / "y.npy", go)
+    assert not capsys.readouterr().err
+    hf.reconcile_file(tmp_path / "x.npy", tmp_path / "y.npy", go, verbose=True)
+    assert "128/128" in capsys.readouterr().err
+    counts = hf.propagate_file(TRUTH, tmp_path / "y.tsv", go, verbose=True)
+    assert f"{counts.n_proteins} proteins" in capsys.readouterr().err
+
+
+def test_the_command_needs_no_heavy_library_for_a_npy_file(tmp_path, flat):
+    hf.write_scores(flat, tmp_path / "x.npy")
+    command = ["-m", "hierfast", "reconcile", OBO, tmp_path / "x.npy", "-o", tmp_path / "y.npy"]
+    done = subprocess.run([sys.executable, "-v", *command], capture_output=True, text=True)
+    assert done.returncode == 0
+    imported = set(re.findall(r"^import '(\w+)", done.stderr, re.MULTILINE))
+    assert imported & {"numpy", "polars", "scipy", "sklearn", "joblib"} == {"numpy"}

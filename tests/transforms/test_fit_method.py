@@ -5,7 +5,7 @@ import pytest
 from scipy.sparse import csr_array
 
 import hierfast as hf
-from hierfast.stream.reconcile import fingerprint
+from hierfast.stream.resume import fingerprint
 from hierfast.transforms.fit import fit_method
 from tests.graphs import assert_identical
 from tests.metrics.samples import WIDE, labels, noisy
