@@ -1,6 +1,7 @@
 """The commands ``reconcile`` and ``demo``."""
 
 import sys
+from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
 from textwrap import indent
@@ -30,66 +31,40 @@ from hierfast.core.files import is_zarr
 from hierfast.errors import counted
 from hierfast.io.ids import read_term_values
 from hierfast.methods import Method, get_method
-from hierfast.methods.method import all_methods
+from hierfast.methods.method import Parameter, all_methods
 from hierfast.transforms.violations import Tally, Violations
-
-_HELP = {
-    "w": "The weight of a term against what lies below it, from 0 to 1.",
-    "threshold": "A child is positive above this: a number, a file of 'term value' rows, "
-    "or 'none' to compare it with its parent.",
-    "accuracy": "A file of 'term value' rows that weight the positive children.",
-    "alpha": "The cost of a false negative over a false positive's: a number or a file.",
-    "conditional": "The scores are probabilities given the parents.",
-    "costs": "The H-loss costs: normalised or uniform.",
-    "tau": "The weight of the children against deeper descendants, from 0 to 1.",
-    "positive": "Where positive terms are taken from: children or descendants.",
-    "top_down": "The second step: htd, gpav or isotonic.",
-    "weights": "A file of 'term value' rows; heavier terms move less.",
-    "max_rounds": "The most rounds of messages for a protein.",
-    "tolerance": "A protein stops once no probability moves by more than this.",
-    "methods": "The methods to weigh, comma-separated.",
-}
 
 DATA = Path(hf.__file__).with_name("data")
 _MAX_ROWS = 14
 
 
-def _parse(text: str, annotation: str) -> Any:
-    if text.lower() == "none":
-        return None
-    try:
-        return int(text) if annotation == "int" else float(text)
-    except ValueError:
-        return read_term_values(text) if "PerTerm" in annotation else text
-
-
 def method_options(command: Command) -> Command:
-    """Add the flags; `command` gets the `Method` that they describe."""
-    takes = {key: kind.parameters() for key, kind in all_methods().items()}
-    types = {field.name: str(field.type) for fields in takes.values() for field in fields}
+    """Add ``--method`` and an option for each parameter of a method; `command` gets a `Method`."""
+    by_name: dict[str, dict[str, Parameter]] = {}  # a parameter's name, then a method's
+    for method_name, kind in all_methods().items():
+        for parameter in kind.parameters():
+            by_name.setdefault(parameter.name, {})[method_name] = parameter
 
     @wraps(command)
     def build(*arguments: Any, method: str, **options: Any) -> Any:
-        given = {name: value for name in types if (value := options.pop(name))}
-        parameters = {
-            name: value if value is True else _parse(value, types[name])
-            for name, value in given.items()
-        }
-        return command(*arguments, method=get_method(method, **parameters), **options)
+        given = {name: text for name in by_name if (text := options.pop(name))}
+        for it in get_method(method).parameters():
+            if it.name in given and not it.is_flag:
+                given[it.name] = it.parse(given[it.name], read_term_values)
+        return command(*arguments, method=get_method(method, **given), **options)
 
-    def flag(name: str) -> Any:
-        users = [key for key, fields in takes.items() if name in (f.name for f in fields)]
+    def option(name: str) -> Callable[[Command], Command]:
+        first = next(iter(by_name[name].values()))
         return click.option(
-            *(["-w"] if name == "w" else []),
+            *([f"-{name}"] if len(name) == 1 else []),
             f"--{name.replace('_', '-')}",
-            is_flag=types[name] == "bool",
-            help=f"{_HELP.get(name, '')} For {', '.join(users)}.",
+            is_flag=first.is_flag,
+            help=f"{first.help} For {', '.join(by_name[name])}.",
         )
 
-    choose = click.option(
-        "-m", "--method", default="isotonic", show_default=True, help=f"{', '.join(takes)}."
-    )
-    return combine(choose, *map(flag, types))(build)
+    names = f"{', '.join(all_methods())}."
+    choose = click.option("-m", "--method", default="isotonic", show_default=True, help=names)
+    return combine(choose, *map(option, by_name))(build)
 
 
 @click.command("reconcile")
