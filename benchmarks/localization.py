@@ -5,7 +5,7 @@ import argparse
 from benchmarks.inputs import DATA
 from hierfast.io.arff import read_arff
 from hierfast.localize import ADSVM, hold_out
-from hierfast.localize.tuning import LINEAR, METHODS, make_predictor
+from hierfast.localize.model import LINEAR, METHODS, make_predictor
 from hierfast.metrics.report import format_table
 
 FOLDS = {"virus": "loo", "plant": 20, "eukaryote": 5}
@@ -34,9 +34,9 @@ def run(name, methods, folds):
     for method in methods:
         held = hold_out(make_predictor(method), data.X, data.Y, folds)
         rows.append(row(method, held))
-        shares = held.measures.by_location["locative_accuracy"]
-        for location, share in zip(locations, shares, strict=True):
-            location |= {method: f"{share:.3f}"} if method in LINEAR else {}
+        accuracies = held.measures.by_location["locative_accuracy"]
+        for location, accuracy in zip(locations, accuracies, strict=True):
+            location |= {method: f"{accuracy:.3f}"} if method in LINEAR else {}
     print(f"{name}: {len(data.Y):,} proteins, {(~plain.usable).sum()} without a usable term")
     print(f"Folds: {folds}. Known actual accuracy: {KNOWN[name]}.\n")
     print(f"{format_table(rows)}\n\nLocative accuracy\n{format_table(locations)}\n", flush=True)

@@ -12,8 +12,8 @@ from hierfast.io.annotations import read_term_counts
 from hierfast.io.fasta import read_fasta
 from hierfast.io.hits import read_hits
 from hierfast.localize import GOVectors, measure, slim_locations
-from hierfast.localize.examples import Examples, hits_of
-from hierfast.localize.tuning import LINEAR, make_predictor
+from hierfast.localize.examples import Examples, find_hits
+from hierfast.localize.model import LINEAR, make_predictor
 from hierfast.metrics.report import format_table
 
 SLIM = {
@@ -65,7 +65,7 @@ def main():
     train, test = (slim_locations(it, go, SLIM) for it in (counts, truth))
     sequences = read_fasta(folder / "train_sequences.fasta.gz")
     hits = read_hits(options.train_hits) if options.train_hits else None
-    hits = hits_of(train.proteins, hits, sequences, sequences, max(options.homologs), None)
+    hits = find_hits(train.proteins, hits, sequences, sequences, max(options.homologs), None)
     test_hits = read_hits(folder / "test_vs_train.diamond.tsv.gz")
 
     copied = GOVectors(train, go, test_hits, source="homologs", terms=train.terms).fit([])

@@ -1,4 +1,4 @@
-"""The command ``locate``."""
+"""The command ``locate``, which trains, evaluates and applies predictors of locations."""
 
 import json
 import sys
@@ -31,10 +31,10 @@ from hierfast.io.ids import read_ids
 from hierfast.io.locations import read_locations
 from hierfast.io.ontologies import read_ontology
 from hierfast.io.writers import write_table
-from hierfast.localize import HeldOut, slim_locations
+from hierfast.localize import CrossValidationResult, slim_locations
+from hierfast.localize.evaluation import FoldsOrLeaveOneOut
 from hierfast.localize.examples import VECTOR_OPTIONS, Examples
-from hierfast.localize.model import LocationModel
-from hierfast.localize.tuning import LINEAR, METHODS, WEIGHTINGS, make_predictor
+from hierfast.localize.model import LINEAR, METHODS, WEIGHTINGS, LocationModel, make_predictor
 from hierfast.localize.vectors import SOURCES
 from hierfast.metrics.report import format_table
 
@@ -65,17 +65,17 @@ parameter_options = combine(
 
 
 def read_given(paths: dict[str, Any]) -> dict[str, Any]:
-    """The files that were named, with the lists of proteins and the hits read."""
+    """Drop the options that were not given, and read the files of proteins and of hits."""
     named = {name: path for name, path in paths.items() if path is not None}
     return named | {name: read(named[name]) for name, read in _READERS.items() if name in named}
 
 
-def _weights(text: str) -> list[float]:
+def _parse_weights(text: str) -> list[float]:
     return [float(weight) for weight in text.replace(",", " ").split()]
 
 
 def example_arguments(command: Command) -> Command:
-    """Add the files to learn from; `command` gets their `Examples`, and `n_jobs`."""
+    """Add the options that name the training data, and pass it to `command` as `Examples`."""
 
     @click.argument("files", nargs=-1, type=INPUT, metavar="ARFF | ONTOLOGY ANNOTATIONS")
     @file_option("--locations", help="A table of proteins and their locations.")
@@ -101,7 +101,7 @@ def example_arguments(command: Command) -> Command:
         help="How many of the best annotated hits to average.",
     )
     @click.option(
-        "--fusion", type=_weights, metavar="WEIGHTS", help="Their weights, such as 4,3,2,1."
+        "--fusion", type=_parse_weights, metavar="WEIGHTS", help="Their weights, such as 4,3,2,1."
     )
     @click.option("--frequency/--binary", default=True, help="Count annotations, or use 0 and 1.")
     @click.option("--ancestors", is_flag=True, help="Count the terms' ancestors too.")
@@ -152,7 +152,7 @@ def refuse_with_arff(names: set[str]) -> None:
             raise click.UsageError(f"{flags} is for GO annotations, and not for an ARFF file.")
 
 
-def _folds(text: str) -> int | str:
+def _parse_folds(text: str) -> int | str:
     if text != "loo" and not (text.isdecimal() and int(text) > 1):
         raise click.BadParameter("Give a number from 2 up, or loo.")
     return text if text == "loo" else int(text)
@@ -192,12 +192,12 @@ def train(data: Examples, output: str, **options: Any) -> None:
     "-m", "--method", type=click.Choice(list(METHODS)), default="ad-svm", show_default=True
 )
 @parameter_options
-@click.option("--folds", type=_folds, default="5", show_default=True, metavar="NUMBER|loo")
+@click.option("--folds", type=_parse_folds, default="5", show_default=True, metavar="NUMBER|loo")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON in place of the tables.")
-def evaluate(data: Examples, folds: int | str, as_json: bool, **options: Any) -> None:
+def evaluate(data: Examples, folds: FoldsOrLeaveOneOut, as_json: bool, **options: Any) -> None:
     """Cross-validate what `train` would learn, or another multi-label method."""
-    held = data.evaluate(make_predictor(**options), folds, verbose=sys.stderr.isatty())
-    summary = _summary(held, data)
+    result = data.evaluate(make_predictor(**options), folds, verbose=sys.stderr.isatty())
+    summary = _summary(result, data)
     if as_json:
         click.echo(json.dumps(summary, indent=2))
         return
@@ -243,13 +243,13 @@ def predict(
     write_table([shown.with_columns(pl.col("confidence").round(4))], output)
 
 
-def _summary(held: HeldOut, data: Examples) -> dict[str, Any]:
-    found = held.measures
+def _summary(result: CrossValidationResult, data: Examples) -> dict[str, Any]:
+    found = result.measures
     names = {"name": data.names} if any(data.names) else {}
     locations = {"location": data.locations, **names, "proteins": found.n_true, **found.by_location}
     return {
         "proteins": len(data.Y),
-        "no_usable_term": int((~held.usable).sum()),
+        "no_usable_term": int((~result.usable).sum()),
         "overall": found.overall,
         "locations": pl.DataFrame(locations).to_dicts(),
     }

@@ -18,12 +18,10 @@ from hierfast.localize.baselines import (
     LabelPowerset,
     RankSVM,
 )
-from hierfast.localize.evaluation import HeldOut, hold_out
+from hierfast.localize.evaluation import CrossValidationResult, Tuned, hold_out
 from hierfast.localize.examples import Examples
-from hierfast.localize.linear import ADSVM, GOASVM, MGOASVM
-from hierfast.localize.logistic import MPLRLoc
+from hierfast.localize.linear import ADSVM, GOASVM, MGOASVM, MPLRLoc
 from hierfast.localize.model import LocationModel
-from hierfast.localize.tuning import Tuned
 from hierfast.localize.vectors import GOVectors, TermWeights, slim_locations
 
 __all__ = [
@@ -34,10 +32,10 @@ __all__ = [
     "BinaryRelevance",
     "ClassifierChains",
     "CompressiveSensing",
+    "CrossValidationResult",
     "EntropyTree",
     "Examples",
     "GOVectors",
-    "HeldOut",
     "LabelPowerset",
     "LocationModel",
     "Locator",

@@ -1,65 +1,81 @@
-"""General multi-label methods, for comparison with the predictors of locations.
-
-Where they take an `estimator`, it is any scikit-learn classifier with ``predict_proba`` that
-takes sparse input, and by default ``LogisticRegression``.
-"""
+"""General multi-label methods, for comparison with the predictors of locations."""
 
 import logging
+import math
 import warnings
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, hstack
-from sklearn.base import clone
+from scipy.special import logit
+from sklearn.base import BaseEstimator, clone
 from sklearn.linear_model import LogisticRegression, Ridge, orthogonal_mp
 from sklearn.multioutput import ClassifierChain, MultiOutputClassifier
 from sklearn.utils import check_random_state
 
 from hierfast._kernels import hinge
+from hierfast.core.batches import row_slices
 from hierfast.core.checks import require_count, require_positive
-from hierfast.core.containers import Doubles
+from hierfast.core.containers import Doubles, Mask
+from hierfast.core.folds import Seed
 from hierfast.core.parallel import stop_if_abandoned
 from hierfast.errors import InputError
+from hierfast.learn.base import label_powerset
 from hierfast.learn.forest import HierarchicalForest
-from hierfast.localize.base import LEAST, Locator, LogOddsLocator, Sets, log_odds
+from hierfast.localize.base import Locator, LogOddsLocator
 
 logger = logging.getLogger(__name__)
 
+_MIN_PROBABILITY = 1e-15  # keeps logarithms finite
+
+# For Rank-SVM.
 _TOLERANCE = 5e-3  # in units of the margin
-_MOST_PASSES = 100_000
+_MAX_PASSES = 100_000
 _SLICE = 1 << 22  # stored terms read, after which Ctrl-C gets through
 
 
 class BinaryRelevance(LogOddsLocator):
-    """One classifier for each location, blind to the others."""
+    """One classifier for each location, trained without regard to the others.
 
-    def __init__(self, estimator: Any = None) -> None:
+    Parameters
+    ----------
+    estimator : classifier, optional
+        Any of scikit-learn's that has ``predict_proba`` and takes sparse input. The default is
+        ``LogisticRegression``.
+    """
+
+    def __init__(self, estimator: BaseEstimator | None = None) -> None:
         self.estimator = estimator
 
-    def _fit(self, X: Any, Y: Sets) -> None:
+    def _fit(self, X: csr_array, Y: Mask) -> None:
         self.model_ = MultiOutputClassifier(_classifier(self.estimator)).fit(X, Y)
 
-    def _scores(self, X: Any) -> Doubles:
-        return log_odds(np.column_stack([p[:, 1] for p in self.model_.predict_proba(X)]))
+    def _scores(self, X: csr_array) -> Doubles:
+        return _log_odds(np.column_stack([p[:, 1] for p in self.model_.predict_proba(X)]))
 
 
 class LabelPowerset(Locator):
     """One class for each set of locations seen in training; predicts the likeliest set.
 
     A location's score is the log of the ratio of the likeliest sets with it and without it.
+
+    Parameters
+    ----------
+    estimator : classifier, optional
+        Any of scikit-learn's that has ``predict_proba`` and takes sparse input. The default is
+        ``LogisticRegression``.
     """
 
-    def __init__(self, estimator: Any = None) -> None:
+    def __init__(self, estimator: BaseEstimator | None = None) -> None:
         self.estimator = estimator
 
-    def _fit(self, X: Any, Y: Sets) -> None:
-        self.sets_, classes = np.unique(Y, axis=0, return_inverse=True)
-        self.model_ = _classifier(self.estimator).fit(X, classes.ravel())
+    def _fit(self, X: csr_array, Y: Mask) -> None:
+        self.sets_, classes = label_powerset(Y)
+        self.model_ = _classifier(self.estimator).fit(X, classes)
 
-    def _scores(self, X: Any) -> Doubles:
-        logs = np.log(self.model_.predict_proba(X).clip(LEAST))
+    def _scores(self, X: csr_array) -> Doubles:
+        logs = np.log(self.model_.predict_proba(X).clip(_MIN_PROBABILITY))
         logs[np.arange(len(logs)), logs.argmax(axis=1)] += 1e-9  # a tie must not mix two sets
         return np.column_stack(
             [logs[:, has].max(axis=1) - logs[:, ~has].max(axis=1) for has in self.sets_.T]
@@ -67,50 +83,61 @@ class LabelPowerset(Locator):
 
 
 class ClassifierChains(LogOddsLocator):
-    """Each location's classifier also sees the labels of those before it in a random order.
+    """A chain of classifiers, each of which also sees the locations before it in a random order.
 
-    With `n_chains` above 1, it is an ensemble of chains, and averages their probabilities.
+    Parameters
+    ----------
+    estimator : classifier, optional
+        Any of scikit-learn's that has ``predict_proba`` and takes sparse input. The default is
+        ``LogisticRegression``.
+    n_chains : int
+        How many chains to train. Their probabilities are averaged.
+    random_state : int, RandomState or None
+        The seed of the orders.
     """
 
-    def __init__(self, estimator: Any = None, *, n_chains: int = 10, random_state: Any = 0) -> None:
+    def __init__(
+        self, estimator: BaseEstimator | None = None, *, n_chains: int = 10, random_state: Seed = 0
+    ) -> None:
         self.estimator = estimator
         self.n_chains = n_chains
         self.random_state = random_state
 
-    def _fit(self, X: Any, Y: Sets) -> None:
+    def _fit(self, X: csr_array, Y: Mask) -> None:
         require_count("n_chains", self.n_chains)
         random = check_random_state(self.random_state)
         orders = (random.permutation(Y.shape[1]).tolist() for _ in range(self.n_chains))
         chains = (ClassifierChain(_classifier(self.estimator), order=order) for order in orders)
         self.chains_ = [chain.fit(X, Y.astype(np.int8)) for chain in chains]
 
-    def _scores(self, X: Any) -> Doubles:
-        return log_odds(np.mean([chain.predict_proba(X) for chain in self.chains_], axis=0))
+    def _scores(self, X: csr_array) -> Doubles:
+        return _log_odds(np.mean([chain.predict_proba(X) for chain in self.chains_], axis=0))
 
 
 class CompressiveSensing(Locator):
     """Ridge regression on random projections of the labels, decoded by matching pursuit.
 
-    A location's score is its recovered value less a half.
+    A location's score is its decoded label minus 0.5.
 
     Parameters
     ----------
     n_components : int, optional
-        The projections; by default, three for every four locations.
+        The number of projections; by default, three for every four locations.
     alpha : float
         The ridge penalty.
     random_state : int, RandomState or None
+        The seed of the projections.
     """
 
     def __init__(
-        self, n_components: int | None = None, *, alpha: float = 1.0, random_state: Any = 0
+        self, n_components: int | None = None, *, alpha: float = 1.0, random_state: Seed = 0
     ) -> None:
         self.n_components = n_components
         self.alpha = alpha
         self.random_state = random_state
 
-    def _fit(self, X: Any, Y: Sets) -> None:
-        size = -(-3 * Y.shape[1] // 4) if self.n_components is None else self.n_components
+    def _fit(self, X: csr_array, Y: Mask) -> None:
+        size = math.ceil(0.75 * Y.shape[1]) if self.n_components is None else self.n_components
         require_count("n_components", size)
         require_positive("alpha", self.alpha)
         code = check_random_state(self.random_state).normal(size=(size, Y.shape[1]))
@@ -118,23 +145,12 @@ class CompressiveSensing(Locator):
         self.sparsity_ = min(size, int(Y.sum(axis=1).max()))
         self.model_ = Ridge(self.alpha).fit(X, Y @ self.code_.T)
 
-    def _scores(self, X: Any) -> Doubles:
+    def _scores(self, X: csr_array) -> Doubles:
         coded = self.model_.predict(X).reshape(X.shape[0], -1)
-        with warnings.catch_warnings():  # fewer locations than the most may explain a protein
+        with warnings.catch_warnings():  # most proteins need fewer locations than `sparsity_`
             warnings.filterwarnings("ignore", "Orthogonal matching pursuit ended prematurely")
             labels = orthogonal_mp(self.code_, coded.T, n_nonzero_coefs=self.sparsity_)
         return np.asarray(labels.reshape(-1, X.shape[0]).T - 0.5)
-
-
-def _classifier(estimator: Any) -> Any:
-    if estimator is None:
-        return LogisticRegression(max_iter=1000)
-    if not hasattr(estimator, "predict_proba"):
-        raise InputError(
-            f"{estimator!r} has no predict_proba. Wrap it in CalibratedClassifierCV, or use "
-            "MGOASVM for binary relevance with SVMs."
-        )
-    return clone(estimator)
 
 
 class AdaBoostMH(Locator):
@@ -145,50 +161,60 @@ class AdaBoostMH(Locator):
     weights of positives and negatives, and votes ``log(W+ / W-) / 2``. Centre real-valued
     features first.
 
+    Parameters
+    ----------
+    n_rounds : int
+        The number of stumps.
+
     Attributes
     ----------
     coef_ : ndarray of shape (n_features, n_learned)
+        The summed change in the stumps' votes when a feature is above 0.
     intercept_ : ndarray of shape (n_learned,)
-        The stumps' votes, summed.
+        Their summed votes when no feature is.
     """
 
     def __init__(self, n_rounds: int = 100) -> None:
         self.n_rounds = n_rounds
 
-    def _fit(self, X: Any, Y: Sets) -> None:
+    def _fit(self, X: csr_array, Y: Mask) -> None:
         require_count("n_rounds", self.n_rounds)
         terms = np.flatnonzero(self.seen_) if X.nnz else [0]
-        having = csr_array((X[:, terms] > 0).T, dtype=np.float64)
+        has_term = (X[:, terms] > 0).T.tocsr().astype(np.float64)
         signs, weights = np.where(Y, 1.0, -1.0), np.full(Y.shape, 1 / Y.size)
         self.coef_, self.intercept_ = np.zeros((X.shape[1], Y.shape[1])), np.zeros(Y.shape[1])
         for _ in range(self.n_rounds):
             by_class = weights * Y, weights * ~Y
-            present = [having @ part for part in by_class]
+            present = [has_term @ part for part in by_class]
             absent = [(a.sum(axis=0) - b).clip(0) for a, b in zip(by_class, present, strict=True)]
             best = np.add(*(np.sqrt(a * b).sum(axis=1) for a, b in (present, absent))).argmin()
-            yes, no = (
+            if_present, if_absent = (
                 np.log((a[best] + 1 / Y.size) / (b[best] + 1 / Y.size)) / 2
                 for a, b in (present, absent)
             )
-            self.coef_[terms[best]] += yes - no
-            self.intercept_ += no
-            weights = weights * np.exp(-signs * np.where(having[[best]].T.toarray(), yes, no))
+            self.coef_[terms[best]] += if_present - if_absent
+            self.intercept_ += if_absent
+            votes = np.where(has_term[[best]].T.toarray(), if_present, if_absent)
+            weights = weights * np.exp(-signs * votes)
             weights /= weights.sum()
 
-    def _scores(self, X: Any) -> Doubles:
+    def _scores(self, X: csr_array) -> Doubles:
         return np.asarray((X > 0) @ self.coef_ + self.intercept_)
 
 
 class EntropyTree(LogOddsLocator):
     """One tree whose splits minimise the sum of the locations' entropies (Clare and King).
 
-    Its leaves hold at least `min_samples_leaf` proteins; it is not pruned further.
+    Parameters
+    ----------
+    min_samples_leaf : int
+        The fewest proteins in a leaf. The tree is not pruned further.
     """
 
     def __init__(self, min_samples_leaf: int = 5) -> None:
         self.min_samples_leaf = min_samples_leaf
 
-    def _fit(self, X: Any, Y: Sets) -> None:
+    def _fit(self, X: csr_array, Y: Mask) -> None:
         self.model_ = HierarchicalForest(
             None,
             n_estimators=1,
@@ -199,8 +225,8 @@ class EntropyTree(LogOddsLocator):
             random_state=0,
         ).fit(X, Y)
 
-    def _scores(self, X: Any) -> Doubles:
-        return log_odds(self.model_.predict_proba(X))
+    def _scores(self, X: csr_array) -> Doubles:
+        return _log_odds(self.model_.predict_proba(X))
 
 
 class RankSVM(Locator):
@@ -208,38 +234,63 @@ class RankSVM(Locator):
 
     It minimises ``sum(w @ w) / 2 + C * sum(mean(max(0, 1 - s[true] + s[false])))``, with the mean
     over a protein's pairs of locations (Elisseeff and Weston). The intercepts are penalised too.
-    A ranking is no set, so a linear regression learns each protein's best threshold from its
-    scores, and `decision_function` is the score less that.
+    To cut the ranking into a set, a linear regression learns each protein's best threshold from
+    its scores, and `decision_function` is the score minus that threshold.
+
+    Parameters
+    ----------
+    C : float
+        The cost of a pair that is ranked wrongly.
     """
 
     def __init__(self, C: float = 1.0) -> None:
         self.C = C
 
-    def _fit(self, X: Any, Y: Sets) -> None:
+    def _fit(self, X: csr_array, Y: Mask) -> None:
         require_positive("C", self.C)
         X = hstack([X[:, self.seen_], csr_array(np.ones((len(Y), 1)))], format="csr")
-        self.coef_ = _rank(X, Y, self.C)
+        self.coef_ = _fit_ranking(X, Y, self.C)
         scores = X @ self.coef_.T
         self.threshold_ = Ridge(1e-3).fit(scores, _best_thresholds(scores, Y))
 
-    def _scores(self, X: Any) -> Doubles:
+    def _scores(self, X: csr_array) -> Doubles:
         scores = X[:, self.seen_] @ self.coef_[:, :-1].T + self.coef_[:, -1]
         return np.asarray(scores - self.threshold_.predict(scores)[:, None])
 
 
-def _rank(X: Any, Y: Sets, C: float) -> Doubles:
-    """The weights of each location. Pairs that rest at a bound are set aside until the end."""
+def _classifier(estimator: BaseEstimator | None) -> BaseEstimator:
+    if estimator is None:
+        return LogisticRegression(max_iter=1000)
+    if not hasattr(estimator, "predict_proba"):
+        raise InputError(
+            f"{estimator!r} has no predict_proba. Wrap it in CalibratedClassifierCV, or use "
+            "MGOASVM for binary relevance with SVMs."
+        )
+    return clone(estimator)
+
+
+def _log_odds(probabilities: NDArray[np.floating]) -> Doubles:
+    """Log-odds that are finite even for a probability of 0 or 1."""
+    clipped = np.clip(probabilities, _MIN_PROBABILITY, 1 - _MIN_PROBABILITY, dtype=np.float64)
+    return np.asarray(logit(clipped))
+
+
+def _fit_ranking(X: csr_array, Y: Mask, C: float) -> Doubles:
+    """Rank-SVM's weights for each location, by coordinate descent on the dual with shrinking.
+
+    Pairs whose multiplier rests at a bound are skipped until the others have converged.
+    """
     random = np.random.default_rng(0)
     # Pairs are shuffled only within a slice, so each slice gets a fair sample of the proteins.
-    having = random.permutation(np.argwhere(Y).astype(np.int32))
+    positives = random.permutation(np.argwhere(Y).astype(np.int32))
     size = _SLICE * len(Y) // (X.nnz * Y.shape[1]) + 1
-    blocks = [_pairs(having[at : at + size], Y) for at in range(0, len(having), size)]
+    blocks = [_pairs(positives[rows], Y) for rows in row_slices(len(positives), step=size)]
     costs = C / np.maximum(Y.sum(axis=1) * (~Y).sum(axis=1), 1)
     ranker = hinge.Ranker(X, Y.shape[1], np.concatenate(blocks), costs)
     ends = np.cumsum([0, *map(len, blocks)])
     slack, active = np.inf, []
-    for _ in range(_MOST_PASSES):
-        if is_whole := slack == np.inf:
+    for _ in range(_MAX_PASSES):
+        if is_full_pass := slack == np.inf:
             active = [np.arange(start, stop) for start, stop in pairwise(ends)]
         worst = 0.0
         for k, order in enumerate(active):
@@ -247,7 +298,7 @@ def _rank(X: Any, Y: Sets, C: float) -> Doubles:
             random.shuffle(order)
             n_kept, slope = ranker.sweep(order, slack)
             active[k], worst = order[:n_kept], max(worst, slope)
-        if is_whole and worst <= _TOLERANCE:
+        if is_full_pass and worst <= _TOLERANCE:
             break
         slack = worst if worst > _TOLERANCE else np.inf
     else:
@@ -255,13 +306,13 @@ def _rank(X: Any, Y: Sets, C: float) -> Doubles:
     return np.array(ranker.weights).T
 
 
-def _pairs(having: NDArray[np.int32], Y: Sets) -> NDArray[np.int32]:
-    """Each protein and location of `having`, with each location that the protein lacks."""
-    rows, lacking = np.nonzero(~Y[having[:, 0]])
-    return np.column_stack([having[rows], lacking.astype(np.int32)])
+def _pairs(positives: NDArray[np.int32], Y: Mask) -> NDArray[np.int32]:
+    """Extend each (protein, true location) row with each location that the protein lacks."""
+    rows, lacking = np.nonzero(~Y[positives[:, 0]])
+    return np.column_stack([positives[rows], lacking.astype(np.int32)])
 
 
-def _best_thresholds(scores: Doubles, Y: Sets) -> Doubles:
+def _best_thresholds(scores: Doubles, Y: Mask) -> Doubles:
     """For each protein, the middle of the gap between scores that leaves the fewest errors."""
     order = np.argsort(-scores, axis=1)
     ranked, true = (np.take_along_axis(it, order, axis=1) for it in (scores, Y))

@@ -8,54 +8,66 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 
 from hierfast.core.containers import (
     Annotations,
+    Mask,
     Scores,
     TermMatrix,
     as_id_tuple,
     expand_to_ontology,
     take,
 )
-from hierfast.core.protein_ids import ProteinIndex
-from hierfast.errors import InputError, counted, examples
+from hierfast.core.protein_ids import ProteinIndex, no_shared_protein
+from hierfast.errors import InputError, counted
 from hierfast.io.arff import Dataset
 from hierfast.io.fasta import Sequences, read_fasta
 from hierfast.io.hits import Hits
 from hierfast.learn.sequences import require_subjects, search
-from hierfast.localize.base import Sets
-from hierfast.localize.evaluation import HeldOut, can_leave_one_out, hold_out
+from hierfast.localize.base import Locator
+from hierfast.localize.evaluation import (
+    CrossValidationResult,
+    FoldsOrLeaveOneOut,
+    has_fast_leave_one_out,
+    hold_out,
+)
 from hierfast.localize.vectors import GOVectors
 from hierfast.ontology import Ontology
 
 logger = logging.getLogger(__name__)
 
 MAX_REFITS = 5000
+"""The most proteins in a leave-one-out that trains anew for each."""
 
 VECTOR_OPTIONS = "source", "n_homologs", "fusion", "frequency", "ancestors", "chapter_protocol"
+"""The parameters of `GOVectors` that a model keeps. These names are keys of the model file."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Examples:
-    """Proteins with known locations, and what is known about them.
+    """The training data of a `LocationModel`: proteins with known locations.
+
+    Make it with `from_go` or `from_arff`.
 
     Attributes
     ----------
-    X : matrix of features, or the proteins' ids
+    X : csr_array of shape (n_proteins, n_features), or ndarray of str
+        The proteins' features or, if there are `vectors`, their ids.
     Y : ndarray of shape (n_proteins, n_locations)
+        Whether each protein is at each location.
     locations, names : sequence of str
         Each location's id, and its name if it is a term.
     features : sequence of str
-        The columns of a matrix.
-    vectors : GOVectors, optional
-        What turns ids into features.
-    reference : mapping
-        The sequences in which new proteins' homologs are to be sought.
+        The names of the columns of `X`, if it is a matrix.
+    vectors : GOVectors or None
+        The transformer from ids to features.
+    reference : mapping from str to str
+        The sequences in which to search for the homologs of new proteins.
     """
 
     X: Any
-    Y: Sets
+    Y: Mask
     locations: Sequence[str]
     names: Sequence[str]
     features: Sequence[str] = ()
@@ -64,9 +76,23 @@ class Examples:
 
     @classmethod
     def from_arff(cls, data: Dataset) -> Self:
-        """Features as they are. Being anonymous, they cannot be rid of a protein's own location."""
+        """Take the features and labels of an ARFF file.
+
+        The features are used as they are. If they include a protein's own cellular-component
+        terms, the accuracy measured on them is too high.
+
+        Parameters
+        ----------
+        data : Dataset
+            A multi-label file, from `hierfast.read_arff`.
+
+        Returns
+        -------
+        Examples
+            Its rows, with a location for each label.
+        """
         terms = data.ontology.terms
-        return cls(features_of(data), data.Y > 0, terms, [""] * len(terms), data.feature_names)
+        return cls(arff_features(data), data.Y > 0, terms, [""] * len(terms), data.feature_names)
 
     @classmethod
     def from_go(
@@ -80,56 +106,120 @@ class Examples:
         reference: Sequences | None = None,
         hits: Hits | None = None,
         n_jobs: int | None = None,
-        **options: Any,
+        source: str | None = None,
+        n_homologs: int = 1,
+        fusion: Sequence[float] | None = None,
+        frequency: bool = True,
+        ancestors: bool = False,
+        identical_hits: bool = False,
+        chapter_protocol: bool = False,
+        terms: Sequence[str] | None = None,
     ) -> Self:
-        """The proteins in `locations`, or those of them in `proteins` or else in `sequences`.
+        """Describe located proteins by their GO terms, or by those of their homologs.
 
-        Without `hits`, DIAMOND searches `sequences` against `reference`. Both are FASTA files or
-        mappings, and each stands in for the other. The `options` are those of `GOVectors`, whose
-        source is by default "homologs" if there are sequences or hits.
+        Parameters
+        ----------
+        annotations : Annotations or Scores
+            The terms of the reference proteins, as for `GOVectors`.
+        ontology : Ontology
+            The Gene Ontology.
+        locations : Annotations
+            The known locations, such as from `slim_locations`.
+        proteins : iterable of str, optional
+            The proteins to train on, of which those without a location are left out. By default
+            they are those in `sequences`, or without any, all in `locations`.
+        sequences, reference : path, list of paths or mapping, optional
+            The sequences of the training proteins and of the reference, as FASTA files or by
+            id. If only one of the two is given, it serves as both.
+        hits : Hits, optional
+            A search of the training proteins against the reference. By default DIAMOND runs it.
+        n_jobs : int, optional
+            The number of DIAMOND's threads, by default one for each core.
+        source : {"own", "homologs", "both", "either"}, optional
+            As for `GOVectors`. By default it is "homologs" if there are sequences or hits, and
+            otherwise "own".
+        n_homologs : int
+            How many of the best hits that have a usable term to take.
+        fusion : sequence of float, optional
+            Their weights, as for `GOVectors`.
+        frequency, ancestors, identical_hits, chapter_protocol : bool
+            As for `GOVectors`.
+        terms : sequence of str, optional
+            The features, in place of the terms seen in training.
+
+        Returns
+        -------
+        Examples
+            The ids of the training proteins, their locations, and unfitted `GOVectors`.
         """
         queries, subjects = ({} if it is None else read_fasta(it) for it in (sequences, reference))
         queries, subjects = queries or subjects, subjects or queries
-        can_search = bool(queries) or hits is not None
-        options["source"] = options.get("source") or ("homologs" if can_search else "own")
-        locations = _among(locations, (queries or None) if proteins is None else proteins)
+        has_homologs = bool(queries) or hits is not None
+        locations = _select_located(locations, (queries or None) if proteins is None else proteins)
         ids = locations.proteins
-        vectors = GOVectors(expand_to_ontology(annotations, ontology), ontology, **options)
+        vectors = GOVectors(
+            expand_to_ontology(annotations, ontology),
+            ontology,
+            source=source or ("homologs" if has_homologs else "own"),
+            n_homologs=n_homologs,
+            fusion=fusion,
+            frequency=frequency,
+            ancestors=ancestors,
+            identical_hits=identical_hits,
+            chapter_protocol=chapter_protocol,
+            terms=terms,
+        )
         if vectors.source == "own":
             subjects = {}
-            if vectors.n_homologs != 1 or vectors.fusion is not None:
+            if n_homologs != 1 or fusion is not None:
                 raise InputError(
                     "A protein's own terms leave no homologs to count or weigh. Leave those "
                     "options out, or give sequences or hits and another source."
                 )
-        elif not can_search:
+        elif not has_homologs:
             raise InputError(
                 f"The source {vectors.source!r} needs homologs. Give sequences or hits."
             )
         else:
-            # Sequences without annotations would take the places of hits that have some.
+            # Sequences without annotations would crowd out the hits that have some.
             is_annotated = ProteinIndex(annotations.proteins).find(subjects) >= 0
             if hits is None and not is_annotated.any():
-                raise InputError(
-                    f"None of the sequences to search ({examples(subjects)}) is annotated. Give "
-                    f"those of the annotated proteins ({examples(annotations.proteins)})."
+                raise no_shared_protein(
+                    subjects, annotations.proteins, ("sequences to search", "annotations")
                 )
             if hits is not None:
                 require_subjects(hits, annotations.proteins)
             subjects = dict(compress(subjects.items(), is_annotated))
-            vectors.hits = hits_of(ids, hits, queries, subjects, vectors.n_homologs, n_jobs)
+            vectors.hits = find_hits(ids, hits, queries, subjects, n_homologs, n_jobs)
         names = [ontology.name(it) if it in ontology else "" for it in locations.terms]
         Y = locations.values.toarray() > 0
         return cls(np.array(ids, object), Y, locations.terms, names, (), vectors, subjects)
 
-    def evaluate(self, predictor: Any, cv: Any = 5, verbose: int = 0) -> HeldOut:
-        """Cross-validate `predictor`, making the vectors anew in each fold if that matters."""
+    def evaluate(
+        self, predictor: Locator | Pipeline, cv: FoldsOrLeaveOneOut = 5, verbose: int = 0
+    ) -> CrossValidationResult:
+        """Cross-validate a predictor. Vectors from homologs are made anew in each fold.
+
+        Parameters
+        ----------
+        predictor : Locator or Pipeline
+            The predictor, or a pipeline from vectors to one.
+        cv : int, "loo", splitter, or iterable of (train, test)
+            The folds, as for `hold_out`.
+        verbose : int
+            Whether to show a progress bar.
+
+        Returns
+        -------
+        CrossValidationResult
+            Each protein's held-out scores and locations.
+        """
         X, model = self.X, predictor
         if self.vectors is not None and self.vectors.source == "own":
             X = self.vectors.fit_transform(X)  # unseen terms get no weight in any case
         elif self.vectors is not None:
             model = make_pipeline(self.vectors, predictor)
-        if cv == "loo" and len(self.Y) > MAX_REFITS and not can_leave_one_out(model):
+        if cv == "loo" and len(self.Y) > MAX_REFITS and not has_fast_leave_one_out(model):
             raise InputError(
                 f"Leave-one-out would train {len(self.Y):,} times, and the limit is "
                 f"{MAX_REFITS:,}. Ask for a number of folds."
@@ -137,56 +227,26 @@ class Examples:
         return hold_out(model, X, self.Y, cv, verbose=verbose)
 
 
-def features_of(data: Dataset) -> Any:
-    X = csr_array(data.X, dtype=np.float64)
-    for column in X.indices[~np.isfinite(X.data)][:1]:
-        name = data.feature_names[column]
-        raise InputError(f"The feature {name} has missing values. Fill them in, or remove it.")
-    return X
-
-
-def hits_of(
-    proteins: Sequence[str],
-    hits: Hits | None,
-    sequences: Mapping[str, str],
-    reference: Mapping[str, str],
-    n_homologs: int,
-    n_jobs: int | None,
-) -> Hits:
-    """A row for each of `proteins`: from `hits`, or else from a search with their `sequences`."""
-    if hits is not None:
-        return hits.matched(proteins)
-    given = sequences or {}
-    matches = ProteinIndex(given).rename(proteins)
-    queries = {protein: given.get(it, "") for protein, it in zip(proteins, matches, strict=True)}
-    return search(queries, reference, max(25, 3 * n_homologs), n_jobs)
-
-
-def _among(locations: Annotations, proteins: Iterable[str] | None) -> Annotations:
-    """The located ones of `proteins`, under those ids, and the locations that they have."""
-    ids = list(dict.fromkeys(locations.proteins if proteins is None else as_id_tuple(proteins)))
-    values = take(locations.values, ProteinIndex(locations.proteins).find(ids))
-    rows, columns = (np.flatnonzero(values.sum(axis=axis)) for axis in (1, 0))
-    if not len(rows):
-        raise InputError(
-            f"None of the proteins ({examples(ids)}) has a location. The located ones have ids "
-            f"like {examples(locations.proteins)}: check that these match."
-        )
-    if len(rows) < len(ids):
-        logger.warning("Left out %s without a location", counted(len(ids) - len(rows), "protein"))
-    if len(columns) < 2:
-        raise InputError("All the proteins have one and the same location. Give several.")
-    terms = [locations.terms[column] for column in columns.tolist()]
-    return Annotations(values[rows][:, columns], [ids[row] for row in rows], terms)
-
-
 @dataclass(frozen=True, eq=False, repr=False)
-class Reference:
-    """The annotated proteins, the sequences to search, and the options of `GOVectors`."""
+class ReferenceDatabase:
+    """What a model keeps in order to make the vectors of new proteins.
+
+    Attributes
+    ----------
+    ontology : Ontology
+    proteins : sequence of str
+        The ids of the annotated proteins.
+    counts : csr_array of shape (n_proteins, n_terms)
+        Their annotations to each term of the ontology.
+    sequences : mapping from str to str
+        The sequences to search for homologs.
+    options : dict
+        The value of each of `VECTOR_OPTIONS`.
+    """
 
     ontology: Ontology
     proteins: Sequence[str]
-    counts: Any
+    counts: csr_array
     sequences: Mapping[str, str]
     options: dict[str, Any]
 
@@ -194,12 +254,12 @@ class Reference:
         self.annotations()  # refuses a matrix of another shape
 
     @classmethod
-    def of(cls, vectors: GOVectors, sequences: Mapping[str, str]) -> Self:
+    def from_vectors(cls, vectors: GOVectors, sequences: Mapping[str, str]) -> Self:
         known, options = vectors.annotations, {it: getattr(vectors, it) for it in VECTOR_OPTIONS}
         return cls(vectors.ontology, known.proteins, known.values, dict(sequences), options)
 
     def annotations(self, more: TermMatrix | None = None) -> Scores:
-        """The annotations, where a protein in `more` has those in place of its own."""
+        """The annotations, with those in `more` added, or replacing a protein's if it has any."""
         own = Scores(self.counts, self.proteins, self.ontology.terms)
         if more is None:
             return own
@@ -216,12 +276,12 @@ class Reference:
         hits: Hits | None,
         annotations: TermMatrix | None,
         n_jobs: int | None,
-    ) -> Any:
+    ) -> csr_array:
         """A row for each of `proteins` over `terms`. The rest is as for `LocationModel.predict`."""
         vectors = GOVectors(
             self.annotations(annotations),
             self.ontology,
-            identical_hits=True,  # no label is at stake, and no homolog is better
+            identical_hits=True,  # in prediction no label can leak, and it is the best homolog
             terms=terms,
             **self.options,
         )
@@ -242,5 +302,48 @@ class Reference:
             is_kept = ProteinIndex(sequences).find(self.sequences) < 0
             queries = {**dict(compress(self.sequences.items(), is_kept)), **sequences}
             n_homologs = vectors.n_homologs
-            vectors.hits = hits_of(proteins, hits, queries, self.sequences, n_homologs, n_jobs)
+            vectors.hits = find_hits(proteins, hits, queries, self.sequences, n_homologs, n_jobs)
         return vectors.fit([]).transform(proteins)
+
+
+def arff_features(data: Dataset) -> csr_array:
+    """The features of an ARFF file, none of which may be missing."""
+    X = csr_array(data.X, dtype=np.float64)
+    for column in X.indices[~np.isfinite(X.data)][:1]:
+        name = data.feature_names[column]
+        raise InputError(f"The feature {name} has missing values. Fill them in, or remove it.")
+    return X
+
+
+def find_hits(
+    proteins: Sequence[str],
+    hits: Hits | None,
+    sequences: Mapping[str, str],
+    reference: Mapping[str, str],
+    n_homologs: int,
+    n_jobs: int | None,
+) -> Hits:
+    """A row for each of `proteins`: from `hits`, or else from a search with their `sequences`."""
+    if hits is not None:
+        return hits.matched(proteins)
+    matches = ProteinIndex(sequences).rename(proteins)
+    queries = {
+        protein: sequences.get(it, "") for protein, it in zip(proteins, matches, strict=True)
+    }
+    return search(queries, reference, max(25, 3 * n_homologs), n_jobs)
+
+
+def _select_located(locations: Annotations, proteins: Iterable[str] | None) -> Annotations:
+    """Those of `proteins` that have a location, under their own ids, and the locations in use."""
+    ids = list(dict.fromkeys(locations.proteins if proteins is None else as_id_tuple(proteins)))
+    values = take(locations.values, ProteinIndex(locations.proteins).find(ids))
+    rows, columns = (np.flatnonzero(values.sum(axis=axis)) for axis in (1, 0))
+    if not len(rows):
+        located = list(compress(locations.proteins, locations.values.sum(axis=1)))
+        raise no_shared_protein(ids, located, ("training proteins", "locations"))
+    if len(rows) < len(ids):
+        logger.warning("Left out %s without a location", counted(len(ids) - len(rows), "protein"))
+    if len(columns) < 2:
+        raise InputError("All the proteins have one and the same location. Give several.")
+    terms = [locations.terms[column] for column in columns.tolist()]
+    return Annotations(values[rows][:, columns], [ids[row] for row in rows], terms)

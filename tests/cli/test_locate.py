@@ -14,8 +14,7 @@ from hierfast import cli
 from hierfast.io.arff import read_arff
 from hierfast.localize import MGOASVM, examples, hold_out
 from hierfast.localize.examples import Examples
-from hierfast.localize.model import LocationModel
-from hierfast.localize.tuning import LINEAR, make_predictor
+from hierfast.localize.model import LINEAR, LocationModel, make_predictor
 from tests.localize.samples import OBO, counts
 
 SAVED = Path(__file__).parents[1] / "data" / "locations.model"
@@ -164,7 +163,7 @@ def test_a_saved_model_predicts_as_its_estimator_does(run, method, weighting):
         ("train set.arff --rho 1 -o out", "no parameter rho"),
         ("train set.arff -o missing/out", "no folder"),
         ("train go.obo terms --slim places --source both -o out", "Give sequences or hits"),
-        ("train go.obo terms --slim places --sequences new.fa -o out", "None of the proteins"),
+        ("train go.obo terms --slim places --sequences new.fa -o out", "share no protein"),
         ("train go.obo terms --slim places --homologs 4 -o out", "no homologs to count"),
         ("train set.arff -o .", "is a folder"),
         ("train go.obo terms --slim places --sequences known.fa --reference new.fa -o out", "Q1"),

@@ -50,8 +50,8 @@ OBO = "format-version: 1.2\n" + "".join(
 
 def term_counts(go, **proteins):
     """``P1=[2, 2, 12]`` annotates P1 twice to GO:2 and once to GO:12."""
-    places = [go.locate([f"GO:{it}" for it in terms]) for terms in proteins.values()]
-    values = csr_array(np.array([np.bincount(it, minlength=len(go)) for it in places], float))
+    columns = [go.locate([f"GO:{it}" for it in terms]) for terms in proteins.values()]
+    values = csr_array(np.array([np.bincount(it, minlength=len(go)) for it in columns], float))
     return hf.Scores(values, list(proteins), go.terms)
 
 

@@ -11,7 +11,7 @@ from sklearn.svm import SVC
 
 import hierfast as hf
 from hierfast.io.arff import read_arff
-from hierfast.localize import ADSVM, GOASVM, MGOASVM, MPLRLoc, TermWeights, hold_out, logistic
+from hierfast.localize import ADSVM, GOASVM, MGOASVM, MPLRLoc, TermWeights, hold_out, linear
 from tests.localize.samples import awkward, counts
 
 SETS = {
@@ -110,7 +110,7 @@ def test_slices_of_work_give_the_same_bits(monkeypatch):
 
 def test_says_when_it_stops_early(monkeypatch, caplog):
     monkeypatch.setattr("hierfast.localize.linear._SLICE", 1)
-    monkeypatch.setattr("hierfast.localize.linear._MOST_PASSES", 0)
+    monkeypatch.setattr("hierfast.localize.linear._MAX_PASSES", 0)
     MGOASVM(100, tol=1e-12).fit(*counts())
     assert "did not converge" in caplog.text
 
@@ -132,9 +132,9 @@ def test_bad_features_and_folds_are_refused(monkeypatch):
         MGOASVM().fit(broken, Y)
     with pytest.raises(hf.InputError, match="Scale"):
         MGOASVM().fit(X * 1e200, Y)
-    with pytest.raises(hf.InputError, match="partition"):
+    with pytest.raises(hf.InputError, match="exactly once"):
         hold_out(MGOASVM(), X, Y, [(np.arange(30), np.arange(30, 60))])
-    monkeypatch.setattr(logistic, "MAX_VECTORS", 10)
+    monkeypatch.setattr(linear, "MAX_VECTORS", 10)
     with pytest.raises(hf.InputError, match="number of folds"):
         hold_out(MPLRLoc(), X, Y, "loo")
 

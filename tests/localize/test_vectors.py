@@ -2,12 +2,14 @@
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 from sklearn.pipeline import make_pipeline
 
 import hierfast as hf
-from hierfast.localize import MGOASVM, GOVectors, hold_out, slim_locations
+from hierfast.io.hits import Hits
+from hierfast.localize import MGOASVM, GOVectors, TermWeights, hold_out, slim_locations
 from tests.io.samples import rows
-from tests.localize.samples import ranked_hits, term_counts
+from tests.localize.samples import counts, ranked_hits, term_counts
 
 REFERENCE = {"P12345": [2, 12, 12], "B": [], "R": [1, 10], "C": [5, 14], "D": [3, 13], "E": [2]}
 HITS = {"P12345": ["P12345", "unknown", "B", "R", "C", "D"], "E": ["D"], "new": ["B"]}
@@ -76,6 +78,19 @@ def test_a_protein_without_hits_gets_none_from_a_namesake(go):
     assert vectors(go, ids, hits, source="homologs") == [{3: 1, 13: 1}, {}] * 2
 
 
+@pytest.mark.parametrize("subjects", [["C", "D"], ["D", "C"]])
+def test_of_equally_good_hits_the_first_id_wins(go, subjects):
+    hits = Hits(csr_array([[50.0, 50.0]]), ["new"], subjects)
+    model = GOVectors(term_counts(go, **REFERENCE), go, hits, source="homologs").fit(["new"])
+    assert set(model.terms_) == {"GO:5", "GO:14"}
+
+
+def test_a_search_that_found_nothing_gives_empty_vectors(go):
+    known, hits = term_counts(go, **REFERENCE), Hits(csr_array((0, 0)), (), ())
+    model = GOVectors(known, go, hits, source="homologs", terms=["GO:2"]).fit([])
+    assert model.transform(["new"]).toarray().tolist() == [[0]]
+
+
 def test_an_identical_sequence_is_the_protein_itself(go):
     given = ["mine"], {"mine": ["C", "D"]}, {("mine", "C")}
     assert vectors(go, *given, source="homologs") == [{3: 1, 13: 1}]
@@ -86,17 +101,19 @@ def test_an_identical_sequence_is_the_protein_itself(go):
 @pytest.mark.parametrize("source", ["own", "homologs", "both", "either"])
 def test_a_held_out_score_is_blind_to_the_location_of_its_protein(go, rng, source, alias):
     ids = [f"X{k}" for k in range(16)]
-    places, processes = rng.integers(2, 5, 16), rng.integers(12, 16, 16)
+    components, processes = rng.integers(2, 5, 16), rng.integers(12, 16, 16)
     lists = {alias.format(it): [it, *rng.permutation(ids[::3])] for it in ids}
     hits = ranked_hits(lists, {(alias.format(it), it) for it in ids})
     if source == "own":
         lists = ids
 
-    def first_scores(place, **options):
-        places[0] = place
-        known = term_counts(go, **dict(zip(ids, zip(places, processes, strict=True), strict=True)))
+    def first_scores(location, **options):
+        components[0] = location
+        known = term_counts(
+            go, **dict(zip(ids, zip(components, processes, strict=True), strict=True))
+        )
         step = GOVectors(known, go, hits, source=source, n_homologs=2, **options)
-        Y = places[:, None] == [2, 3, 4]
+        Y = components[:, None] == [2, 3, 4]
         folds = [(np.arange(8, 16), np.arange(8)), (np.arange(8), np.arange(8, 16))]
         return hold_out(make_pipeline(step, MGOASVM()), list(lists), Y, folds).scores[0]
 
@@ -129,3 +146,13 @@ def test_a_slim_gives_the_nearest_components(go):
     found = slim_locations(known, go, go.slims["places"])
     assert rows(found) == [("A", "GO:4"), ("B", "GO:3"), ("B", "GO:4")]
     assert (found.proteins, found.terms) == (("A", "B"), ("GO:2", "GO:3", "GO:4"))
+
+
+def test_term_weights():
+    X, Y = counts()
+    X[:, 0] = 0
+    phi = np.abs(np.corrcoef(X[:, 1:].T > 0, Y.T)[:15, 15:]).max(axis=1)
+    idf = 1 + np.log(61 / (1 + (X[:, 1:] > 0).sum(axis=0)))
+    for weighting, weights in {"none": np.ones(15), "idf": idf, "phi": np.sqrt(phi)}.items():
+        found = TermWeights(weighting).fit(X, Y).transform(np.ones((1, 16))).toarray()
+        np.testing.assert_allclose(found[0], np.r_[0, weights] / np.linalg.norm(weights))

@@ -40,7 +40,7 @@ def test_the_margin_is_strict_capped_at_one_and_unused_below_zero():
     assert classes(adaptive_margin([[-0.2, -0.1, -0.15]], 1)) == [2]
 
 
-def test_probabilities_pass_a_half_or_a_share_of_the_top():
+def test_probabilities_pass_a_half_or_a_fraction_of_the_top():
     assert classes(adaptive_probability([[0.9, 0.51, 0.5]], 1)) == [1, 2]
     assert classes(adaptive_probability([[0.4, 0.2, 0.19]], 0.5)) == [1, 2]
 
