@@ -16,11 +16,12 @@ import hierfast as hf
 from benchmarks.inputs import DATA
 from hierfast.core.containers import Features
 from hierfast.io.fasta import read_fasta
-from hierfast.learn.early_fusion import Concatenation, KernelSum, fuse_networks
-from hierfast.learn.late_fusion import RULES, LateFusion
+from hierfast.learn.ensemble import LateFusion
 from hierfast.learn.logistic import AllTermsLogistic
 from hierfast.learn.networks import GaussianField, HTDNet, NeighbourVote
 from hierfast.learn.sequences import kmer_counts
+from hierfast.learn.sources import Concatenation, KernelSum, fuse_networks
+from hierfast.learn.stacking import RULES
 from hierfast.metrics.ranks import rank_terms
 
 NETWORKS = {
@@ -54,11 +55,11 @@ def human():
     functions = functions.subset({*np.compress(is_common, functions.terms)} - {*functions.roots})
     sequences = read_fasta(DATA / "human/sequences.fasta.gz")
     counts = [kmer_counts(sequences.values(), k).toarray() for k in (1, 2)]
-    shares = np.hstack([np.sqrt(it / np.maximum(it.sum(axis=1)[:, None], 1)) for it in counts])
+    fractions = np.hstack([np.sqrt(it / np.maximum(it.sum(axis=1)[:, None], 1)) for it in counts])
     sources = {
         "Pfam": hf.read_features(DATA / "human/pfam.tsv.gz"),
         "PROSITE": hf.read_features(DATA / "human/prosite.tsv.gz"),
-        "Sequences": Features(shares, tuple(sequences)),
+        "Sequences": Features(fractions, tuple(sequences)),
     }
     return functions, labels.align(terms=functions.terms), sources
 

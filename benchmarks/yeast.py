@@ -71,7 +71,7 @@ def joined(*splits):
 
 def micro_precision(split, scores):
     """Micro average precision over every term but the roots."""
-    kept = [place for place, term in enumerate(split.ontology.terms) if term not in ROOTS]
+    kept = [column for column, term in enumerate(split.ontology.terms) if term not in ROOTS]
     return float(rank_terms(split.Y[:, kept], scores[:, kept], "micro").average_precision)
 
 

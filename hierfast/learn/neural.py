@@ -8,7 +8,7 @@ from itertools import accumulate, compress, pairwise
 from typing import Any, Self
 
 import numpy as np
-from numpy.random import Generator, RandomState
+from numpy.random import Generator
 from scipy import sparse
 from scipy.optimize import minimize
 from scipy.special import expit, logit
@@ -17,9 +17,9 @@ from sklearn.utils import check_random_state
 from hierfast.core.batches import progress, row_slices
 from hierfast.core.checks import require_count, require_fraction, require_positive
 from hierfast.core.containers import Doubles, Floats, Mask, Positions
+from hierfast.core.folds import CrossValidator, Fold, Seed, cross_predict, make_folds
 from hierfast.core.parallel import count_threads, map_rows, one_blas_thread, spread
 from hierfast.errors import InputError
-from hierfast.learn.folds import Folds, gather, make_folds
 from hierfast.learn.scaling import ScaledEstimator
 from hierfast.ontology import Ontology
 
@@ -36,7 +36,7 @@ _LBFGS_ROWS = 4096  # examples whose activations fit in cache
 
 
 class MultitaskNetwork(ScaledEstimator):
-    """Perceptrons with dropout and one logistic output a term, whose scores are averaged.
+    """Perceptrons with dropout and a logistic output for each term, whose scores are averaged.
 
     Each minimises the cross-entropy by Adam (Kingma and Ba, 2015). Features may be sparse,
     of any scale, and NaN where a value is missing.
@@ -58,7 +58,7 @@ class MultitaskNetwork(ScaledEstimator):
     max_iter : int
         The most epochs.
     cv : int, splitter, list of (train, test) rows, or None
-        One network a fold, which stops when the held-out proteins no longer gain. None
+        Each fold has a network, which stops when its held-out error no longer falls. None
         trains a single network on all proteins, for `max_iter` epochs.
     relevance : float from 0 to 1
         How strongly features are weighted by what they explain of the labels.
@@ -90,10 +90,10 @@ class MultitaskNetwork(ScaledEstimator):
         learning_rate: float = 0.004,
         batch_size: int = 128,
         max_iter: int = 100,
-        cv: Any = 5,
+        cv: CrossValidator | None = 5,
         relevance: float = 0.25,
         oob_score: bool = False,
-        random_state: int | RandomState | None = None,
+        random_state: Seed = None,
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
@@ -120,20 +120,21 @@ class MultitaskNetwork(ScaledEstimator):
         n_groups = int(groups.max()) + 1
         cv = min(self.cv, n_groups) if isinstance(self.cv, int) else self.cv
         shared = groups if n_groups < len(groups) else None  # KFold warns of any groups
-        folds = _all_rows(X) if cv is None else make_folds(cv, X, Y, shared, seed)
-        self.networks_ = _train(X, Y, folds, parameters, seed, self.n_jobs, self.verbose)
+        folds = None if cv is None else make_folds(cv, X, Y, shared, seed)
+        splits = _all_rows(X) if folds is None else list(folds)
+        self.networks_ = _train(X, Y, splits, parameters, seed, self.n_jobs, self.verbose)
         self.n_iter_ = max(network.n_epochs for network in self.networks_)
-        if not self.oob_score:
+        if folds is None or not self.oob_score:
             return None
         networks = iter(self.networks_)
-        return gather(lambda _, test: _outputs(next(networks), X[test], self.n_jobs), folds)
+        return cross_predict(lambda _, test: _outputs(next(networks), X[test], self.n_jobs), folds)
 
     def _block_scores(self, X: Any) -> Floats:
         return np.asarray(np.mean([network(X) for network in self.networks_], axis=0))
 
 
 class HMCLMLP(ScaledEstimator):
-    """HMC-LMLP: one perceptron a level, which is fed the output of the level above.
+    """HMC-LMLP: a perceptron for each level, which is fed the output of the level above.
 
     The method of Cerri et al., as in Valentini (2014), figure 3. In a DAG, a term's level
     is its longest path from a root.
@@ -180,7 +181,7 @@ class HMCLMLP(ScaledEstimator):
         batch_size: int = 128,
         max_iter: int = 30,
         relevance: float = 0,
-        random_state: int | RandomState | None = None,
+        random_state: Seed = None,
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
@@ -427,7 +428,7 @@ class AdamTrainer:
 def _train(
     X: Any,
     Y: Any,
-    folds: Folds,
+    folds: Sequence[Fold],
     parameters: Hyperparameters,
     seed: int,
     n_jobs: int | None,
@@ -496,7 +497,8 @@ def fit_correction(
     return network
 
 
-def _all_rows(X: Any) -> Folds:
+def _all_rows(X: Any) -> list[Fold]:
+    """Return one fold that trains on every row and holds out none."""
     return [(np.arange(X.shape[0]), np.arange(0))]
 
 

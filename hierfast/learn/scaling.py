@@ -18,10 +18,16 @@ from sklearn.utils.validation import check_is_fitted
 from hierfast.core.batches import BLOCK_ROWS, row_slices
 from hierfast.core.checks import require_fraction
 from hierfast.core.containers import Doubles, Floats, Matrix, Positions, as_dense
+from hierfast.core.folds import group_numbers
 from hierfast.core.parallel import map_rows, one_blas_thread
 from hierfast.core.ranking import with_values
-from hierfast.learn.base import HierarchicalEstimator, checked_features, label_matrix
-from hierfast.learn.folds import group_numbers
+from hierfast.learn.base import (
+    HierarchicalEstimator,
+    Labels,
+    MatrixLike,
+    checked_features,
+    label_matrix,
+)
 
 _MAX_DENSE_WIDTH = 1024  # sparse features up to this many are treated as dense ones
 _SAMPLE_CELLS = 1 << 23
@@ -120,7 +126,7 @@ class ScaledEstimator(HierarchicalEstimator):
     def _block_scores(self, X: Any) -> Floats:
         """Score a few proteins from their scaled features."""
 
-    def fit(self, X: Any, Y: Any, groups: ArrayLike | None = None) -> Self:
+    def fit(self, X: MatrixLike, Y: Labels, groups: ArrayLike | None = None) -> Self:
         """Learn from raw features and 0/1 labels.
 
         Parameters

@@ -7,7 +7,6 @@ scores that need no refitting.
 from typing import Any
 
 import numpy as np
-from numpy.random import RandomState
 from scipy.linalg import LinAlgError, cho_solve, cholesky, solve_triangular
 from scipy.sparse import csr_array
 from sklearn.metrics.pairwise import euclidean_distances
@@ -18,6 +17,7 @@ from sklearn.utils.extmath import safe_sparse_dot
 from hierfast.core.batches import concat, progress, row_slices
 from hierfast.core.checks import require_choice, require_count, require_positive
 from hierfast.core.containers import Doubles, Floats, Positions
+from hierfast.core.folds import Seed, group_batches, sample_groups
 from hierfast.core.parallel import map_rows, one_blas_thread, run_tasks
 from hierfast.core.ranking import (
     filter_pairs,
@@ -27,7 +27,6 @@ from hierfast.core.ranking import (
     with_values,
 )
 from hierfast.errors import InputError
-from hierfast.learn.folds import some_groups, whole_groups
 from hierfast.learn.scaling import ScaledEstimator, top_variance_labels
 from hierfast.ontology import Ontology
 
@@ -209,7 +208,7 @@ class HierarchicalKernelRidge(ScaledEstimator):
         n_components: int = 3000,
         relevance: float = 0.25,
         oob_score: bool = False,
-        random_state: int | RandomState | None = None,
+        random_state: Seed = None,
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
@@ -229,7 +228,7 @@ class HierarchicalKernelRidge(ScaledEstimator):
         self._check_parameters(X.shape[0])
         random = check_random_state(self.random_state)
         landmarks = np.sort(random.permutation(X.shape[0])[: self.n_components])
-        validation = some_groups(groups, _VALIDATION_PROTEINS, random)
+        validation = sample_groups(groups, _VALIDATION_PROTEINS, random)
         terms = top_variance_labels(Y)
         with one_blas_thread():
             self.kernel_ = LandmarkKernel(
@@ -262,7 +261,7 @@ class HierarchicalKernelRidge(ScaledEstimator):
 
         if not self.oob_score:
             return None
-        scores, parts = np.empty(Y.shape, np.float32), whole_groups(groups, _LEAVE_OUT_ROWS)
+        scores, parts = np.empty(Y.shape, np.float32), group_batches(groups, _LEAVE_OUT_ROWS)
         for part, rows in zip(run_tasks(left_out, zip(parts), self.n_jobs), parts, strict=True):
             scores[rows] = part
         return scores

@@ -2,8 +2,17 @@ import numpy as np
 import pytest
 from scipy import sparse
 from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
 
-from hierfast.learn.ensemble import AutoEnsemble, Pairs, fit_stacker, priors, stack
+import hierfast as hf
+from hierfast.core.containers import Features
+from hierfast.learn.ensemble import AutoEnsemble, LateFusion, PairSample, smoothed_frequencies
+from hierfast.learn.forest import HierarchicalForest
+from hierfast.learn.networks import HTDNet
+from hierfast.learn.per_term import HierarchicalClassifier
+from hierfast.learn.stacking import RULES, stacked_log_odds
+from tests.learn.by_id import IDS, SOURCES, TEST, ContractById, Y
 from tests.learn.contract import TOY, Contract, toy_data
 
 
@@ -55,7 +64,7 @@ def test_is_not_confident_about_noise():
 @pytest.mark.parametrize("most_reused", [8000, 100])
 @pytest.mark.parametrize("are_copies", [True, False])
 def test_related_proteins_do_not_make_it_confident(monkeypatch, rng, most_reused, are_copies):
-    monkeypatch.setattr("hierfast.learn.ensemble._MOST_REUSED", most_reused)
+    monkeypatch.setattr("hierfast.learn.ensemble._MAX_REUSED", most_reused)
     groups = np.arange(900) % 300
     (X, new), Y = rng.normal(size=(2, 300, 20)), (rng.random((300, 4)) < 0.5)[groups]
     X = X[groups] + rng.normal(0, 0 if are_copies else 0.01, (900, 20))
@@ -82,7 +91,7 @@ def test_equal_columns_are_fitted_once():
 
 
 def test_large_data_sets_proteins_aside_for_the_stacker(monkeypatch):
-    monkeypatch.setattr("hierfast.learn.ensemble._MOST_REUSED", 100)
+    monkeypatch.setattr("hierfast.learn.ensemble._MAX_REUSED", 100)
     model = Quick(TOY, random_state=0).fit(*toy_data(400))
     assert model.members_["neighbours"].labels_.shape[0] == 360
     assert model.score(*toy_data(seed=1)) > 0.9
@@ -100,11 +109,79 @@ def test_wide_sparse_features(width, has_network):
 
 @pytest.mark.parametrize("most_pairs", [10**6, 20_000])
 def test_the_stacker_finds_the_true_probabilities_among_its_members(monkeypatch, most_pairs):
-    monkeypatch.setattr("hierfast.learn.ensemble._MOST_PAIRS", most_pairs)
+    monkeypatch.setattr("hierfast.learn.ensemble._MAX_PAIRS", most_pairs)
     random = np.random.default_rng(0)
     true, noise = expit(random.normal(np.linspace(-4, 0, 40), 0.7, (2, 2000, 40)))
     Y = sparse.csr_array(random.random(true.shape) < true)
-    pairs = Pairs(Y, np.arange(2000), Y.sum(axis=0), 2000, True, random)
-    coef = fit_stacker(pairs, [true[pairs.places], noise[pairs.places]])
+    pairs = PairSample(Y, np.arange(2000), Y.sum(axis=0), 2000, True, random)
+    coef = pairs.fit([true[pairs.indices], noise[pairs.indices]])
     assert len(pairs.labels) <= most_pairs + Y.nnz
-    assert abs(stack(coef, [true, noise], priors(Y.sum(axis=0), 2000)) - true).mean() < 0.006
+    log_odds = stacked_log_odds(coef, [true, noise], smoothed_frequencies(Y.sum(axis=0), 2000))
+    assert abs(expit(log_odds) - true).mean() < 0.006
+
+
+class TestLateFusion(ContractById):
+    grid, least_precision = {"rule": ["stacking", "vote"]}, 0.85
+
+    def make(self, ontology):
+        return LateFusion(ontology, sources=SOURCES, cv=3)
+
+    def precision(self, **parameters):
+        return self.fitted(**parameters).score(IDS[TEST], Y[TEST])
+
+    def test_every_rule_beats_every_single_source(self):
+        best = max(self.precision(sources={name: it}) for name, it in SOURCES.items())
+        assert min(self.precision(rule=rule) for rule in RULES) > best + 0.03
+
+    def test_takes_other_learners(self):
+        learners = {
+            "dense": HierarchicalForest(None, n_estimators=10, random_state=0),
+            "sparse": HierarchicalClassifier(None, LogisticRegression(C=10)),
+            "network": HTDNet(),
+        }
+        assert self.precision(estimators=learners) > self.least_precision
+
+    def test_a_source_that_only_memorises_does_no_harm(self, rng):
+        noise = Features(rng.normal(size=(len(IDS), 5)), IDS)
+        memory = {
+            "noise": HierarchicalForest(None, n_estimators=10, min_samples_leaf=1, random_state=0)
+        }
+        harmed = self.precision(sources=SOURCES | {"noise": noise}, estimators=memory)
+        assert harmed > self.precision() - 0.01
+
+    @pytest.mark.parametrize("rule", RULES)
+    def test_a_source_may_have_one_protein(self, rule):
+        lone = {"lone": Features([[1.0], [2.0]], IDS[[1, -1]])}
+        assert self.precision(sources=SOURCES | lone, rule=rule) > self.precision(rule=rule) - 0.01
+
+    def test_groups_stay_in_one_fold(self, rng):
+        """Twins share their labels and their noise, which only seems to predict them."""
+        twins = np.arange(300) // 2
+        noise = {"noise": Features(rng.normal(size=(150, 60))[twins], IDS[:300])}
+        model = LateFusion(TOY, sources=noise)
+        weights = [
+            model.fit(IDS[:300], Y[twins], groups).rule_.weights[:, 2].mean()
+            for groups in (None, twins)
+        ]
+        assert weights[0] > 0.5 > abs(weights[1])
+
+    def test_shows_progress_only_on_request(self, capsys):
+        self.fitted()
+        assert capsys.readouterr().err == ""
+        self.fitted(verbose=1)
+        assert "%" in capsys.readouterr().err
+
+    @pytest.mark.parametrize(
+        ("wrong", "message"),
+        [
+            ({"rule": "stack"}, "Did you mean 'stacking'"),
+            ({"sources": [*SOURCES.values()]}, "dictionary"),
+            ({"sources": {"raw": np.ones((3, 3))}}, "Features or Networks"),
+            ({"estimators": {"graph": HTDNet()}}, "names graph"),
+            ({"estimators": {"dense": HTDNet()}}, "network is <Features"),
+            ({"estimators": KNeighborsClassifier()}, "one probability a term"),
+        ],
+    )
+    def test_refuses_parameters(self, wrong, message):
+        with pytest.raises(hf.InputError, match=message):
+            self.fitted(**wrong)

@@ -1,37 +1,30 @@
 """Estimators that learn from the labels of a protein's neighbours in a network."""
 
 from abc import abstractmethod
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from hierfast.core.checks import require_positive
 from hierfast.core.containers import Floats, Network, get_indexer, numbered_ids
 from hierfast.errors import InputError
-from hierfast.learn.by_id import EstimatorById, present, report_unknown
+from hierfast.learn.base import MatrixLike
 from hierfast.learn.networks.scores import gaussian_field, htd_net, neighbour_vote
+from hierfast.learn.sources import EstimatorById, require_overlap, warn_if_all_unknown
 from hierfast.ontology import Ontology
 
 
 class NetworkEstimator(EstimatorById):
-    """`X` lists proteins of a `network` by id. One that it lacks scores as if it had no edges.
+    """The base of the network learners, each of which calls a function of `networks.scores`.
 
-    Fitting only places the labels on the network: the work is done by `predict_proba`.
-
-    Parameters
-    ----------
-    ontology : Ontology or None
-    network : Network, or a square matrix whose ids are its row numbers
-    smoothing : float
-        The weight of a term's frequency, in edges of mean weight.
-    normalise : bool
-        Whether to divide each weight by the root of its ends' degrees, so hubs count less.
-    n_jobs, verbose
+    Fitting only attaches the labels to the network's nodes. `predict_proba` does the work.
     """
 
     def __init__(
         self,
         ontology: Ontology | None = None,
         *,
-        network: Any = None,
+        network: "Network | MatrixLike | None" = None,
         smoothing: float = 3.0,
         normalise: bool = False,
         n_jobs: int | None = None,
@@ -45,23 +38,23 @@ class NetworkEstimator(EstimatorById):
         self.verbose = verbose
 
     @abstractmethod
-    def _infer(self, *problem: Any, **options: Any) -> Floats:
-        """The method's function in `networks.scores`."""
+    def _function(self) -> Callable[..., Floats]:
+        """Return the method's function, which takes the arguments of `neighbour_vote`."""
 
     def _fit(self, X: Any, Y: Any, **_: Any) -> None:
         require_positive("smoothing", self.smoothing)
-        network = self.network
+        network: Any = self.network
         if hasattr(network, "shape"):
             network = Network(network, numbered_ids(0, network.shape[0]))
         if not isinstance(network, Network):
             raise InputError(f"network is {network!r:.60}. Give what read_network returns.")
-        present(network, "The network", X[:, 0])
+        require_overlap(network, "The network", X[:, 0])
         self.network_, self.labels_ = network, Y
         self.labelled_ = get_indexer(network.proteins, X[:, 0])
 
     def _scores(self, X: Any) -> Floats:
-        report_unknown([self.network_], X[:, 0])
-        return self._infer(
+        warn_if_all_unknown([self.network_], X[:, 0])
+        return self._function()(
             self.network_.values,
             self.labelled_,
             self.labels_,
@@ -74,31 +67,87 @@ class NetworkEstimator(EstimatorById):
 
 
 class NeighbourVote(NetworkEstimator):
-    """The weighted share of a protein's training neighbours that have each term.
+    """The weighted fraction of a protein's training neighbours that have each term.
 
-    See `neighbour_vote` for the formula, and `NetworkEstimator` for the parameters.
+    `X` lists proteins by id. One that the network lacks scores as if it had no edges.
+
+    Parameters
+    ----------
+    ontology : Ontology or None
+        The hierarchy of the terms. None stands for unrelated labels.
+    network : Network or square matrix
+        The weighted edges. The ids of a matrix are its row numbers.
+    smoothing : float
+        The weight of a term's frequency, in edges of mean weight.
+    normalise : bool
+        Whether to divide each weight by the root of its ends' degrees, so hubs count less.
+    n_jobs : int, optional
+        The number of threads, by default all cores.
+    verbose : int
+        Show a progress bar if this is not 0.
+
+    See Also
+    --------
+    hierfast.learn.networks.scores.neighbour_vote : The formula, as a function of a matrix.
     """
 
-    def _infer(self, *problem: Any, **options: Any) -> Floats:
-        return neighbour_vote(*problem, **options)
+    def _function(self) -> Callable[..., Floats]:
+        return neighbour_vote
 
 
 class GaussianField(NetworkEstimator):
     """Label propagation, which also goes through the proteins that have no labels.
 
-    See `gaussian_field` for the formula, and `NetworkEstimator` for the parameters.
+    `X` lists proteins by id. One that the network lacks scores as if it had no edges.
+
+    Parameters
+    ----------
+    ontology : Ontology or None
+        The hierarchy of the terms. None stands for unrelated labels.
+    network : Network or square matrix
+        The weighted edges. The ids of a matrix are its row numbers.
+    smoothing : float
+        The weight of a term's frequency, in edges of mean weight.
+    normalise : bool
+        Whether to divide each weight by the root of its ends' degrees, so hubs count less.
+    n_jobs : int, optional
+        The number of threads, by default all cores.
+    verbose : int
+        Show a progress bar if this is not 0.
+
+    See Also
+    --------
+    hierfast.learn.networks.scores.gaussian_field : The formula, as a function of a matrix.
     """
 
-    def _infer(self, *problem: Any, **options: Any) -> Floats:
-        return gaussian_field(*problem, **options)
+    def _function(self) -> Callable[..., Floats]:
+        return gaussian_field
 
 
 class HTDNet(NetworkEstimator):
     """A binomial model of the neighbours with a term among those with its parents.
 
-    See `htd_net` for the formula, and `NetworkEstimator` for the parameters.
+    `X` lists proteins by id. One that the network lacks scores as if it had no edges.
+
+    Parameters
+    ----------
+    ontology : Ontology or None
+        The hierarchy of the terms. None stands for unrelated labels.
+    network : Network or square matrix
+        The weighted edges. The ids of a matrix are its row numbers.
+    smoothing : float
+        The weight of a term's frequency, in edges of mean weight.
+    normalise : bool
+        Whether to divide each weight by the root of its ends' degrees, so hubs count less.
+    n_jobs : int, optional
+        The number of threads, by default all cores.
+    verbose : int
+        Show a progress bar if this is not 0.
+
+    See Also
+    --------
+    hierfast.learn.networks.scores.htd_net : The formula, as a function of a matrix.
     """
 
-    def _infer(self, *problem: Any, **options: Any) -> Floats:
-        problem += (self.learned_ontology_,)
-        return htd_net(*problem, **options)
+    def _function(self) -> Callable[..., Floats]:
+        return partial(htd_net, ontology=self.learned_ontology_)

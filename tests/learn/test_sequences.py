@@ -1,4 +1,6 @@
 import shutil
+from collections import Counter
+from itertools import product
 
 import numpy as np
 import pytest
@@ -6,7 +8,7 @@ from scipy.sparse import csr_array
 
 import hierfast as hf
 from hierfast.io.hits import Hits
-from hierfast.learn.sequences import clusters, search, transfer
+from hierfast.learn.sequences import AMINO_ACIDS, clusters, kmer_counts, search, transfer
 from tests.families import Proteome, family_of
 
 ONTOLOGY = hf.Ontology(
@@ -82,3 +84,17 @@ def test_a_failed_search_gives_its_cause(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(hf.InputError, match="DIAMOND failed: Disk full"):
         search({"Q": "MKV"}, {"S": "MKV"})
+
+
+@pytest.mark.parametrize("k", [1, 2, 3])
+def test_counts_equal_counting(rng, k):
+    sequences = ["".join(rng.choice(list("ACYX"), size)) for size in (0, 1, 2, 50, 0, 300)]
+    kmers = ["".join(letters) for letters in product(AMINO_ACIDS, repeat=k)]
+    for sequence, row in zip(sequences, kmer_counts(sequences, k).toarray(), strict=True):
+        found = Counter(sequence[start : start + k] for start in range(len(sequence)))
+        assert row.tolist() == [found[kmer] for kmer in kmers]
+
+
+def test_too_long_a_k_is_refused():
+    with pytest.raises(hf.InputError, match="1 to 6"):
+        kmer_counts(["MKV"], 7)
