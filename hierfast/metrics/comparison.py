@@ -39,9 +39,6 @@ _RESAMPLES = 5000
 _ROUNDING = 1e-9
 
 
-candidates = get_candidates  # only until learn/reconciler.py imports it from there
-
-
 @dataclass(frozen=True, repr=False)
 class Comparison:
     """What `hierfast.compare` found.

@@ -352,24 +352,3 @@ class _Job:
         bins = (position.clip(1, N_BINS - 1).astype(int), columns[scores.indices], scores.indptr)
         labels = benchmark.to_find[rows][:, terms]
         return count_by_term(csr_array(bins, labels.shape), labels, N_BINS)
-
-
-# Only until learn/reconciler.py and annotate/validation.py call `threshold_curves`.
-class Groups(NamedTuple):
-    of_protein: Positions
-    n_groups: int
-
-    @classmethod
-    def dealt(cls, benchmark: Benchmark, n_groups: int) -> "Groups":
-        return cls(random_partition(benchmark, n_groups), n_groups)
-
-
-def count_batch(benchmark: Benchmark, groups: Groups, batch: Scores) -> _Counts:
-    return _Job(benchmark, groups.of_protein).count(batch)
-
-
-def to_sums(benchmark: Benchmark, groups: Groups, counts: _Counts) -> Doubles:
-    sums = np.zeros((*counts.changes.shape[:-1], len(Sum)))
-    curves = _Job(benchmark, groups.of_protein).finish(counts)
-    sums[:, list(curves.aspects.values())] = curves.sums
-    return sums

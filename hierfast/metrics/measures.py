@@ -41,11 +41,6 @@ def f_measure(precision: Any, recall: Any) -> Doubles:
     return ratio(2 * precision * recall, precision + recall)
 
 
-def measures(sums: Doubles, weighted: bool, norm: str) -> dict[str, Doubles]:
-    """Only until annotate/validation.py calls `threshold_curves`."""
-    return {name: measure(sums, name + "_w" * weighted, norm) for name in COLUMNS}
-
-
 def measure(sums: Doubles, metric: str, norm: str) -> Doubles:
     """Compute one of `COLUMNS`, weighted if ``_w`` follows its name.
 
