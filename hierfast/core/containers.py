@@ -261,10 +261,10 @@ class Features(LabelledMatrix):
     _COLUMN_NOUN = "feature"
 
     def __post_init__(self) -> None:
-        from scipy.sparse import csr_array, issparse
+        from scipy.sparse import csr_array
 
         given = check_sparse_indices(self.values)
-        values: Any = csr_array(given) if issparse(given) else np.asarray(given)
+        values: Any = csr_array(given) if hasattr(given, "tocsr") else np.asarray(given)
         if values.ndim != 2 or values.dtype.kind not in "biuf":
             raise InputError(
                 f"Features must be a matrix of numbers, not {values.dtype} of shape "

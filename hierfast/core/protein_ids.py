@@ -47,11 +47,14 @@ class ProteinIndex:
         self.ids = tuple(ids)
         self._positions = dict(zip(self.ids, range(len(self.ids)), strict=True))
 
-    def find(self, wanted: Iterable[str], *, unique: bool = False) -> Positions:
+    def find(
+        self, wanted: Iterable[str], *, unique: bool = False, transcripts: bool = False
+    ) -> Positions:
         """The position of each of `wanted`, or -1.
 
         Several forms of one protein's id all find it. If `unique`, only one of them does: the
-        exact one, or else the shortest.
+        exact one, or else the shortest. With `transcripts`, as in sequence searches, the
+        versions of an id are the transcripts of one gene, and any may stand for that gene.
         """
         wanted = tuple(wanted)
         found = np.fromiter(map(self._positions.get, wanted, repeat(-1)), np.intp, len(wanted))
@@ -61,11 +64,11 @@ class ProteinIndex:
             return found
         inexact: dict[int, list[int]] = {}
         for k in np.flatnonzero(found < 0).tolist():
-            if (position := self._find_inexact(wanted[k])) >= 0:
+            if (position := self._find_inexact(wanted[k], transcripts)) >= 0:
                 inexact.setdefault(position, []).append(k)
         for position, group in inexact.items():
             forms = {wanted[k] for k in group}
-            if _conflict(forms) or (unique and is_exact[position]):
+            if _conflict(forms, transcripts) or (unique and is_exact[position]):
                 continue
             if unique:
                 shortest = _shortest(forms)
@@ -96,7 +99,7 @@ class ProteinIndex:
                 names[k] = own
             yield replace(batch, proteins=tuple(names))
 
-    def _find_inexact(self, identifier: str) -> int:
+    def _find_inexact(self, identifier: str, transcripts: bool) -> int:
         prefix, core, version = _parts(identifier)
         if core not in self._by_core:
             return -1
@@ -105,7 +108,9 @@ class ProteinIndex:
             for candidate, its_prefix, its_version in self._by_core[core]
             if _agree(prefix, its_prefix) and _agree(version, its_version)
         ]
-        return -1 if not fitting or _conflict(fitting) else self._positions[_shortest(fitting)]
+        if not fitting or _conflict(fitting, transcripts):
+            return -1
+        return self._positions[_shortest(fitting)]
 
     @cached_property
     def _by_core(self) -> dict[str, list[tuple[str, str, str]]]:
@@ -157,12 +162,12 @@ def _agree(one: str, other: str) -> bool:
     return one == other or not one or not other
 
 
-def _conflict(ids: Collection[str]) -> bool:
-    """Whether `ids`, which have one core, include two prefixes or two versions."""
+def _conflict(ids: Collection[str], transcripts: bool) -> bool:
+    """Whether `ids` of one core have two prefixes or, unless `transcripts`, two versions."""
     if len(ids) == 1:
         return False
     prefixes, _, versions = zip(*map(_parts, ids), strict=True)
-    return any(len(set(parts) - {""}) > 1 for parts in (prefixes, versions))
+    return len({*prefixes} - {""}) > 1 or (not transcripts and len({*versions} - {""}) > 1)
 
 
 def _shortest(ids: Iterable[str]) -> str:

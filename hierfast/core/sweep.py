@@ -191,7 +191,7 @@ class Sweep:
     ) -> None:
         require_choice("absent", absent, "unscored", "zero")
         self.is_sparse = hasattr(scores, "indptr")
-        self.scores = scores if self.is_sparse else np.asarray(scores)
+        self.scores: Any = scores if self.is_sparse else np.asarray(scores)
         self.job = Job(ontology, plan_for(ontology, terms), working_dtype(scores.dtype), table)
         self.proteins, self.absent, self.n_jobs = proteins, absent, n_jobs
 

@@ -238,22 +238,28 @@ def read_annotations(
 ) -> Annotations:
     """Read GAF, GPAD, or a table of proteins and their terms, as they stand.
 
-    The file is streamed and filtered on the way. ``NOT`` rows go to `negatives`, and
-    ``ND`` rows are no annotation. `hierfast.propagate` adds the ancestors.
+    The file is streamed and filtered on the way. `hierfast.propagate` adds the ancestors.
 
     Parameters
     ----------
     path : path
+        The file. It may be gzipped, and ``"-"`` is standard input.
     ontology : Ontology, optional
         With it, the columns are ``ontology.terms``: old ids are remapped, and rows
         with unknown ids are dropped and reported.
     proteins : iterable of str, optional
+        Keep only these proteins.
     evidence : str or collection of str, optional
-        Evidence codes; ``"experimental"`` stands for those that CAFA accepts.
+        Keep these evidence codes; ``"experimental"`` stands for those that CAFA accepts.
     taxa : int or collection of int, optional
-        NCBI taxon numbers.
+        Keep these NCBI taxa.
     since, before : date or str, optional
         Keep the rows dated from `since` on, and those dated earlier than `before`.
+
+    Returns
+    -------
+    Annotations
+        ``NOT`` rows are in its `negatives`, and ``ND`` rows are no annotation.
     """
     with open_annotations(path, ontology, proteins, Filter(evidence, taxa, since, before)) as parts:
         return concat_batches(parts)
@@ -342,7 +348,19 @@ def write_annotations(
     *,
     names: bool = False,
 ) -> None:
-    """Write a protein and a term on each line; with `names`, also the term's name and aspect."""
+    """Write a protein and a term on each line.
+
+    Parameters
+    ----------
+    annotations : Annotations or iterable of Annotations
+        The annotations, or batches of them. Their negatives are left out.
+    path : path
+        The file to write. Its extension chooses the format.
+    ontology : Ontology, optional
+        Needed for `names`.
+    names : bool
+        Add a header, and each term's name and aspect.
+    """
     batches = annotations if isinstance(annotations, Iterator | list | tuple) else [annotations]
     write_batches(
         Source(map(_asserted, batches), "long"), path, ontology, content="pairs", names=names

@@ -288,8 +288,9 @@ class Dataset:
     X : ndarray or csr_array of shape (n_proteins, n_features)
         Sparse if the file is. A missing value is NaN.
     Y : ndarray of shape (n_proteins, n_terms)
-        0/1 labels over ``ontology.terms``, closed upwards.
+        0/1 labels over ``ontology.terms``, propagated.
     ontology : Ontology
+        The hierarchy of the labels.
     feature_names : tuple of str
         A nominal attribute has a column ``name=value`` for each value.
     """
@@ -317,6 +318,11 @@ def read_arff(path: FilePath, *, labels: FilePath | None = None) -> Dataset:
         A Mulan XML file that names the labels. Without it they are the ``hierarchical``
         attribute, those that ``-C n`` in the relation counts, or those in ``x.xml``
         beside ``x.arff``.
+
+    Returns
+    -------
+    Dataset
+        The features, the labels and their ontology.
     """
     name = label(path)
     with open_input(path) as stream:

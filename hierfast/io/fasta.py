@@ -29,10 +29,17 @@ _Record = tuple[int, str, bytes]  # the number of its first line or 0, its id, a
 
 
 def read_fasta(path: Sequences) -> dict[str, str]:
-    """Each protein's sequence, in upper case and without gaps or a final stop.
+    """Read protein sequences, in upper case and without gaps or a final stop.
 
-    A protein's id is the first word of its header, or the accession in ``sp|ACC|NAME``. `path`
-    may also be a list of files, or a mapping from id to sequence, which is checked in the same way.
+    Parameters
+    ----------
+    path : path, list of paths, or mapping of str to str
+        FASTA files, or a mapping from id to sequence, which is checked in the same way.
+
+    Returns
+    -------
+    dict of str to str
+        Each sequence by the first word of its header, or by the accession in ``sp|ACC|NAME``.
     """
     return {
         protein: residues for batch in fasta_batches(path) for protein, residues in batch.items()

@@ -204,9 +204,15 @@ def read_features(path: FilePath, *, ids: FilePath | Iterable[str] | None = None
     Parameters
     ----------
     path : path
+        The file. It may be gzipped, and ``"-"`` is standard input.
     ids : path or list, optional
         The protein of each row, for a matrix that does not name them. For ``x.npy`` the
         default is ``x.proteins.txt``.
+
+    Returns
+    -------
+    Features
+        A row for each protein.
     """
     name = label(path)
     with open_input(path) as stream:

@@ -34,9 +34,16 @@ _SCHEMA = {"query": pl.Categorical, "subject": pl.Categorical}
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Hits(TermMatrix):
-    """Sparse bit scores of queries (`proteins`) against subjects (`terms`).
+    """The result of a sequence search.
 
-    `identity` stores the same pairs, as fractions; it is None if the table had none.
+    Attributes
+    ----------
+    values : csr_array of shape (n_queries, n_subjects)
+        The bit score of each pair's best alignment.
+    proteins, terms : tuple of str
+        The ids of the queries and of the subjects.
+    identity : csr_array or None
+        The identities of the same pairs, as fractions, if the table had any.
     """
 
     identity: Any = None
@@ -52,21 +59,33 @@ class Hits(TermMatrix):
 
     @property
     def subjects(self) -> tuple[str, ...]:
+        """The ids of the columns."""
         return tuple(self.terms)
 
     def matched(self, queries: Sequence[str], subjects: Sequence[str] | None = None) -> "Hits":
-        """Like `align`, but in any spelling that `ProteinIndex` knows.
+        """Select the rows and columns like `align`, but match ids in any of their usual forms.
 
-        Where several subjects stand for one of `subjects`, a query keeps its best hit on them.
+        Parameters
+        ----------
+        queries : sequence of str
+            The rows of the result.
+        subjects : sequence of str, optional
+            Its columns, by default all. Where several transcripts stand for one of them, a
+            query keeps its best hit on those.
+
+        Returns
+        -------
+        Hits
+            Empty where a query or a subject is unknown.
         """
-        rows = self._queries.find(queries)
+        rows = self._queries.find(queries, transcripts=True)
         hits = replace(
             self, proteins=queries, **self._map_matrices(lambda matrix: take(matrix, rows))
         )
         if subjects is None:
             return hits
         pairs = hits.values.tocoo()
-        column = ProteinIndex(subjects).find(hits.subjects)[pairs.col]
+        column = ProteinIndex(subjects).find(hits.subjects, transcripts=True)[pairs.col]
         identity = None if hits.identity is None else hits.identity.data
         return _best(queries, subjects, pairs.row, column, pairs.data, identity)
 
@@ -84,6 +103,16 @@ def read_hits(path: FilePath) -> Hits:
 
     A header may name them in any order, among others. A repeated pair keeps its best
     alignment, and ``sp|ACC|NAME`` becomes ``ACC``.
+
+    Parameters
+    ----------
+    path : path
+        The file. It may be gzipped, and ``"-"`` is standard input.
+
+    Returns
+    -------
+    Hits
+        The bit scores and, if the table has them, the identities.
     """
     with open_input(path) as stream:
         table = Table(stream, label(path), least=3)

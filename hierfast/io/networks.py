@@ -39,6 +39,11 @@ def read_network(path: FilePath, *, weight: str | Literal[False] | None = None) 
         The heading of the column of weights, or False to give every edge the weight 1.
         By default it is the third column or, under a header, the one that is headed
         like ``weight``, ``combined_score`` or ``score``.
+
+    Returns
+    -------
+    Network
+        The proteins in order of appearance, and their edges.
     """
     numbering, parts = Numbering(), []
     with open_input(path) as stream:

@@ -135,6 +135,11 @@ def read_ontology(
         The relations that make a term a parent.
     drop_edges : iterable of (parent, child)
         Edges to leave out, for example to break a cycle.
+
+    Returns
+    -------
+    Ontology
+        The live terms and their edges.
     """
     relations = [relations] if isinstance(relations, str) else list(relations)
     if hasattr(source, "is_directed"):

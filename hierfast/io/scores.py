@@ -66,12 +66,18 @@ def read_scores(
     Parameters
     ----------
     path : path
+        The file. It may be gzipped, and ``"-"`` is standard input.
     ontology : Ontology, optional
         With it, a long table's columns are ``ontology.terms``: old ids are remapped,
         and rows with unknown ids are dropped and reported.
     terms, proteins : path or list, optional
         The ids for the columns and rows of a ``.npy`` file. For ``x.npy`` they
         default to ``x.terms.txt`` and ``x.proteins.txt``, where those exist.
+
+    Returns
+    -------
+    Scores
+        The proteins in the order of the file.
     """
     with open_scores(path, ontology, terms=terms, proteins=proteins) as source:
         return concat_batches(source.batches)
@@ -176,7 +182,9 @@ def write_scores(
     Parameters
     ----------
     scores : Scores
+        The scores, with their ids.
     path : path
+        The file to write.
     ontology : Ontology, optional
         Puts ancestors first among a long table's ties. Without it, ties follow the columns.
     layout : {"long", "wide"}, optional
@@ -184,6 +192,7 @@ def write_scores(
     names : bool
         Add each term's name and aspect to a long table, and a header.
     n_jobs : int, optional
+        The number of threads, by default one for each core that this process may use.
     """
     if isinstance(scores, Scores):
         if (dtype := scores.values.dtype).kind not in "biuf" or dtype.itemsize > 8:

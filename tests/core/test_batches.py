@@ -5,7 +5,7 @@ import pytest
 from scipy.sparse import csr_array
 
 import hierfast as hf
-from hierfast.core import batches
+from hierfast.core.containers import iter_batches
 from hierfast.metrics import benchmark
 from tests.metrics.samples import WIDE, labels, noisy
 
@@ -27,7 +27,7 @@ def test_batches_change_nothing(monkeypatch, kind, call):
     scores = hf.Scores(kind(VALUES.copy()), IDS, WIDE.terms)
     whole = call(scores)
     monkeypatch.setattr("hierfast.core.batches.BATCH_VALUES", 100)
-    assert len(list(batches.batches(scores))) > 3
+    assert len(list(iter_batches(scores))) > 3
     parts = call(scores)
     assert (parts.proteins, parts.is_sparse) == (whole.proteins, scores.is_sparse)
     assert sorted(parts.to_frame().rows()) == sorted(whole.to_frame().rows())

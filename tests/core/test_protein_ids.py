@@ -1,5 +1,6 @@
 import pytest
 
+import hierfast as hf
 from hierfast.core.protein_ids import ProteinIndex, protein_key
 
 
@@ -41,7 +42,43 @@ def test_ids_that_only_look_alike_stay_apart(ids, are_suspect):
     assert len(set(map(protein_key, ids))) == (1 if are_suspect else len(ids))
 
 
-def test_the_same_spelling_wins_and_then_the_first_version():
+def test_an_exact_match_wins_and_an_ambiguous_id_matches_nothing():
     index = ProteinIndex(["G00001.10", "G00001.2", "G00001.1", "P04637", "UniProtKB:P04637"])
-    wanted = ["G00001", "G00001.2", "UniProtKB:P04637", "other"]
-    assert index.rename(wanted) == ["G00001.1", *wanted[1:]]
+    assert index.find(["G00001", "G00001.2", "UniProtKB:P04637"]).tolist() == [-1, 1, 4]
+    assert ProteinIndex(["ecoli|recA", "bsub|recA"]).find(["recA"]).tolist() == [-1]
+
+
+def test_the_first_transcript_may_stand_for_its_gene():
+    index = ProteinIndex(["G00001.10", "G00001.2", "G00001.1"])
+    assert index.find(["G00001"], transcripts=True).tolist() == [2]
+
+
+@pytest.mark.parametrize("different", [["ecoli|recA", "bsub|recA"], ["NP_00537.1", "NP_00537.2"]])
+def test_two_proteins_are_never_merged_into_one(different):
+    assert ProteinIndex(["recA", "NP_00537"]).find(different).tolist() == [-1, -1]
+
+
+def test_only_one_form_of_an_id_takes_a_row():
+    index, forms = ProteinIndex(["P04637", "Q00001"]), ["sp|P04637|P53", "UniProtKB:P04637"]
+    assert index.find(forms).tolist() == [0, 0]
+    assert index.find(forms, unique=True).tolist() == [0, -1]
+    assert index.find([*forms, "P04637"], unique=True).tolist() == [-1, -1, 0]
+
+
+def test_a_stream_cannot_give_one_protein_two_rows():
+    index = ProteinIndex(["P04637"])
+    exact, prefixed = (hf.Scores([[1]], [it], ["a"]) for it in ["P04637", "sp|P04637|P53"])
+    renamed = index.rename_batches([exact, prefixed])
+    assert [batch.proteins for batch in renamed] == [("P04637",), ("sp|P04637|P53",)]
+    with pytest.raises(hf.InputError, match=r"Both sp.* and P04637 match P04637"):
+        list(index.rename_batches([prefixed, exact]))
+
+
+def test_evaluate_forbid_and_average_match_ids_alike():
+    toy = hf.Ontology.from_edges([("a", "b")])
+    scores = hf.Scores([[0.9, 0.8], [0.9, 0.1]], ["P11111", "tr|Q22222|B_HUMAN"], toy.terms)
+    assert hf.evaluate(scores, {"UniProtKB:P11111": ["b"], "Q22222": ["a"]}, toy).score == 1
+    assert hf.forbid(scores, toy, {"Q22222": ["a"]}).values.tolist() == [[0.9, 0.8], [0, 0]]
+    mean = hf.average([scores, hf.Scores([[0.5, 0.1]], ["Q22222"], toy.terms)], toy)
+    assert mean.proteins == scores.proteins
+    assert mean.values[1].tolist() == pytest.approx([0.7, 0.1])

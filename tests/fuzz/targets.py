@@ -19,7 +19,7 @@ from hierfast.io.species import read_constraints
 from hierfast.localize.model import LocationModel
 
 SEEDS = Path(__file__).parent / "seeds"
-MODELS = Path(__file__).parents[1] / "tests" / "data"
+MODELS = Path(__file__).parents[1] / "data"
 GO = hf.Ontology(["GO:1", "GO:2", "GO:3", "01"], [0, 0], [1, 2], aliases={"GO:9": "GO:3"})
 
 Reader = Callable[[Path], object]
@@ -86,9 +86,15 @@ TARGETS: dict[str, list[Reader]] = {
 }
 
 
-def run(target: str, path: Path) -> None:
-    """Read `path` in each way. A small sample and small blocks let short files reach all paths."""
+def run(target: str, path: Path) -> int:
+    """Read `path` in each way, and count the ways that gave a result.
+
+    A small sample and small blocks let short files reach all paths.
+    """
+    n_results = 0
     with patch.multiple(table, BLOCK_BYTES=64, _SAMPLE_LINES=3):
         for read in TARGETS[target]:
             with suppress(hf.InputError):
                 read(path)
+                n_results += 1
+    return n_results

@@ -32,8 +32,9 @@ def contents(result):
 
 
 @pytest.mark.parametrize("path", ALL, ids=lambda path: f"{path.parent.name} {path.name}")
-def test_a_seed_gives_a_result_or_an_input_error(path, write):
-    run(path.parent.name, write(path.read_bytes()))
+def test_a_seed_is_read_unless_it_is_a_fault(path, write):
+    n_results = run(path.parent.name, write(path.read_bytes()))
+    assert n_results or path.name.startswith("fault")
 
 
 @pytest.mark.parametrize("target", sorted(TEXTS.keys() - {"obo", "arff", "fasta", "ids"}))

@@ -1,7 +1,8 @@
 """No array crashes the interpreter, and its layout in memory never changes a result."""
 
-from contextlib import suppress
 from functools import cache
+from pathlib import Path
+from traceback import extract_tb
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from sklearn.base import clone
 
 import hierfast as hf
 from hierfast import learn, localize
+from hierfast.core.containers import as_dense
 from hierfast.metrics.ranks import rank_terms
 from tests.learn.contract import TOY, toy_data
 
@@ -161,6 +163,9 @@ EXTREME = [
     lambda m: sparse.csr_array((np.full(3 * N, 0.25), [1] * 3 * N, np.arange(N + 1) * 3), m.shape),
 ]
 
+# Files and features keep what they were given, and a term without positives has no ranking.
+MAY_GIVE_NAN = {"long table", "parquet", "npy", "features", "rank_terms"}
+
 each_call = pytest.mark.parametrize(("values", "call"), CALLS.values(), ids=CALLS)
 
 
@@ -191,9 +196,28 @@ def test_a_sparse_matrix_that_points_outside_itself_is_refused(values, call, tmp
             call(malformed(values), tmp_path)
 
 
-@each_call
+def is_refusal(error):
+    """Whether we, or scikit-learn's checks of its input, raised `error` on purpose."""
+    origin = Path(extract_tb(error.__traceback__)[-1].filename)
+    return isinstance(error, hf.InputError) or origin.parts[-3:-1] == ("sklearn", "utils")
+
+
+def numbers_in(result):
+    if isinstance(result, dict):
+        return [result["score"]] if "score" in result else list(result.values())
+    result = getattr(result, "values", result)
+    return [] if result is None else as_dense(result)
+
+
+@pytest.mark.parametrize("name", CALLS)
 @pytest.mark.filterwarnings("ignore")
-def test_extremes_give_a_result_or_a_value_error(values, call, tmp_path):
+def test_extremes_give_a_finite_result_or_a_refusal(name, tmp_path):
+    values, call = CALLS[name]
     for extreme in EXTREME:
-        with suppress(ValueError):
-            call(extreme(values), tmp_path)
+        try:
+            result = call(extreme(values), tmp_path)
+        except ValueError as error:
+            if not is_refusal(error):
+                raise
+        else:
+            assert name in MAY_GIVE_NAN or np.isfinite(numbers_in(result)).all()
