@@ -1,7 +1,9 @@
 """What every hierarchical estimator must do. Its test module subclasses `Contract`."""
 
 import pickle
+from contextlib import nullcontext, suppress
 from functools import wraps
+from unittest import SkipTest, mock
 
 import numpy as np
 import pytest
@@ -9,13 +11,15 @@ from scipy import sparse
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import check_estimator
+from sklearn.utils.estimator_checks import estimator_checks_generator
 
 import hierfast as hf
 
 TOY = hf.Ontology.from_edges(map(tuple, ["ra", "rb", "ac", "ad", "bd", "be", "df", "cn", "eo"]))
 
-# These give class names or several classes in one column, or expect a probability a class.
+# The estimators take only a 0/1 matrix `Y`, so they do not pass all of scikit-learn's checks.
+# These are not run: they give class names or several classes in one column, or expect one
+# prediction for each sample.
 SINGLE_LABEL_CHECKS = {
     "check_classifier_not_supporting_multiclass",
     "check_classifiers_classes",
@@ -24,6 +28,23 @@ SINGLE_LABEL_CHECKS = {
     "check_classifiers_train",
     "check_estimator_sparse_array",
     "check_estimator_sparse_matrix",
+}
+
+# These pass only once `with_binary_labels` has converted their labels.
+RELABELLED_CHECKS = {
+    # They call the two classes 1 and 2.
+    "check_classifier_data_not_an_array",
+    "check_estimators_dtypes",
+    "check_fit2d_1feature",
+    "check_sample_weights_not_an_array",
+    "check_sample_weights_not_overwritten",
+    "check_sample_weights_pandas_series",
+    "check_sample_weights_shape",
+    # They pass the labels by the keyword `y`.
+    "check_sample_weight_equivalence_on_dense_data",
+    "check_sample_weight_equivalence_on_sparse_data",
+    # It expects labels in a list to give predictions of int64, where ours are of int8.
+    "check_classifiers_multilabel_representation_invariance",
 }
 
 
@@ -38,7 +59,7 @@ def toy_data(n_proteins=240, seed=0):
 
 
 def with_binary_labels(estimator):
-    """The checks call the two classes 1 and 2 at times, and may leave out the term axis."""
+    """A replacement for `fit` that turns a check's class numbers into a 0/1 matrix."""
     fit = type(estimator).fit
 
     def relabelled(self, X, y, **parameters):
@@ -48,6 +69,21 @@ def with_binary_labels(estimator):
         return fit(self, X, y, **parameters)
 
     return relabelled
+
+
+def failed_checks(estimator, inapplicable=()):
+    """Run scikit-learn's checks, on the unchanged estimator except for `RELABELLED_CHECKS`."""
+    kind, failed = type(estimator), {}
+    relabelled = mock.patch.object(kind, "fit", wraps(kind.fit)(with_binary_labels(estimator)))
+    for instance, check in estimator_checks_generator(estimator):
+        if (name := check.func.__name__) in SINGLE_LABEL_CHECKS or name in inapplicable:
+            continue
+        try:
+            with suppress(SkipTest), relabelled if name in RELABELLED_CHECKS else nullcontext():
+                check(instance)
+        except Exception as error:
+            failed[name] = error
+    return failed
 
 
 class Contract:
@@ -74,12 +110,12 @@ class Contract:
         assert (scores[:, TOY.index("n")] == 0).all()
         assert model.score(X, Y) > self.least_precision
 
-    def test_labels_may_be_sparse_named_or_unclosed(self):
+    def test_labels_may_be_sparse_named_or_unpropagated(self):
         X, Y = toy_data()
         expected = self.make(TOY).fit(X, Y).predict_proba(X)
-        unclosed = Y * ~(Y[:, [TOY.index("c")]].astype(bool) & (np.array(TOY.terms) == "a"))
+        unpropagated = Y * ~(Y[:, [TOY.index("c")]].astype(bool) & (np.array(TOY.terms) == "a"))
         named = hf.Annotations(Y[:, ::-1], list(map(str, range(len(Y)))), TOY.terms[::-1])
-        for labels in (sparse.coo_matrix(Y), unclosed, named):
+        for labels in (sparse.coo_matrix(Y), unpropagated, named):
             np.testing.assert_array_equal(self.make(TOY).fit(X, labels).predict_proba(X), expected)
 
     @pytest.mark.parametrize("kind", [sparse.csr_array, sparse.csc_matrix, sparse.coo_array])
@@ -114,11 +150,5 @@ class Contract:
             self.make(TOY).fit(X, Y[:, :3])
 
     @pytest.mark.filterwarnings("ignore")
-    def test_passes_the_checks_of_scikit_learn(self, monkeypatch):
-        estimator = self.make(None)
-        relabelled = wraps(type(estimator).fit)(with_binary_labels(estimator))
-        monkeypatch.setattr(type(estimator), "fit", relabelled)
-        results = check_estimator(estimator, on_fail=None, on_skip=None)
-        failed = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
-        excused = SINGLE_LABEL_CHECKS | self.inapplicable
-        assert {name: failed[name] for name in failed.keys() - excused} == {}
+    def test_passes_the_applicable_checks_of_scikit_learn(self):
+        assert failed_checks(self.make(None), self.inapplicable) == {}

@@ -1,16 +1,13 @@
-from functools import wraps
-
 import numpy as np
 import pytest
 from scipy import sparse
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
-from sklearn.utils.estimator_checks import check_estimator
 
 import hierfast as hf
 from hierfast._kernels.logistic import log_loss
 from hierfast.learn.logistic import AllTermsLogistic, fit_logistic
-from tests.learn.contract import SINGLE_LABEL_CHECKS, with_binary_labels
+from tests.learn.contract import failed_checks
 
 
 def problem(n_proteins=300, n_features=8, n_terms=5):
@@ -136,14 +133,10 @@ def test_the_kernel_follows_the_formulas(n_terms):
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_passes_the_checks_of_scikit_learn(monkeypatch):
-    relabelled = wraps(AllTermsLogistic.fit)(with_binary_labels(AllTermsLogistic()))
-    monkeypatch.setattr(AllTermsLogistic, "fit", relabelled)
-    results = check_estimator(AllTermsLogistic(), on_fail=None, on_skip=None)
-    failed = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
-    excused = SINGLE_LABEL_CHECKS | {
-        "check_decision_proba_consistency",  # it too expects a probability a class
+def test_passes_the_applicable_checks_of_scikit_learn():
+    inapplicable = {
+        "check_decision_proba_consistency",  # it gives its labels as a vector
         "check_sample_weight_equivalence_on_dense_data",  # these ask for double precision
         "check_sample_weight_equivalence_on_sparse_data",
     }
-    assert {name: failed[name] for name in failed.keys() - excused} == {}
+    assert failed_checks(AllTermsLogistic(), inapplicable) == {}

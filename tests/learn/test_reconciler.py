@@ -82,7 +82,7 @@ def test_ends_a_pipeline_under_a_search():
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_passes_the_checks_of_scikit_learn():
+def test_passes_the_applicable_checks_of_scikit_learn():
     results = check_estimator(Reconciler(None), on_fail=None, on_skip=None)
     failed = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
     failed.pop("check_fit_score_takes_y")  # it scores against one column of class numbers
