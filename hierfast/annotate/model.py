@@ -24,11 +24,11 @@ from hierfast.core import model_file
 from hierfast.core.files import FilePath
 from hierfast.errors import InputError
 from hierfast.io.hits import Hits
+from hierfast.learn.forest import Trees
 from hierfast.learn.neural import Perceptron
 from hierfast.learn.scaling import Scaling
 from hierfast.learn.sequences import by_aspect
 from hierfast.learn.similarity import LandmarkKernel
-from hierfast.learn.trees import Trees
 from hierfast.metrics.report import format_table
 from hierfast.ontology import Ontology
 
