@@ -137,8 +137,8 @@ class EstimatorClassifier(TermClassifier):
             if not len(varying := task.terms[task.labels.sum(axis=0) < len(task.rows)]):
                 continue
             subset = ontology.subset(ontology.terms[term] for term in varying)
-            varying = ontology.locate(subset.terms)  # the subset has its own order
-            labels = task.labels[:, task.terms.searchsorted(varying)]
+            ordered = ontology.locate(subset.terms)  # the subset has its own order
+            labels = task.labels[:, task.terms.searchsorted(ordered)]
             if not isinstance(estimator, MultilabelClassifier):
                 labels = as_dense(labels).astype(np.int8)
             model = _with_threads(_prepared(estimator, subset, seed), n_jobs)
@@ -150,7 +150,7 @@ class EstimatorClassifier(TermClassifier):
                     "matrix of labels (OneVsRestClassifier makes any classifier do so), and "
                     "sparse features if the table is sparse."
                 ) from error
-            columns.append(terms.searchsorted(varying))
+            columns.append(terms.searchsorted(ordered))
         return cls(terms, len(ontology), estimators, columns)
 
     def _log_odds(self, features: Any, n_jobs: int | None) -> Floats:

@@ -150,54 +150,22 @@ def _cell(value: str | float | None) -> str:
     return f"{value:,}" if isinstance(value, int) else f"{value:.3f}"
 
 
-# The file format. Every string on the left of these tables is in users' files and must never
-# change. The classes and attributes on the right may be renamed freely.
+# The file format. These keys are in users' files and must never change. Each is also the name of
+# its attribute, unless `_RENAMED` gives another: renaming an attribute needs an entry there.
 _KIND = "annotation"
 _SOURCE_TYPES = {"Homology": HomologySource, "Kmers": KmerSource, "Table": TableSource}
 _CLASSIFIER_KEYS = {"linear": LogisticClassifier, "estimator": EstimatorClassifier}
 _STACKER_KEYS = ("inner", "bias", "outer")  # the hidden weights and biases, the output weights
-_KEYS: dict[type, dict[str, str]] = {
-    Annotator: {
-        "ontology": "ontology",
-        "proteins": "proteins",
-        "labels": "labels",
-        "sources": "sources",
-        "stackers": "stackers",
-        "validation": "validation",
-    },
-    HomologySource: {"proteins": "proteins", "sequences": "sequences"},
-    KmerSource: {},
-    TableSource: {
-        "name": "name",
-        "kind": "kind",
-        "n_columns": "n_columns",
-        "names": "columns",
-        "centre": "centre",
-        "scale": "scale",
-        "n_reference": "n_reference",
-        "rows": "rows",
-        "points": "points",
-    },
-    LogisticClassifier: {
-        "terms": "terms",
-        "n_terms": "n_terms",
-        "coef": "coef",
-        "intercept": "intercept",
-    },
-    EstimatorClassifier: {
-        "terms": "terms",
-        "n_terms": "n_terms",
-        "estimators": "estimators",
-        "columns": "columns",
-    },
-    Validation: {
-        "evidence": "evidence",
-        "n_proteins": "n_proteins",
-        "fmax": "fmax",
-        "thresholds": "thresholds",
-        "by_identity": "by_identity",
-    },
+_KEYS: dict[type, str] = {
+    Annotator: "ontology proteins labels sources stackers validation",
+    HomologySource: "proteins sequences",
+    KmerSource: "",
+    TableSource: "name kind n_columns names centre scale n_reference rows points",
+    LogisticClassifier: "terms n_terms coef intercept",
+    EstimatorClassifier: "terms n_terms estimators columns",
+    Validation: "evidence n_proteins fmax thresholds by_identity",
 }
+_RENAMED: dict[tuple[type, str], str] = {(TableSource, "names"): "columns"}
 
 SAVED_ESTIMATORS: dict[str, type] = {
     "AllTermsLogistic": learn.AllTermsLogistic,
@@ -235,13 +203,18 @@ def read_model(path: FilePath) -> Annotator:
     return model_file.read_model(path, _KIND, _decode)
 
 
+def _attributes(kind: type) -> dict[str, str]:
+    """The attribute of `kind` that each of its saved keys stands for."""
+    return {key: _RENAMED.get((kind, key), key) for key in _KEYS[kind].split()}
+
+
 def _fields(part: object) -> dict[str, Any]:
     """The attributes of one `part` of a model, under their saved keys."""
-    return {key: getattr(part, attribute) for key, attribute in _KEYS[type(part)].items()}
+    return {key: getattr(part, attribute) for key, attribute in _attributes(type(part)).items()}
 
 
-def _from_fields(kind: type, fields: Mapping[str, Any], **attributes: Any) -> Any:
-    return kind(**{name: fields[key] for key, name in _KEYS[kind].items()}, **attributes)
+def _from_fields(kind: type, fields: Mapping[str, Any], **others: Any) -> Any:
+    return kind(**{name: fields[key] for key, name in _attributes(kind).items()}, **others)
 
 
 def _saved_name(table: Mapping[str, type], part: object) -> str | None:

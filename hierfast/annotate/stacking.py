@@ -110,7 +110,7 @@ class ReferenceLabels:
     def _counts_by_group(self) -> Any:
         return group_sums(self.labels, np.asarray(self.groups)).sorted_indices()
 
-    def neighbours(self, similarity: csr_array, query_rows: Positions | None) -> csr_array:
+    def neighbours(self, similarity: csr_array, query_rows: Positions | None) -> Any:
         """The annotated ones among each query's `N_NEIGHBOURS` nearest, the nearest first."""
         if self.groups is not None and query_rows is not None:
             own_groups = self.groups[query_rows][row_indices(similarity)]

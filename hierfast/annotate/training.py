@@ -335,10 +335,12 @@ class _Trainer:
             if isinstance(source, HomologySource):
                 logger.info("Clustering the sequences")
                 hits = source.hits(self.inputs, proteins, self.n_jobs, sensitive=False)
-                links += same_key(everyone, clusters(hits, self.cluster_identity).tolist())
-                links += same_key(everyone, [it or k for k, it in enumerate(source.sequences)])
+                links = links + same_key(everyone, clusters(hits, self.cluster_identity).tolist())
+                links = links + same_key(
+                    everyone, [it or k for k, it in enumerate(source.sequences)]
+                )
             elif isinstance(source, TableSource) and source.is_dense_embedding:
-                links += same_key(source.rows, distinct_rows(source.points)[1].tolist())
+                links = links + same_key(source.rows, distinct_rows(source.points)[1].tolist())
         n_groups, groups = connected_components(links, directed=False)
         if n_groups == 1:
             raise InputError(
