@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from hierfast.core.batches import row_slices
 from hierfast.core.containers import Doubles, as_dense
 from hierfast.core.sweep import Job, Sweep, working_dtype
 from hierfast.errors import InputError
@@ -99,12 +100,14 @@ class _Mixture(LearnedMethod):
 
     def _cross_fitted(self, data: TrainingSet) -> Iterator[tuple[tuple[Method, ...], TrainingSet]]:
         """Yield batches of proteins, each with members that were fitted without them."""
-        folds, step = np.arange(len(data)) % _FOLDS, _BATCH_SCORES // len(data.plan.columns) + 1
-        for fold in range(_FOLDS):
-            members = self._members(data.take(np.flatnonzero(folds != fold)))
-            rows = np.flatnonzero(folds == fold)
-            for start in range(0, len(rows), step):
-                yield members, data.take(rows[start : start + step])
+        from hierfast.core.folds import Folds  # not needed by `import hierfast`
+
+        # Unlike `cross_predict`, this never holds every member's results for all proteins.
+        step = _BATCH_SCORES // len(data.plan.columns) + 1
+        for train, test in Folds(np.arange(len(data)) % _FOLDS):
+            members = self._members(data.take(train))
+            for rows in row_slices(len(test), step=step):
+                yield members, data.take(test[rows])
 
     def _step(self, job: Job, slots: NDArray[np.int32], record: Record | None) -> Step:
         rows = np.full(len(job.plan.slots) + 1, -1)
