@@ -22,7 +22,7 @@ from hierfast.learn.networks import GaussianField, HTDNet, NeighbourVote
 from hierfast.learn.sequences import kmer_counts
 from hierfast.learn.sources import Concatenation, KernelSum, fuse_networks
 from hierfast.learn.stacking import RULES
-from hierfast.metrics.ranks import rank_terms
+from hierfast.metrics import rank_terms
 
 NETWORKS = {
     "BioGRID": "Biogrid.edges.tsv.gz",

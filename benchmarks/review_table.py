@@ -21,8 +21,8 @@ from hierfast.learn.logistic import AllTermsLogistic
 from hierfast.learn.per_term import HierarchicalClassifier
 from hierfast.learn.reconciler import Reconciler
 from hierfast.methods import TPR, HBayes
+from hierfast.metrics import rank_terms
 from hierfast.metrics.measures import hierarchical_measures, ratio
-from hierfast.metrics.ranks import rank_terms
 from hierfast.metrics.report import format_table
 
 # The reconciler and the threshold. A method given by name has its parameters tuned.

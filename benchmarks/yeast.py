@@ -16,7 +16,7 @@ from sklearn.model_selection import ParameterGrid
 from benchmarks.inputs import DATA
 from hierfast import learn
 from hierfast.io.arff import read_arff
-from hierfast.metrics.ranks import rank_terms
+from hierfast.metrics import rank_terms
 
 ROOTS = {"root", "GO0003674", "GO0005575", "GO0008150"}
 

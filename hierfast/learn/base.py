@@ -33,7 +33,7 @@ from hierfast.core.propagation import propagate_matrix
 from hierfast.core.sweep import Sweep
 from hierfast.errors import InputError, examples
 from hierfast.methods import HTD, Method
-from hierfast.metrics.ranks import rank_terms
+from hierfast.metrics import rank_terms
 from hierfast.ontology import Ontology
 from hierfast.ontology.plan import as_ids
 

@@ -16,7 +16,7 @@ from hierfast.core.batches import row_slices
 from hierfast.core.containers import Doubles, Floats, Mask, Matrix
 from hierfast.core.logistic import fit_logistic_map
 from hierfast.core.parallel import one_blas_thread, run_tasks
-from hierfast.metrics.ranks import rank_terms
+from hierfast.metrics import rank_terms
 
 _POOLED_PROTEINS = 10  # the mean over all terms weighs as much as this many positives
 _TERM_PENALTY = 10.0

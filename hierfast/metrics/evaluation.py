@@ -24,8 +24,7 @@ from hierfast.metrics.benchmark import (
     make_benchmark,
 )
 from hierfast.metrics.curves import count_curves, random_partition
-from hierfast.metrics.measures import sign_of
-from hierfast.metrics.ranks import mean_of_defined
+from hierfast.metrics.measures import mean_of_defined, sign_of
 from hierfast.metrics.report import Report
 from hierfast.ontology import Ontology
 from hierfast.transforms.inputs import (

@@ -23,15 +23,18 @@ from hierfast.metrics.benchmark import METRICS, Benchmark
 from hierfast.metrics.curves import Optimum, ThresholdCurves
 from hierfast.metrics.measures import (
     COLUMNS,
+    Ranking,
     Sum,
     bootstrap_totals,
     f_measure,
     hierarchical_measures,
     merit,
+    rank_one,
+    rank_terms,
     ratio,
+    scores_at,
     sign_of,
 )
-from hierfast.metrics.ranks import Ranking, rank_one, rank_terms, scores_at
 
 TITLES = {
     "f": "Fmax",

@@ -12,7 +12,7 @@ from sklearn.base import clone
 import hierfast as hf
 from hierfast import learn, localize
 from hierfast.core.containers import as_dense
-from hierfast.metrics.ranks import rank_terms
+from hierfast.metrics import rank_terms
 from tests.learn.contract import TOY, toy_data
 
 N = len(TOY)  # square, so that the same matrix serves as scores, features and a network

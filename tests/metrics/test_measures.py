@@ -11,7 +11,7 @@ from hierfast.metrics import rank_terms
 @pytest.mark.parametrize("average", [None, "macro", "micro"])
 @pytest.mark.parametrize("decimals", [1, 9])
 def test_equals_scikit_learn(rng, monkeypatch, kind, average, decimals):
-    monkeypatch.setattr("hierfast.metrics.ranks._BLOCK_SCORES", 100)
+    monkeypatch.setattr("hierfast.metrics.measures._BLOCK_SCORES", 100)
     truth = rng.random((60, 7)) < 0.3
     scores = (rng.normal(size=truth.shape) + truth).round(decimals) * (rng.random((60, 7)) < 0.7)
     found = rank_terms(kind(truth), kind(scores), average)
