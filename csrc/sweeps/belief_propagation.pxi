@@ -109,7 +109,7 @@ cdef void send_backward(
 
 
 cdef class PassMessages(Step):
-    """Replace each score by its term's posterior probability in a `Network`.
+    """Replace each score by its term's posterior probability under a `LabelPrior`.
 
     `evidence` has a curve for each of the network's terms, and `slots` says where
     their scores are; -1 marks an unobserved term. `record` has a row for each protein:

@@ -191,8 +191,3 @@ class _Problems(NamedTuple):
             return
         for part in row_slices(n_examples, step=_BLOCK_CELLS // n_features):
             yield part, self.design[:, :, part] if self.design.ndim == 3 else self.design[:, part]
-
-
-def fit_shrunk(design: Any, truth: Any, centre: Any, penalty: float, weights: Any = 1) -> Doubles:
-    """The old name of `fit_logistic_map`, until its callers have moved."""
-    return fit_logistic_map(design, truth, centre, penalty, weights).coef
