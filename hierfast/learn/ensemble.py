@@ -256,7 +256,7 @@ class LateFusion(EstimatorById):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(self, X: ArrayLike, Y: Labels, groups: ArrayLike | None = None) -> Self:
+    def fit(self, X: MatrixLike, Y: Labels, groups: ArrayLike | None = None) -> Self:
         """Fit each source's learner, and the rule on their out-of-fold scores.
 
         Parameters
@@ -328,7 +328,7 @@ class LateFusion(EstimatorById):
         scores = model.predict_proba(ids)
         if getattr(scores, "shape", None) != (len(ids), len(self.learned_)):
             raise InputError(
-                f"The estimator for {name!r} does not give one probability a term. Wrap it in "
+                f"The estimator for {name!r} does not give a probability for each term. Wrap it in "
                 "HierarchicalClassifier."
             )
         return np.asarray(scores)

@@ -486,7 +486,7 @@ def fit_correction(
             loss += (np.log1p(np.exp(-abs(margins))) + np.maximum(-margins, 0)).sum(dtype=float)
             network.backpropagate(inputs, (-signs[rows] * expit(-margins))[:, None], 0, gradient)
             total += gradient.values[:-1]
-        return loss, total
+        return float(loss), total
 
     start = random.normal(0, n_inputs**-0.5, (n_hidden, n_inputs + 2)).T.ravel()
     found = minimize(objective, start, jac=True, method="L-BFGS-B", options={"maxiter": max_iter})
@@ -503,4 +503,4 @@ def _all_rows(X: Any) -> list[Fold]:
 
 
 def _outputs(network: Perceptron, X: Any, n_jobs: int | None) -> Floats:
-    return map_rows(lambda rows: network(X[rows]), X.shape[0], n_jobs)
+    return np.asarray(map_rows(lambda rows: network(X[rows]), X.shape[0], n_jobs))

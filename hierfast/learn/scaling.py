@@ -35,7 +35,7 @@ _MAX_SQUARED_LENGTH = 100  # longer rows would make a network's steps too large
 _MAX_DEVIATION = 1e30  # in spreads
 
 
-class Scaling(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
+class Scaling(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """The transform ``arcsinh((x - median) / spread)``, centred, with 0 for a missing value.
 
     The spread is the interquartile range in standard deviations, so neither units nor
@@ -155,7 +155,7 @@ class ScaledEstimator(HierarchicalEstimator):
         def scores_of(rows: slice) -> Floats:
             return self._block_scores(self.scaling_._scale(X[rows]))
 
-        return map_rows(scores_of, X.shape[0], self.n_jobs)
+        return np.asarray(map_rows(scores_of, X.shape[0], self.n_jobs))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -179,17 +179,18 @@ def column_statistics(values: Matrix) -> tuple[Doubles, Doubles]:
 
 
 def unit_rows(values: Any, centre: Doubles, scale: Doubles, limit: float = np.inf) -> Any:
-    """Return a copy of dense or CSR `values`, in the same dtype, whose rows have a length near 1.
+    """Return dense or CSR `values` scaled so that rows have a length near 1, in the same dtype.
 
     Dense values become ``(values - centre) * scale``, clipped at `limit`, over the root of the
     number of columns whose scale is not 0. Sparse values are multiplied by their column's `scale`
     and divided by their row's length. A missing value becomes 0.
     """
-    if sparse.issparse(values):
-        weighted = np.where(np.isnan(values.data), 0, values.data * scale[values.indices])
+    if not isinstance(values, np.ndarray):
+        weighted = values.data * (scale[values.indices] if (scale != 1).any() else 1)
+        weighted[np.isnan(weighted)] = 0
         normalised = normalize(with_values(values, weighted), copy=False)
         return with_values(values, normalised.data.astype(values.dtype, copy=False))
-    result, length = np.empty_like(values), max(np.count_nonzero(scale), 1) ** 0.5
+    result, length = np.empty_like(values), float(np.count_nonzero(scale) or 1) ** 0.5
     for rows in row_slices(len(values), step=BLOCK_ROWS):
         standard = (values[rows] - centre) * scale
         standard[np.isnan(standard)] = 0

@@ -246,11 +246,13 @@ class HierarchicalKernelRidge(ScaledEstimator):
 
         errors = run_tasks(error_of, zip(self.alphas), self.n_jobs)
         best = np.argmin(list(progress(errors, self.verbose, "penalties", len(self.alphas))))
-        self.alpha_, shape = self.alphas[best], (Y.shape[1], len(landmarks))
+        self.alpha_ = self.alphas[best]
         with one_blas_thread():
             factor = equations.factor(self.alpha_)
             self.coef_ = map_rows(
-                lambda some: equations.solve(factor, some).T, shape[0], self.n_jobs
+                lambda some: equations.solve(factor, some).T.astype(np.float32, order="C"),
+                Y.shape[1],
+                self.n_jobs,
             ).T
             self.intercept_ = equations.intercept(self.coef_, slice(None)).astype(np.float32)
 

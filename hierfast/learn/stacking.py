@@ -97,7 +97,7 @@ def _stacker_inputs(
             yield _logit(np.clip(source, priors / 5, 0.999)) - prior_odds
             yield 4 * (source - priors)
     else:
-        has_any = present.any(axis=0)  # a protein without sources teaches nothing
+        has_any = np.asarray(present.any(axis=0))  # a protein without sources teaches nothing
         yield from (has_any, has_any * prior_odds)
         for source, has in zip(scores, present, strict=True):
             # A little of the prior keeps a score of 0 or 1 from outweighing every other source.

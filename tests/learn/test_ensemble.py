@@ -179,7 +179,7 @@ class TestLateFusion(ContractById):
             ({"sources": {"raw": np.ones((3, 3))}}, "Features or Networks"),
             ({"estimators": {"graph": HTDNet()}}, "names graph"),
             ({"estimators": {"dense": HTDNet()}}, "network is <Features"),
-            ({"estimators": KNeighborsClassifier()}, "one probability a term"),
+            ({"estimators": KNeighborsClassifier()}, "a probability for each term"),
         ],
     )
     def test_refuses_parameters(self, wrong, message):

@@ -67,6 +67,7 @@ def test_sums_over_blocks_give_the_penalised_least_squares_fit():
     residuals = Y[:, model.learned_] - K @ model.coef_ - model.intercept_
     np.testing.assert_allclose(K.T @ residuals, 2 * L @ model.coef_, atol=1e-3)
     np.testing.assert_allclose(residuals.mean(axis=0), 0, atol=1e-6)
+    assert model.coef_.dtype == np.float32  # doubles would take twice the memory and time
 
 
 def test_noise_gets_a_larger_penalty_than_signal():

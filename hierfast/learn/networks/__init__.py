@@ -1,5 +1,7 @@
 """Estimators that learn from the labels of a protein's neighbours in a network."""
 
+from __future__ import annotations
+
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import partial
@@ -24,7 +26,7 @@ class NetworkEstimator(EstimatorById):
         self,
         ontology: Ontology | None = None,
         *,
-        network: "Network | MatrixLike | None" = None,
+        network: Network | MatrixLike | None = None,
         smoothing: float = 3.0,
         normalise: bool = False,
         n_jobs: int | None = None,
@@ -150,4 +152,5 @@ class HTDNet(NetworkEstimator):
     """
 
     def _function(self) -> Callable[..., Floats]:
+        assert self.learned_ontology_ is not None
         return partial(htd_net, ontology=self.learned_ontology_)

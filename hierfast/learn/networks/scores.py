@@ -223,7 +223,7 @@ def htd_net(
         )
 
     spread(lambda: score, len(ontology), _BLOCK_TERMS, count_threads(n_jobs), verbose, "terms")
-    return Sweep(scores, ontology, n_jobs=n_jobs).apply(And())
+    return np.asarray(Sweep(scores, ontology, n_jobs=n_jobs).apply(And()))
 
 
 class _LabelledGraph:
