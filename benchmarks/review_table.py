@@ -19,7 +19,7 @@ from hierfast.io.networks import read_network
 from hierfast.learn.base import propagated_labels
 from hierfast.learn.logistic import AllTermsLogistic
 from hierfast.learn.per_term import HierarchicalClassifier
-from hierfast.learn.reconciler import Reconciler
+from hierfast.learn.pipeline import Reconciler
 from hierfast.methods import TPR, HBayes
 from hierfast.metrics import rank_terms
 from hierfast.metrics.measures import hierarchical_measures, ratio
@@ -75,10 +75,10 @@ def predictions(X, Y, new, funcat, negatives):
 
 
 def measures(labels, Y, funcat):
-    """The classes' mean F, and the leaf-based hierarchical F, which closes FLAT upwards."""
+    """The classes' mean F, and the leaf-based hierarchical F, for which FLAT is propagated."""
     hits = Y.multiply(labels).sum(axis=0)
-    closed = propagated_labels(csr_array(labels), funcat)
-    by_gene = hierarchical_measures(closed, Y, funcat, funcat.parent_csr.transitive())
+    propagated = propagated_labels(csr_array(labels), funcat)
+    by_gene = hierarchical_measures(propagated, Y, funcat, funcat.parent_csr.transitive())
     return ratio(2 * hits, labels.sum(axis=0) + Y.sum(axis=0)).mean(), by_gene["hf_leaf"]
 
 

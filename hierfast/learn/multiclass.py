@@ -183,9 +183,10 @@ class MulticlassEnsemble(HierarchicalEstimator):
         )
 
     def _scores(self, X: Any) -> Floats:
-        return map_rows(
-            lambda rows: self._block_scores(self._scaled(X[rows])), X.shape[0], self.n_jobs
-        )
+        def score_rows(rows: slice) -> Floats:
+            return self._block_scores(self._scaled(X[rows]))
+
+        return np.asarray(map_rows(score_rows, X.shape[0], self.n_jobs))
 
     def _block_scores(self, X: Any) -> Floats:
         return np.hstack([model.scores(X) for model in self.models_])  # terms are sorted by depth

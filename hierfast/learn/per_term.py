@@ -38,7 +38,7 @@ from hierfast.learn.examples import (
     negative_labels,
 )
 from hierfast.learn.logistic import AllTermsLogistic
-from hierfast.learn.reconciler import Tuning
+from hierfast.learn.pipeline import Tuning
 from hierfast.methods import Method
 from hierfast.ontology import Ontology
 

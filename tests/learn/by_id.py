@@ -12,7 +12,7 @@ from sklearn.utils import estimator_checks
 
 import hierfast as hf
 from hierfast.core.containers import Features, Network
-from hierfast.learn.folds import out_of_fold
+from hierfast.learn.pipeline import out_of_fold
 from tests.learn.contract import TOY, toy_data
 
 X, Y = toy_data(600)

@@ -40,6 +40,8 @@ RELABELLED_CHECKS = {
     "check_sample_weights_not_overwritten",
     "check_sample_weights_pandas_series",
     "check_sample_weights_shape",
+    # It gives its labels as a vector.
+    "check_class_weight_classifiers",
     # They pass the labels by the keyword `y`.
     "check_sample_weight_equivalence_on_dense_data",
     "check_sample_weight_equivalence_on_sparse_data",

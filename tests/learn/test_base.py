@@ -1,13 +1,16 @@
-"""What names its rows is matched by id, in any order."""
+"""Rows and columns that have names are matched by those, in any order."""
 
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import LinearSVC
 
 import hierfast as hf
 from hierfast import learn
+from hierfast.learn import AllTermsLogistic, HierarchicalClassifier, OutOfFold, Reconciler
 from tests.learn.by_id import IDS, NETWORK, SOURCES, X, Y
 from tests.learn.contract import TOY
 
@@ -52,7 +55,7 @@ def test_folds_match_groups(data):
         assert set(groups.iloc[train]).isdisjoint(groups.iloc[test])
 
 
-def test_weights_and_denials(rng):
+def test_weights_and_not_annotations(rng):
     weights = pd.Series(rng.uniform(0.1, 9, len(IDS)), IDS)
     labels = hf.Annotations(Y, IDS, TOY.terms, np.outer(X[:, 5] > 1, np.array(TOY.terms) == "c"))
     model = learn.HierarchicalClassifier(TOY)
@@ -102,3 +105,38 @@ def test_scikit_learn_splits_annotations():
     np.testing.assert_array_equal(cross_val_score(model, X, named, cv=3), expected)
     search = GridSearchCV(model, {"negatives": ["basic"]}, cv=3, error_score="raise")
     assert search.fit(X, named).best_score_ == pytest.approx(expected.mean())
+
+
+def backwards(values):
+    return pd.DataFrame(values, columns=TOY.terms).iloc[:, ::-1]
+
+
+def test_the_scorer_goes_by_the_terms_that_the_estimator_names():
+    model = make_pipeline(StandardScaler(), HierarchicalClassifier(TOY)).fit(X, Y)
+    expected = hf.evaluate(model.predict_proba(X), Y, TOY).score
+    for labels in (Y, backwards(Y), backwards(Y).drop(columns="n")):
+        assert hf.scorer(TOY)(model, X, labels) == expected
+
+
+def test_weights(rng):
+    weights = rng.uniform(0.1, 9, Y.shape)
+    plain, named = (
+        HierarchicalClassifier(TOY).fit(X, form(Y), weights=form(weights)).predict_proba(X)
+        for form in (np.asarray, backwards)
+    )
+    np.testing.assert_array_equal(plain, named)
+
+
+def test_the_reconciler_asks_which_order_bare_scores_have():
+    def pipeline(**options):
+        return make_pipeline(OutOfFold(AllTermsLogistic()), Reconciler(TOY, **options))
+
+    with pytest.raises(hf.InputError, match="terms="):
+        pipeline().fit(X, backwards(Y))
+    named = pipeline(terms=TOY.terms[::-1]).fit(X, backwards(Y)).predict_proba(X)
+    np.testing.assert_allclose(named[:, ::-1], pipeline().fit(X, Y).predict_proba(X), atol=1e-3)
+
+
+def test_the_ontology_comes_first():
+    with pytest.raises(hf.InputError, match="first parameter must be the ontology"):
+        HierarchicalClassifier(LinearSVC()).fit(X, Y)
