@@ -322,7 +322,7 @@ class Perceptron:
         self.backpropagate(inputs, errors, dropout, out)
 
     def backpropagate(self, inputs: list[Any], errors: Floats, dropout: float, out: Self) -> None:
-        """Write to `out` the gradient, from each layer's `inputs` and that by the log-odds."""
+        """Write to `out` the gradient, given each layer's `inputs` and the output's `errors`."""
         layers = zip(self.layers(), out.layers(), inputs, strict=True)
         for (weights, _), (by_weights, by_biases), units in reversed(list(layers)):
             errors.sum(axis=0, out=by_biases)
@@ -336,6 +336,7 @@ class Perceptron:
 
 
 def _drop(units: Floats, rate: float, random: Generator) -> None:
+    """Apply dropout in place, and scale up what is kept so that the mean stays the same."""
     if rate:
         units *= (random.random(units.shape, np.float32) >= rate) * np.float32(1 / (1 - rate))
 
@@ -371,24 +372,16 @@ class AdamTrainer:
     def epoch(self) -> Iterator[bool]:
         """Pass over the rows once, and yield now and then so that Ctrl-C gets through."""
         for rows in np.array_split(self.random.permutation(self.rows), self.n_batches):
-            X = self.X[rows]
-            _drop(
-                X if isinstance(X, np.ndarray) else X.data,
-                self.parameters.input_dropout,
-                self.random,
-            )
-            Y = self.Y[rows].toarray()
+            X, Y = self.X[rows], self.Y[rows].toarray()
+            _drop(X.data if sparse.issparse(X) else X, self.parameters.input_dropout, self.random)
             self.network.gradient(X, Y, self.parameters.dropout, self.random, self.gradient)
             self._step()
             if self.n_steps % _DECAY_INTERVAL == 1:
                 self._decay_and_average()
             if not self.n_steps % max(1, _WORK_PER_YIELD // len(self.gradient.values)):
                 yield True
-        error = 0
-        if len(self.validation):
-            error = (
-                (self.mean(self.X[self.validation]) - self.Y[self.validation].toarray()) ** 2
-            ).sum()
+        X, Y = self.X[self.validation], self.Y[self.validation].toarray()
+        error = ((self.mean(X) - Y) ** 2).sum()  # 0 without validation rows
         self.n_epochs += 1
         if error <= self.best_error:
             self.best.values[:], self.best.n_epochs = self.mean.values, self.n_epochs
