@@ -373,7 +373,8 @@ class AdamTrainer:
         """Pass over the rows once, and yield now and then so that Ctrl-C gets through."""
         for rows in np.array_split(self.random.permutation(self.rows), self.n_batches):
             X, Y = self.X[rows], self.Y[rows].toarray()
-            _drop(X.data if sparse.issparse(X) else X, self.parameters.input_dropout, self.random)
+            values = X if isinstance(X, np.ndarray) else X.data
+            _drop(values, self.parameters.input_dropout, self.random)
             self.network.gradient(X, Y, self.parameters.dropout, self.random, self.gradient)
             self._step()
             if self.n_steps % _DECAY_INTERVAL == 1:
