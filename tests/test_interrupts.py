@@ -54,7 +54,10 @@ def test_while_diamond_runs(tmp_path):
     )
     (tmp_path / "diamond").chmod(0o755)
     process = start(tmp_path, "train obo terms --sequences fasta -o out")
-    with (tmp_path / "started").open() as search:
+    # A blocking open would wait for ever if the command failed before its search.
+    with os.fdopen(os.open(tmp_path / "started", os.O_RDONLY | os.O_NONBLOCK)) as search:
+        while not select([search], [], [], 0.1)[0]:
+            assert process.poll() is None, process.stderr.read().decode()
         assert search.readline() == "running\n"
         process.send_signal(signal.SIGINT)
         assert_aborted(process, tmp_path)

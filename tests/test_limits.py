@@ -45,7 +45,7 @@ def test_a_sparse_matrix_of_more_cells():
 
 
 SETUP = """
-from hierfast.cli.demo import DATA
+from hierfast.cli.reconcile import DATA
 
 def holes(start, size):
     with path.open("wb") as file:

@@ -4,7 +4,7 @@ from libc.stdint cimport int16_t, int32_t, int64_t
 
 
 cdef struct Node:
-    # It matches the `NODE` dtype in `hierfast.learn.trees`, which describes the fields.
+    # It matches the `NODE` dtype in `hierfast.learn.forest`, which describes the fields.
     double threshold
     int64_t next
     int32_t feature

@@ -1,8 +1,6 @@
 """The arguments and options that several commands share."""
 
-import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
 from typing import Any
@@ -10,7 +8,6 @@ from typing import Any
 import click
 
 from hierfast.core.cluster import connect
-from hierfast.core.containers import TermMatrixT
 from hierfast.core.files import is_pipe, require_folder_for
 from hierfast.io.ontologies import RELATIONS, read_ontology
 from hierfast.ontology import Ontology
@@ -189,31 +186,3 @@ source_options = combine(
     _table_option("--features", help="A wide table or a 'protein feature' list. May be repeated."),
     _table_option("--network", "networks", help="An edge list. May be repeated."),
 )
-
-
-@contextmanager
-def progress_bar() -> Iterator[Callable[[int, int | None], None]]:
-    """A function to call with the number of proteins done, and their total if known."""
-    if not sys.stderr.isatty():
-        yield lambda done, total: None
-        return
-    from tqdm import tqdm
-
-    with tqdm(unit=" proteins", unit_scale=True, leave=False) as bar:
-
-        def show(done: int, total: int | None) -> None:
-            bar.total = total
-            bar.update(done - bar.n)
-
-        yield show
-
-
-def with_progress(
-    batches: Iterable[TermMatrixT], total: int | None = None
-) -> Iterator[TermMatrixT]:
-    """The `batches`, each counted once its consumer is done with it."""
-    done = 0
-    with progress_bar() as show:
-        for batch in batches:
-            yield batch
-            show(done := done + len(batch.proteins), total)

@@ -76,7 +76,7 @@ class Rule(Method):
 
 
 def _compile_rule(rule: Callable[..., float], dtype: np.dtype[Any]) -> tuple[Any, str]:
-    """Return the callback for csrc/sweeps/rule.pxi, and the rule's second parameter's name."""
+    """Return the callback for csrc/sweeps/user_rule.pxi, and the second parameter's name."""
     function = getattr(rule, "py_func", rule)
     if not inspect.isfunction(function):
         raise InputError(f"A rule must be a plain Python function, not {rule!r}.")
