@@ -287,6 +287,27 @@ class HierarchicalEstimator(MultilabelClassifier, ABC):
         return self._with_constants(consistent)
 
 
+class GroupedEstimator(HierarchicalEstimator):
+    """An estimator that holds proteins out while it fits, and so passes `groups` to `_fit`."""
+
+    def fit(self, X: MatrixLike, Y: Labels, groups: ArrayLike | None = None) -> Self:
+        """Learn from features and labels.
+
+        Parameters
+        ----------
+        X, Y : array-like or sparse matrix
+            The features, or protein ids, and the labels, as in `HierarchicalEstimator.fit`.
+        groups : array-like of shape (n_proteins,), optional
+            Proteins of one group, such as a sequence cluster, are held out together.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        return self._check_and_fit(X, Y, groups=groups)
+
+
 def checked_features(estimator: BaseEstimator, X: Any, *, reset: bool) -> Any:
     """Return `X` in floats. It may be CSR or hold NaN only if the estimator's tags allow that."""
     if hasattr(X, "align") and hasattr(X, "proteins"):

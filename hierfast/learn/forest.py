@@ -4,7 +4,7 @@ import logging
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import lru_cache, partial
 from itertools import pairwise, starmap
 from numbers import Integral, Real
@@ -321,6 +321,7 @@ class TreeEstimator(HierarchicalEstimator):
         return tags
 
 
+@dataclass(repr=False, eq=False)
 class HierarchicalForest(TreeEstimator):
     """Clus-Ens: the mean of predictive clustering trees (Schietgat et al., 2010).
 
@@ -375,44 +376,24 @@ class HierarchicalForest(TreeEstimator):
         Their micro average precision, without such proteins.
     """
 
-    def __init__(
-        self,
-        ontology: Ontology | None = None,
-        *,
-        n_estimators: int = 100,
-        criterion: str = "variance",
-        splitter: str = "best",
-        w0: float = 0.75,
-        max_features: float | str | None = "sqrt",
-        min_samples_leaf: float = 3,
-        min_samples_split: float = 2,
-        max_depth: int | None = None,
-        significance: float | None = None,
-        bootstrap: bool = True,
-        max_samples: float | None = None,
-        oob_score: bool = False,
-        per_branch: bool = False,
-        random_state: Seed = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.ontology = ontology
-        self.n_estimators = n_estimators
-        self.criterion = criterion
-        self.splitter = splitter
-        self.w0 = w0
-        self.max_features = max_features
-        self.min_samples_leaf = min_samples_leaf
-        self.min_samples_split = min_samples_split
-        self.max_depth = max_depth
-        self.significance = significance
-        self.bootstrap = bootstrap
-        self.max_samples = max_samples
-        self.oob_score = oob_score
-        self.per_branch = per_branch
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    ontology: Ontology | None = None
+    _: KW_ONLY
+    n_estimators: int = 100
+    criterion: str = "variance"
+    splitter: str = "best"
+    w0: float = 0.75
+    max_features: float | str | None = "sqrt"
+    min_samples_leaf: float = 3
+    min_samples_split: float = 2
+    max_depth: int | None = None
+    significance: float | None = None
+    bootstrap: bool = True
+    max_samples: float | None = None
+    oob_score: bool = False
+    per_branch: bool = False
+    random_state: Seed = None
+    n_jobs: int | None = None
+    verbose: int = 0
 
     def fit(
         self,
@@ -483,6 +464,7 @@ class HierarchicalForest(TreeEstimator):
             self.oob_score_ = micro_average_precision(Y[scored], scores)
 
 
+@dataclass(repr=False, eq=False)
 class HierarchicalTree(TreeEstimator):
     """Clus-HMC: one predictive clustering tree, stopped by an F-test (Vens et al., 2008).
 
@@ -510,36 +492,20 @@ class HierarchicalTree(TreeEstimator):
         If not 0, show a progress bar.
     """
 
-    def __init__(
-        self,
-        ontology: Ontology | None = None,
-        *,
-        significance: float | None = 0.05,
-        criterion: str = "variance",
-        splitter: str = "best",
-        w0: float = 0.75,
-        max_features: float | str | None = None,
-        min_samples_leaf: float = 5,
-        min_samples_split: float = 2,
-        max_depth: int | None = None,
-        per_branch: bool = False,
-        random_state: Seed = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.ontology = ontology
-        self.significance = significance
-        self.criterion = criterion
-        self.splitter = splitter
-        self.w0 = w0
-        self.max_features = max_features
-        self.min_samples_leaf = min_samples_leaf
-        self.min_samples_split = min_samples_split
-        self.max_depth = max_depth
-        self.per_branch = per_branch
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    ontology: Ontology | None = None
+    _: KW_ONLY
+    significance: float | None = 0.05
+    criterion: str = "variance"
+    splitter: str = "best"
+    w0: float = 0.75
+    max_features: float | str | None = None
+    min_samples_leaf: float = 5
+    min_samples_split: float = 2
+    max_depth: int | None = None
+    per_branch: bool = False
+    random_state: Seed = None
+    n_jobs: int | None = None
+    verbose: int = 0
 
     def _samples(self, random: np.random.RandomState, n_groups: int) -> list[TreeSample]:
         return [TreeSample(int(random.randint(2**63, dtype="u8")), None)]

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -47,6 +48,7 @@ _CERTAIN = 16.0  # the log-odds of a term whose examples are all of one class
 _BLOCK_VALUES = 1 << 24  # the most proteins or features times terms that are fitted together
 
 
+@dataclass(repr=False, eq=False)
 class AllTermsLogistic(MultilabelClassifier):
     """One L2 logistic regression for each column of `Y`, blind to any hierarchy.
 
@@ -73,20 +75,12 @@ class AllTermsLogistic(MultilabelClassifier):
         Each term's intercept, and the number of steps that it took.
     """
 
-    def __init__(
-        self,
-        C: float = 1.0,
-        *,
-        tol: float = 1e-5,
-        max_iter: int = 1000,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.C = C
-        self.tol = tol
-        self.max_iter = max_iter
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    C: float = 1.0
+    _: KW_ONLY
+    tol: float = 1e-05
+    max_iter: int = 1000
+    n_jobs: int | None = None
+    verbose: int = 0
 
     def fit(self, X: MatrixLike, Y: Labels, sample_weight: Weights = None) -> Self:
         """Learn from features and labels.

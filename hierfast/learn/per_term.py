@@ -1,7 +1,7 @@
 """Two-step ensembles: one classifier for each term, then a reconciler."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -49,6 +49,7 @@ _MIN_EXAMPLES = 10  # with fewer examples of a class, an estimator may refuse a 
 _NEIGHBOURS = 5
 
 
+@dataclass(repr=False, eq=False)
 class HierarchicalClassifier(HierarchicalEstimator):
     """One classifier for each term, whose scores a reconciler makes consistent.
 
@@ -93,38 +94,21 @@ class HierarchicalClassifier(HierarchicalEstimator):
         The reconciler with the chosen parameters.
     """
 
-    def __init__(
-        self,
-        ontology: Ontology | None,
-        estimator: BaseEstimator | None = None,
-        *,
-        negatives: str = "basic",
-        class_weight: dict[int, float] | str | None = None,
-        resample: str | None = None,
-        ratio: float = 1.0,
-        calibrate: bool | None = None,
-        method: str | Method = "isotonic",
-        threshold: float | str = 0.5,
-        metric: str = "f",
-        cv: CrossValidator = 3,
-        random_state: Seed = 0,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.ontology = ontology
-        self.estimator = estimator
-        self.negatives = negatives
-        self.class_weight = class_weight
-        self.resample = resample
-        self.ratio = ratio
-        self.calibrate = calibrate
-        self.method = method
-        self.threshold = threshold
-        self.metric = metric
-        self.cv = cv
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    ontology: Ontology | None
+    estimator: BaseEstimator | None = None
+    _: KW_ONLY
+    negatives: str = "basic"
+    class_weight: dict[int, float] | str | None = None
+    resample: str | None = None
+    ratio: float = 1.0
+    calibrate: bool | None = None
+    method: str | Method = "isotonic"
+    threshold: float | str = 0.5
+    metric: str = "f"
+    cv: CrossValidator = 3
+    random_state: Seed = 0
+    n_jobs: int | None = None
+    verbose: int = 0
 
     def fit(
         self,

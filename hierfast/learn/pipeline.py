@@ -1,7 +1,7 @@
 """Parts for scikit-learn's pipelines: stratified folds, out-of-fold scores and the reconcilers."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -155,6 +155,7 @@ def out_of_fold(
     return cross_predict(predict, make_folds(cv, X, label_matrix(Y), groups, random_state))
 
 
+@dataclass(repr=False, eq=False)
 class OutOfFold(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
     """A classifier as a pipeline step that passes on its scores.
 
@@ -171,12 +172,10 @@ class OutOfFold(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         The seed of the stratified folds.
     """
 
-    def __init__(
-        self, estimator: BaseEstimator, *, cv: CrossValidator = 5, random_state: Seed = 0
-    ) -> None:
-        self.estimator = estimator
-        self.cv = cv
-        self.random_state = random_state
+    estimator: BaseEstimator
+    _: KW_ONLY
+    cv: CrossValidator = 5
+    random_state: Seed = 0
 
     def fit(self, X: MatrixLike, Y: Labels) -> Self:
         """Fit a clone of the classifier on all proteins, as `estimator_`.
@@ -235,6 +234,7 @@ class OutOfFold(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         return tags
 
 
+@dataclass(repr=False, eq=False)
 class Reconciler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """A pipeline step that makes dense scores consistent, and is tuned on held-out ones.
 
@@ -270,24 +270,14 @@ class Reconciler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     array([[0.4, 0.4]])
     """
 
-    def __init__(
-        self,
-        ontology: Ontology | None,
-        method: str | Method = "isotonic",
-        *,
-        terms: Sequence[str] | None = None,
-        conditional: bool = False,
-        threshold: float | str = 0.5,
-        metric: str = "f",
-        n_jobs: int | None = None,
-    ) -> None:
-        self.ontology = ontology
-        self.method = method
-        self.terms = terms
-        self.conditional = conditional
-        self.threshold = threshold
-        self.metric = metric
-        self.n_jobs = n_jobs
+    ontology: Ontology | None
+    method: str | Method = "isotonic"
+    _: KW_ONLY
+    terms: Sequence[str] | None = None
+    conditional: bool = False
+    threshold: float | str = 0.5
+    metric: str = "f"
+    n_jobs: int | None = None
 
     def fit(self, X: ArrayLike, y: "Labels | None" = None) -> Self:
         """Tune the method and the threshold, if there is anything to tune or learn.
