@@ -39,12 +39,8 @@ CrossValidator = int | Splitter | Iterable[tuple[ArrayLike, ArrayLike]]
 class Folds:
     """A partition of the rows. Iterating gives the training and held-out rows of each fold.
 
-    Attributes
-    ----------
-    of_row : ndarray of shape (n_rows,)
-        The number of each row's fold, from 0.
-    training : mapping from int to ndarray
-        The training rows of those folds that do not simply train on all other rows.
+    `of_row` numbers each row's fold from 0. `training` holds the training rows of those folds
+    that do not simply train on all other rows.
 
     Examples
     --------

@@ -34,31 +34,15 @@ def fit_logistic_map(
 ) -> LogisticFit:
     """Minimise ``sum(weights * log_loss) + sum(penalty * (coef - centre) ** 2) / 2``.
 
-    Each problem of a batch stops by itself, so its result does not depend on the others.
-    A step is halved until it lowers the objective.
+    `design` has the shape (n_problems, n_features, n_examples), or is one problem's dense or
+    CSC ``X.T``. An intercept is a feature that is 1 everywhere. The coefficients found have
+    that shape without its last axis. The other arrays are broadcast to it: `targets` (labels
+    or probabilities) and `weights` over the examples, and the rest over the features.
 
-    Parameters
-    ----------
-    design : ndarray of shape (n_problems, n_features, n_examples)
-        Or, for a single problem, a dense or CSC matrix of shape (n_features, n_examples), such
-        as ``X.T``. An intercept is a feature that is 1 everywhere.
-    targets : array_like, broadcast to (n_problems, n_examples)
-        Labels or probabilities.
-    centre, penalty : array_like, broadcast to (n_problems, n_features)
-        The mean and the precision of each coefficient's prior. A penalty of 0 leaves it free.
-    weights : array_like, broadcast to (n_problems, n_examples)
-        0 leaves an example out.
-    start : array_like, optional
-        The coefficients to start from, by default `centre`.
-    tol : float
-        A problem is done once a step promises to gain less than this fraction of its objective.
-    max_iter : int
-        The most steps for a problem.
-
-    Returns
-    -------
-    LogisticFit
-        ``coef`` has the shape of `design` without its last axis.
+    `centre` and `penalty` are the mean and the precision of each coefficient's prior, and
+    `start` is by default `centre`. A step is halved until it lowers the objective. Each problem
+    stops by itself, once a step promises to gain less than the fraction `tol` of its objective,
+    so its result does not depend on the others.
 
     Examples
     --------
@@ -106,17 +90,8 @@ def fit_sigmoids(responses: ArrayLike, labels: ArrayLike, weights: ArrayLike = 1
     the slope, so on standardised responses the slope has a normal prior with mean 1 and
     variance 1. It stays positive, which keeps the ranking.
 
-    Parameters
-    ----------
-    responses : array_like of shape (n_problems, n_examples) or (n_examples,)
-        NaN leaves an example out.
-    labels, weights : array_like, broadcast to `responses`
-        A weight of 0 leaves an example out.
-
-    Returns
-    -------
-    ndarray of shape (2, n_problems) or (2,)
-        The slopes and the offsets. Both are NaN for a problem without examples.
+    `responses` is a vector, or has a row for each problem. NaN or a weight of 0 leaves an example
+    out. Returns the slopes and the offsets as two rows, with NaN for a problem without examples.
     """
     x = np.atleast_2d(np.asarray(responses, float))
     used = np.isfinite(x) & (np.asarray(weights) > 0)

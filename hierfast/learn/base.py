@@ -52,17 +52,8 @@ class MultilabelClassifier(ClassifierMixin, BaseEstimator):
     """A classifier whose `Y` has a 0/1 column for each label, and whose `X` may be sparse.
 
     A label that all training proteins have, or none, is constant, and nothing can be learned
-    about it. A subclass finds the others with `_find_learned`, and scores only those in
-    `_scores`. `_with_constants` then puts the constant labels back.
-
-    Attributes
-    ----------
-    classes_ : ndarray of shape (n_labels,)
-        The number of each label.
-    frequencies_ : ndarray of shape (n_labels,)
-        The fraction of the training proteins that have each label.
-    learned_ : ndarray of shape (n_learned,)
-        The indices of the labels that are not constant.
+    about it. `_find_learned` puts the indices of the others in `learned_`, a subclass scores
+    only those in `_scores`, and `_with_constants` then puts the constant labels back.
     """
 
     classes_: Matrix
@@ -237,9 +228,8 @@ class HierarchicalEstimator(MultilabelClassifier, ABC):
             raise InputError("Micro average precision takes no sample_weight. Leave it out.")
         scores = self.predict_proba(X)[:, self.learned_]
         if self.ontology is None:
-            labels = self._test_labels(X, y)
-        else:
-            labels = propagated_labels(align_rows(y, X, self), self.ontology)
+            y = self._test_labels(X, y)
+        labels = propagated_labels(align_rows(y, X, self), self.ontology_)
         return micro_average_precision(labels[:, self.learned_], scores)
 
     def _check_and_fit(self, X: Any, Y: Any, **parameters: Any) -> Self:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -13,6 +13,7 @@ from hierfast.core.checks import require_choice, require_positive, require_weigh
 from hierfast.core.containers import (
     Annotations,
     Doubles,
+    Mask,
     Positions,
     as_id_tuple,
     check_sparse_indices,
@@ -33,13 +34,24 @@ _WEIGHT_SCALE = np.float32(2**50)
 
 
 @dataclass(frozen=True)
-class Sampling:
-    """The parameters of `HierarchicalClassifier` that choose and weigh examples."""
+class TermExamples:
+    """The training set of every term. The first fields are those of `HierarchicalClassifier`.
+
+    Calling it with some terms gives their examples' total weights, as `fit_logistic` takes them.
+    `labels`, the NOT annotations in `negated`, and sparse `weights` are CSC arrays.
+    """
 
     negatives: str
     class_weight: dict[int, float] | str | None
     resample: str | None
     ratio: float
+    parents: Relation
+    ancestors: Relation | None
+    """Each term's ancestors below the roots, for exclusive negatives."""
+    labels: Any
+    negated: Any
+    weights: Any
+    seed: int
 
     def __post_init__(self) -> None:
         require_choice("negatives", self.negatives, "basic", "parent", "all-parents", "exclusive")
@@ -54,49 +66,18 @@ class Sampling:
                 "negatives and positives as in {0: 1, 1: 5}."
             )
 
-    @property
-    def conditional(self) -> bool:
-        """Whether the models give a term's probability given its parents."""
-        return self.negatives in ("parent", "all-parents")
-
-
-class TrainingSet(NamedTuple):
-    """A term's training set, as each protein's label, number of copies and weight per copy."""
-
-    labels: NDArray[np.bool_]
-    copies: NDArray[np.integer]
-    weights: Doubles
-
-
-@dataclass(frozen=True)
-class TermExamples:
-    """The training set of every term.
-
-    Calling it with some terms gives their examples' total weights, as `fit_logistic` takes them.
-    `labels`, the NOT annotations in `negated`, and sparse `weights` are CSC arrays.
-    """
-
-    sampling: Sampling
-    parents: Relation
-    ancestors: Relation | None
-    """Each term's ancestors below the roots, for exclusive negatives."""
-    labels: Any
-    negated: Any
-    weights: Any
-    seed: int
-
     def __sizeof__(self) -> int:
         return int(self.labels.indices.nbytes)  # Dask sends what is large only once
 
     def __call__(self, terms: Positions) -> NDArray[np.float32]:
         sets = map(self.training_set, terms.tolist())
-        return np.array([it.copies * it.weights for it in sets], np.float32).T
+        return np.array([copies * weights for _, copies, weights in sets], np.float32).T
 
     def take(self, rows: Positions) -> Self:
-        matrices = {name: getattr(self, name) for name in ("labels", "negated", "weights")}
-        return replace(self, **{k: m[rows] for k, m in matrices.items() if m is not None})
+        labels, negated = self.labels[rows], self.negated[rows]
+        return replace(self, labels=labels, negated=negated, weights=self.weights[rows])
 
-    def unbalanced(self, term: int) -> tuple[NDArray[np.bool_], Doubles]:
+    def unbalanced(self, term: int) -> tuple[Mask, Doubles]:
         """Return the labels and weights before any balancing. A protein left out weighs 0."""
         labels = self._count([term]) > 0
         kept = labels | self._negatives(term, labels)
@@ -112,51 +93,51 @@ class TermExamples:
         sets = map(self.unbalanced, range(self.labels.shape[1]))
         return np.array([w[labels].sum() / (w.sum() or 1) for labels, w in sets])
 
-    def training_set(self, term: int) -> TrainingSet:
-        """Return the examples of `term` after resampling and class weights."""
+    def training_set(self, term: int) -> tuple[Mask, Positions, Doubles]:
+        """Return each protein's label, number of copies and weight per copy, after balancing."""
         labels, weights = self.unbalanced(term)
-        copies, how = (weights > 0).astype(np.intp), self.sampling
-        if how.resample:
+        copies = (weights > 0).astype(np.intp)
+        if self.resample:
             self._resample(term, labels, copies)
-        if how.class_weight == "balanced":
+        if self.class_weight == "balanced":
             totals = np.bincount(labels, copies * weights, 2)
             if totals.all():
                 weights *= np.where(labels, *totals.mean() / totals[::-1])
-        elif isinstance(how.class_weight, dict):
-            weights *= np.where(labels, how.class_weight.get(1, 1), how.class_weight.get(0, 1))
-        return TrainingSet(labels, copies, weights)
+        elif isinstance(self.class_weight, dict):
+            weights *= np.where(labels, self.class_weight.get(1, 1), self.class_weight.get(0, 1))
+        return labels, copies, weights
 
     def random(self, term: int) -> np.random.Generator:
         """Give each term its own generator, so that no draw depends on the order of work."""
         return np.random.default_rng([self.seed, term])
 
-    def _resample(self, term: int, labels: NDArray[np.bool_], copies: NDArray[np.intp]) -> None:
-        how, random = self.sampling, self.random(term)
+    def _resample(self, term: int, labels: Mask, copies: Positions) -> None:
+        random = self.random(term)
         positives, negatives = np.flatnonzero(copies * labels), np.flatnonzero(copies * ~labels)
-        if how.resample == "smote":
+        if self.resample == "smote":
             negatives = negatives[self._in_parent(term)[negatives]]
-        if not 0 < len(positives) < how.ratio * len(negatives):
+        if not 0 < len(positives) < self.ratio * len(negatives):
             return
-        if how.resample == "under":
-            copies[random.permutation(negatives)[max(1, round(len(positives) / how.ratio)) :]] = 0
+        if self.resample == "under":
+            copies[random.permutation(negatives)[max(1, round(len(positives) / self.ratio)) :]] = 0
         else:
-            each, extra = divmod(round(how.ratio * len(negatives)), len(positives))
+            each, extra = divmod(round(self.ratio * len(negatives)), len(positives))
             copies[positives] = each + (random.permutation(len(positives)) < extra)
 
-    def _negatives(self, term: int, labels: NDArray[np.bool_]) -> Any:
-        if self.sampling.negatives == "parent":
+    def _negatives(self, term: int, labels: Mask) -> Any:
+        if self.negatives == "parent":
             return self._in_parent(term)
-        if self.sampling.negatives == "all-parents":
+        if self.negatives == "all-parents":
             return self._count(self.parents[term]) == len(self.parents[term])
         if self.ancestors is not None:
             outside = self._count(self.ancestors[term]) == 0
             return outside if (outside > labels).any() else True
         return True
 
-    def _in_parent(self, term: int) -> NDArray[np.bool_]:
+    def _in_parent(self, term: int) -> Mask:
         return self._count(self.parents[term]) >= min(1, len(self.parents[term]))
 
-    def _count(self, terms: Any) -> NDArray[np.intp]:
+    def _count(self, terms: Any) -> Positions:
         """Count how many of `terms` each protein has."""
         counts = np.zeros(self.labels.shape[0], np.intp)
         for term in terms:
@@ -166,13 +147,6 @@ class TermExamples:
 
 def _column(matrix: Any, term: int) -> slice:
     return slice(matrix.indptr[term], matrix.indptr[term + 1])
-
-
-def ancestors_below_roots(ontology: Ontology, is_root: NDArray[np.bool_]) -> Relation:
-    """Relate each term to those of its ancestors that are not roots."""
-    ancestors = ontology.parent_csr.transitive()
-    kept = ~is_root[ancestors.indices]
-    return Relation.from_pairs(ancestors.row_indices[kept], ancestors.indices[kept], len(ontology))
 
 
 def negative_labels(Y: Any, ontology: Ontology | None) -> Any:

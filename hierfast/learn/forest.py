@@ -2,12 +2,12 @@
 
 import logging
 import math
-from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import lru_cache, partial
-from itertools import pairwise, starmap
+from itertools import pairwise
 from numbers import Integral, Real
+from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
@@ -20,7 +20,7 @@ from sklearn.utils.validation import check_is_fitted
 from hierfast._kernels.growth import Columns, DenseColumns, Grower, SparseColumns
 from hierfast._kernels.leaves import Router
 from hierfast.core.checks import require_choice, require_count, require_fraction
-from hierfast.core.containers import Doubles, Floats, Positions, check_sparse_indices
+from hierfast.core.containers import Doubles, Floats, Mask, Positions, check_sparse_indices
 from hierfast.core.folds import Seed, group_numbers
 from hierfast.core.parallel import count_threads, spread, stop_if_abandoned
 from hierfast.core.propagation import most_specific
@@ -44,14 +44,12 @@ NODE = np.dtype(
 )
 
 _CHUNK_PAIRS = 1 << 14  # pairs of a protein and a tree that a thread routes at a time
-
 _RANKED_AT_ONCE = 1 << 16
 _SPARSE_DENSITY = 0.1  # an array with at most this fraction of nonzero values is made sparse
+_DAMAGED = "The arrays of these trees are damaged. Fit the model again."
 
 Condition = tuple[float, float, bool]
 """(low, high, missing): holds if ``low < value <= high``, or if `missing` and the value is NaN."""
-
-_ANY: Condition = (-np.inf, np.inf, True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,13 +91,11 @@ class Trees:
             whole.shares[pair : pair + n_pairs] = part.shares
         return whole
 
-    def sums(
-        self, X: Any, n_terms: int, n_jobs: int | None, voting: NDArray[np.bool_] | None = None
-    ) -> NDArray[np.float32]:
+    def sums(self, X: Any, n_terms: int, n_jobs: int | None, voting: Mask | bool = True) -> Floats:
         """Add up each protein's leaves over all trees, or over those in its row of `voting`."""
         n_proteins, n_trees = X.shape[0], len(self.roots)
         sums = np.zeros((n_proteins, n_terms), np.float32)
-        votes = np.broadcast_to(True if voting is None else voting, (n_proteins, n_trees))
+        votes = np.broadcast_to(voting, (n_proteins, n_trees))
 
         def make_worker() -> Callable[[int, int], None]:
             router = Router(self, X.shape[1])
@@ -110,10 +106,9 @@ class Trees:
                     is_valid = router.dense(np.ascontiguousarray(rows, np.float64), leaves)
                 else:
                     is_valid = router.sparse(rows.astype(np.float64), leaves)
-                if not (
-                    is_valid and router.add(leaves, votes[start:stop].view("u1"), sums[start:stop])
-                ):
-                    raise _damaged_error()
+                own_votes = votes[start:stop].view("u1")
+                if not (is_valid and router.add(leaves, own_votes, sums[start:stop])):
+                    raise InputError(_DAMAGED)
 
             return work
 
@@ -122,57 +117,11 @@ class Trees:
         return sums
 
 
-@dataclass(frozen=True)
-class SplitLimits:
-    """The parameters that the kernel splits nodes by.
-
-    A split of ``n`` proteins must remove the fraction ``least_gains[n]`` of their impurity.
-    """
-
-    max_features: int
-    min_samples_leaf: int
-    min_samples_split: int
-    max_depth: int
-    random: bool
-    entropy: bool
-    least_gains: Doubles
-
-
-@dataclass(frozen=True)
-class TreeSample:
-    """One tree's seed, and how many groups its bootstrap draws. None takes each group once."""
-
-    seed: int
-    n_draws: int | None
-
-    def counts(self, weights: Doubles, groups: Positions) -> Any:
-        """Count how often each protein's group is drawn. A group without weight never is."""
-        if self.n_draws is None:
-            return 1
-        totals = np.bincount(groups, weights)
-        drawn = np.random.default_rng(self.seed).choice(np.flatnonzero(totals), self.n_draws)
-        return np.bincount(drawn, minlength=len(totals))[groups]
-
-
 class TreeEstimator(HierarchicalEstimator):
-    """Trees whose leaves hold the fraction of their proteins that have each term."""
+    """Trees whose leaves hold the fraction of their proteins that have each term.
 
-    criterion: str
-    splitter: str
-    w0: float
-    max_features: float | str | None
-    min_samples_leaf: float
-    min_samples_split: float
-    max_depth: int | None
-    significance: float | None
-    per_branch: bool
-    random_state: Seed
-    n_jobs: int | None
-    verbose: int
-
-    @abstractmethod
-    def _samples(self, random: np.random.RandomState, n_groups: int) -> list[TreeSample]:
-        """Make a sample for each tree of a branch, given the number of groups with weight."""
+    A subclass has the parameters of `HierarchicalTree`, and its `_fit` calls `_grow`.
+    """
 
     def fit(self, X: MatrixLike, Y: Labels, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from features and labels.
@@ -235,19 +184,18 @@ class TreeEstimator(HierarchicalEstimator):
         names = list(feature_names)
         return "\n\n".join(_rules(self.trees_, tree, names, self.learned_ontology_, threshold))
 
-    def _fit(self, X: Any, Y: Any, sample_weight: Any = None, **_: Any) -> None:
-        self._grow(X, Y, _protein_weights(sample_weight, X.shape[0]), np.arange(X.shape[0]))
-
-    def _grow(self, X: Any, Y: Any, weights: Doubles, groups: Positions) -> list[TreeSample]:
-        """Grow a tree for each branch and each sample into `trees_`, and return the samples."""
-        n_weighted, n_groups = np.count_nonzero(weights), len(np.unique(groups[weights > 0]))
-        samples = self._samples(check_random_state(self.random_state), n_groups)
-        limits, branches = self._limits(int(n_weighted), X.shape[1]), self._branches()
+    def _grow(
+        self, X: Any, Y: Any, weights: Doubles, seeds: list[int], draw: Callable[[int], Any]
+    ) -> None:
+        """Grow a tree for each branch and each seed, from ``draw(seed)`` copies of each protein."""
+        limits = self._limits(int(np.count_nonzero(weights)), X.shape[1])
+        branches = self._branches()
         self._coverage = np.bincount(np.concatenate(branches)).astype(np.float32)
-        self._n_samples = len(samples)
+        self._n_seeds = len(seeds)
         weights_of_terms = term_weights(self.ontology_, self.w0)[self.learned_]
-        n_threads, n_trees = count_threads(self.n_jobs), len(branches) * len(samples)
-        make_columns = _rank_features(X, n_threads)
+        n_threads, n_trees = count_threads(self.n_jobs), len(branches) * len(seeds)
+        is_dense = isinstance(X, np.ndarray) and np.count_nonzero(X) > _SPARSE_DENSITY * X.size
+        make_columns = (_rank_dense if is_dense else _rank_sparse)(X, n_threads)
         by_term = Y.tocsc() if len(branches) > 1 else None
 
         def make_worker() -> Callable[[int, int], Trees]:
@@ -260,9 +208,8 @@ class TreeEstimator(HierarchicalEstimator):
                 return Grower(columns, labels, weights_of_terms[terms], limits, stop_if_abandoned)
 
             def work(tree: int, _: int) -> Trees:
-                branch, sample = tree // len(samples), samples[tree % len(samples)]
-                drawn = weights * sample.counts(weights, groups)
-                nodes, sizes, terms, fractions = grower(branch).grow(drawn, sample.seed)
+                branch, seed = tree // len(seeds), seeds[tree % len(seeds)]
+                nodes, sizes, terms, fractions = grower(branch).grow(weights * draw(seed), seed)
                 return Trees(
                     np.frombuffer(nodes, NODE),
                     np.zeros(1, np.int64),
@@ -275,11 +222,10 @@ class TreeEstimator(HierarchicalEstimator):
 
         parts = spread(make_worker, n_trees, 1, n_threads, self.verbose, "trees")
         self.trees_ = Trees.concatenate(parts)
-        return samples
 
     def _scores(self, X: Any) -> Floats:
         sums = self.trees_.sums(X, len(self.learned_), self.n_jobs)
-        sums /= self._coverage * self._n_samples
+        sums /= self._coverage * self._n_seeds
         return sums
 
     def _branches(self) -> list[NDArray[np.int32]]:
@@ -291,7 +237,8 @@ class TreeEstimator(HierarchicalEstimator):
         tops = range(len(terms.roots))
         return [np.array([top, *terms.child_csr.reachable(top)], np.int32) for top in tops]
 
-    def _limits(self, n_proteins: int, n_features: int) -> SplitLimits:
+    def _limits(self, n_proteins: int, n_features: int) -> SimpleNamespace:
+        """Check the parameters, and convert them to those that the kernel splits nodes by."""
         require_choice("criterion", self.criterion, "variance", "entropy")
         require_choice("splitter", self.splitter, "best", "random")
         _require_nonzero_fraction("w0", self.w0)
@@ -305,7 +252,7 @@ class TreeEstimator(HierarchicalEstimator):
         require_count("max_depth", depth)
         leaf = _as_count("min_samples_leaf", self.min_samples_leaf, n_proteins, math.ceil)
         split = _as_count("min_samples_split", self.min_samples_split, n_proteins, math.ceil)
-        return SplitLimits(
+        return SimpleNamespace(
             max_features=min(_as_count("max_features", wanted, n_features), n_features),
             min_samples_leaf=min(leaf, n_proteins),
             min_samples_split=min(split, n_proteins + 1),
@@ -420,31 +367,36 @@ class HierarchicalForest(TreeEstimator):
             The fitted estimator.
         """
         self._check_and_fit(X, Y, sample_weight=sample_weight, groups=groups)
-        if self.oob_score and not len(self.learned_):
+        if self.oob_score and not hasattr(self, "oob_score_"):  # there was nothing to score
             self.oob_score_ = np.nan
         return self
 
-    def _samples(self, random: np.random.RandomState, n_groups: int) -> list[TreeSample]:
-        n_draws = None
-        if self.bootstrap:
-            wanted = n_groups if self.max_samples is None else self.max_samples
-            n_draws = _as_count("max_samples", wanted, n_groups)
-            if n_draws > n_groups:
-                raise InputError(f"max_samples is {n_draws:,}. Give at most {n_groups:,}.")
-        elif self.oob_score or self.max_samples is not None:
-            raise InputError("oob_score and max_samples need bootstrap=True.")
-        require_count("n_estimators", self.n_estimators)
-        seeds = random.randint(2**63, size=self.n_estimators, dtype="u8")
-        return [TreeSample(seed, n_draws) for seed in seeds.tolist()]
-
     def _fit(self, X: Any, Y: Any, sample_weight: Any = None, groups: Any = None, **_: Any) -> None:
         weights = _protein_weights(sample_weight, X.shape[0])
-        groups = group_numbers(groups, X.shape[0])
-        samples = self._grow(X, Y, weights, groups)
-        if not self.oob_score:
-            return
-        unseen = np.column_stack([sample.counts(weights, groups) == 0 for sample in samples])
-        voting = np.tile(unseen, len(self.trees_.roots) // len(samples))
+        draw = self._bootstrap(weights, group_numbers(groups, X.shape[0]))
+        require_count("n_estimators", self.n_estimators)
+        seeds = _seeds(self.random_state, self.n_estimators)
+        self._grow(X, Y, weights, seeds, draw)
+        if self.oob_score:
+            self._score_out_of_bag(X, Y, np.column_stack([draw(seed) == 0 for seed in seeds]))
+
+    def _bootstrap(self, weights: Doubles, groups: Positions) -> Callable[[int], Any]:
+        """Return a function of a seed that counts how often each protein's group is drawn."""
+        if not self.bootstrap:
+            if self.oob_score or self.max_samples is not None:
+                raise InputError("oob_score and max_samples need bootstrap=True.")
+            return lambda seed: 1
+        weighted = np.unique(groups[weights > 0])  # a group without weight is never drawn
+        wanted = len(weighted) if self.max_samples is None else self.max_samples
+        if (n_draws := _as_count("max_samples", wanted, len(weighted))) > len(weighted):
+            raise InputError(f"max_samples is {n_draws:,}. Give at most {len(weighted):,}.")
+        return lambda seed: np.bincount(
+            np.random.default_rng(seed).choice(weighted, n_draws), minlength=len(groups)
+        )[groups]
+
+    def _score_out_of_bag(self, X: Any, Y: Any, unseen: Mask) -> None:
+        """Score each protein with the trees whose seeds its row of `unseen` marks."""
+        voting = np.tile(unseen, len(self.trees_.roots) // self._n_seeds)
         n_votes = unseen.sum(axis=1, dtype=np.float32)
         scores = self.trees_.sums(X, Y.shape[1], self.n_jobs, voting)
         scores /= self._coverage
@@ -458,7 +410,6 @@ class HierarchicalForest(TreeEstimator):
                 "Raise n_estimators.",
                 counted(n_drawn, "protein"),
             )
-        self.oob_score_ = np.nan
         if len(scored):
             scores = self.oob_decision_function_.take(self.learned_, axis=1)[scored]
             self.oob_score_ = micro_average_precision(Y[scored], scores)
@@ -478,18 +429,10 @@ class HierarchicalTree(TreeEstimator):
         The hierarchy of the terms, or None for unrelated labels.
     significance : float or None
         The level of the F-test. None turns the test off.
-    criterion, splitter : str
+    criterion, splitter, w0, max_features, min_samples_leaf, min_samples_split : optional
         As in `HierarchicalForest`.
-    w0, max_features, min_samples_leaf, min_samples_split, max_depth : int or float
+    max_depth, per_branch, random_state, n_jobs, verbose : optional
         As in `HierarchicalForest`.
-    per_branch : bool
-        Grow a separate tree for each topmost learned term and its descendants.
-    random_state : int, RandomState or None
-        The seed of all random choices.
-    n_jobs : int, optional
-        The number of parallel jobs, by default one for each core.
-    verbose : int
-        If not 0, show a progress bar.
     """
 
     ontology: Ontology | None = None
@@ -507,13 +450,16 @@ class HierarchicalTree(TreeEstimator):
     n_jobs: int | None = None
     verbose: int = 0
 
-    def _samples(self, random: np.random.RandomState, n_groups: int) -> list[TreeSample]:
-        return [TreeSample(int(random.randint(2**63, dtype="u8")), None)]
+    def _fit(self, X: Any, Y: Any, sample_weight: Any = None, **_: Any) -> None:
+        weights = _protein_weights(sample_weight, X.shape[0])
+        self._grow(X, Y, weights, _seeds(self.random_state, 1), lambda seed: 1)
 
 
-def _as_count(
-    name: str, value: Any, whole: int, rounded: Callable[[float], int] = math.floor
-) -> int:
+def _seeds(random_state: Seed, count: int) -> list[int]:
+    return list(map(int, check_random_state(random_state).randint(2**63, size=count, dtype="u8")))
+
+
+def _as_count(name: str, value: Any, whole: int, rounded: Callable[[float], int] = int) -> int:
     """Check a parameter that is a count or, if it is not an integer, a fraction of `whole`."""
     if isinstance(value, Integral):
         require_count(name, value)
@@ -552,21 +498,18 @@ def term_weights(ontology: Ontology, w0: float) -> Doubles:
 
 
 def _least_gains(significance: float | None, n_proteins: int) -> Doubles:
-    """For each node size n, compute ``F / (F + n - 2)`` at the critical value of F(1, n - 2)."""
+    """Compute the fraction of the impurity that a split must remove, for each node size n.
+
+    That is ``F / (F + n - 2)`` at the critical value of F(1, n - 2).
+    """
     if significance is None:
         return np.zeros(n_proteins + 1)
     fractions = betainccinv(0.5, np.arange(1, n_proteins - 1) / 2, significance)
     return np.append(np.full(3, np.inf), fractions)
 
 
-def _rank_features(X: Any, n_threads: int) -> Callable[[], Columns]:
-    """Sort each feature of `X`. Each thread calls the result to get its own view of them."""
-    if isinstance(X, np.ndarray) and np.count_nonzero(X) > _SPARSE_DENSITY * X.size:
-        return _rank_dense(X, n_threads)
-    return _rank_sparse(csr_array(X, dtype=np.float64, copy=True), n_threads)
-
-
 def _rank_dense(X: NDArray[Any], n_threads: int) -> Callable[[], Columns]:
+    """Sort each feature of `X`. Each thread calls the result to get its own view of them."""
     values, ranks = np.empty(X.shape[::-1]), np.empty(X.shape[::-1], np.int32)
 
     def rank(start: int, stop: int) -> None:
@@ -580,6 +523,7 @@ def _rank_dense(X: NDArray[Any], n_threads: int) -> Callable[[], Columns]:
 
 
 def _rank_sparse(X: Any, n_threads: int) -> Callable[[], Columns]:
+    X = csr_array(X, dtype=np.float64, copy=True)
     X.sum_duplicates()
     X.eliminate_zeros()
     n_proteins, n_features = X.shape
@@ -608,8 +552,8 @@ def _leaf_conditions(trees: Trees, tree: int) -> Iterator[tuple[int, int, dict[i
             yield following, size, conditions
             continue
         if following <= node:
-            raise _damaged_error()
-        low, high, missing = conditions.get(feature, _ANY)
+            raise InputError(_DAMAGED)
+        low, high, missing = conditions.get(feature, (-np.inf, np.inf, True))
         missing &= bool(any_missing)
         right = max(low, cut), high, missing and not missing_left
         left = low, min(high, cut), missing and bool(missing_left)
@@ -627,21 +571,14 @@ def _rules(
     scores = csr_array((trees.shares[stored], trees.terms[stored], starts - starts[0]), shape)
     likely = filter_pairs(check_sparse_indices(scores), scores.data >= threshold)
     specific = most_specific(likely, ontology)[np.subtract(leaves, min(leaves))]
-    for pairs, size, path in zip(
-        starmap(slice, pairwise(specific.indptr)), sizes, paths, strict=True
-    ):
-        lines = [
-            f"{-negated:.2f} {ontology.terms[term]} {ontology.names[term]}".rstrip()
-            for negated, term in sorted(
-                zip(-specific.data[pairs], specific.indices[pairs], strict=True)
-            )
-        ]
-        if lines:
-            tests = [
-                _describe(features[feature], *condition) for feature, condition in path.items()
-            ]
-            head = "if " + "\nand ".join(tests) + "\nthen" if tests else "always"
-            yield "\n    ".join([f"{head} ({counted(size, 'protein')})", *lines])
+    for (start, stop), size, path in zip(pairwise(specific.indptr), sizes, paths, strict=True):
+        if start == stop:
+            continue
+        tests = [_describe(features[feature], *condition) for feature, condition in path.items()]
+        head = "if " + "\nand ".join(tests) + "\nthen" if tests else "always"
+        pairs = sorted(zip(-specific.data[start:stop], specific.indices[start:stop], strict=True))
+        lines = (f"{-p:.2f} {ontology.terms[t]} {ontology.names[t]}".rstrip() for p, t in pairs)
+        yield "\n    ".join([f"{head} ({counted(size, 'protein')})", *lines])
 
 
 def _describe(name: str, low: float, high: float, missing: bool) -> str:
@@ -654,8 +591,3 @@ def _describe(name: str, low: float, high: float, missing: bool) -> str:
     else:
         test = f"{name} > {low:g}" if high == np.inf else f"{low:g} < {name} <= {high:g}"
     return test + " or missing" * missing
-
-
-def _damaged_error() -> InputError:
-    """Make the error for arrays whose indices are out of bounds or form a cycle."""
-    return InputError("The arrays of these trees are damaged. Fit the model again.")

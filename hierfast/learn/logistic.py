@@ -6,7 +6,6 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import expit
 from sklearn.utils import check_array, check_consistent_length
@@ -39,6 +38,7 @@ from hierfast.learn.base import (
 logger = logging.getLogger(__name__)
 
 Weights: TypeAlias = "MatrixLike | Callable[[Positions], Matrix] | None"
+Models = tuple[Doubles, Doubles]  # the coefficients and the intercepts
 
 _MAX_ROTATED = 2048  # the eigenvectors of more features cost more than they save
 _DENSE_FROM = 0.1  # the fraction of stored values from which BLAS beats a sparse product
@@ -52,20 +52,10 @@ _BLOCK_VALUES = 1 << 24  # the most proteins or features times terms that are fi
 class AllTermsLogistic(MultilabelClassifier):
     """One L2 logistic regression for each column of `Y`, blind to any hierarchy.
 
-    It minimises the objective of `fit_logistic`.
-
     Parameters
     ----------
-    C : float
-        The inverse strength of the penalty.
-    tol : float
-        A term is done when it expects to gain less than this fraction of its objective.
-    max_iter : int
-        The most steps for a term. Those that need more are counted in a warning.
-    n_jobs : int, optional
-        The number of parallel jobs, by default one for each core.
-    verbose : int
-        If not 0, show a progress bar.
+    C, tol, max_iter, n_jobs, verbose : optional
+        As in `fit_logistic`, whose objective this minimises.
 
     Attributes
     ----------
@@ -96,8 +86,7 @@ class AllTermsLogistic(MultilabelClassifier):
             The fitted estimator.
         """
         Y, weights = self._begin_fit(X, Y), align_rows(sample_weight, X, self)
-        fit = _fit(checked_features(self, X, reset=True), Y, weights, None, **self.get_params())
-        self.coef_, self.intercept_, self.n_iter_ = fit
+        self._solve(checked_features(self, X, reset=True), Y, weights)
         self.classes_ = np.arange(len(self.coef_))
         return self
 
@@ -169,6 +158,42 @@ class AllTermsLogistic(MultilabelClassifier):
         scores = self.predict_proba(X)
         return micro_average_precision(self._test_labels(X, y), scores)
 
+    def _solve(self, X: Any, Y: Any, weights: Any, start: Models | None = None) -> None:
+        """Fit blocks of terms in parallel, to checked features."""
+        require_positive("C", self.C)
+        require_positive("tol", self.tol)
+        require_count("max_iter", self.max_iter, 1)
+        if max(X.max(), -X.min()) > 1e15:
+            raise InputError("A feature is beyond 1e15 in size. Rescale it, or take its logarithm.")
+        labels = label_matrix(Y).tocsc()
+        check_consistent_length(X, labels)
+        if hasattr(weights, "tocsc"):
+            require_weights(weights := check_sparse_indices(weights).tocsc(), labels.shape)
+        elif weights is not None and not callable(weights):
+            require_weights(weights := np.asarray(weights), labels.shape)
+        n_terms = labels.shape[1]
+        coef, intercept = np.empty((n_terms, X.shape[1])), np.empty(n_terms)
+        if start is not None and tuple(map(np.shape, start)) != (coef.shape, intercept.shape):
+            raise InputError(f"start must hold arrays of shapes {coef.shape} and {(n_terms,)}.")
+        with one_blas_thread():
+            features = _Whitened(X)
+        width = 32 if sparse.issparse(features.values) else 128
+        blocks = list(_blocks(labels, int(np.clip(_BLOCK_VALUES // max(X.shape), 8, width))))
+
+        def task(terms: Positions) -> tuple[Any, ...]:
+            warm_start = start and (start[0][terms], start[1][terms])
+            own = weights[:, terms] if np.ndim(weights) == 2 else weights
+            return self, features, labels[:, terms], own, terms, warm_start
+
+        n_steps = np.empty(n_terms, np.intp)
+        results = run_tasks(_fit_block, map(task, blocks), self.n_jobs)
+        for terms, result in zip(progress(blocks, self.verbose, "blocks"), results, strict=True):
+            coef[terms], intercept[terms], n_steps[terms] = result
+        if n_unfinished := int((n_steps > self.max_iter).sum()):
+            unfinished = counted(n_unfinished, "term")
+            logger.warning("%s did not converge. Raise max_iter or lower C.", unfinished)
+        self.coef_, self.intercept_, self.n_iter_ = coef, intercept, n_steps.clip(max=self.max_iter)
+
 
 def fit_logistic(
     X: MatrixLike,
@@ -216,7 +241,10 @@ def fit_logistic(
     intercept : ndarray of shape (n_terms,)
         The log-odds are ``X @ coef.T + intercept``.
     """
-    return _fit(X, Y, weights, start, C, tol, max_iter, n_jobs, verbose)[:2]
+    model = AllTermsLogistic(C, tol=tol, max_iter=max_iter, n_jobs=n_jobs, verbose=verbose)
+    X = check_array(check_sparse_indices(X), "csr", dtype=[np.float64, np.float32], input_name="X")
+    model._solve(X, Y, weights, start)
+    return model.coef_, model.intercept_
 
 
 class _Whitened:
@@ -232,7 +260,7 @@ class _Whitened:
 
     def __init__(self, X: Any) -> None:
         n_proteins, n_features = X.shape
-        self.rotation: NDArray[np.float64] | None = None
+        self.rotation: Doubles | None = None
         self.values: Any
         if not isinstance(X, np.ndarray) and X.nnz < _DENSE_FROM * n_proteins * n_features:
             X = sparse.csr_array(X, dtype=np.float64)
@@ -262,14 +290,12 @@ class _Whitened:
     def __sizeof__(self) -> int:
         return 4 * int(self.values.size)  # Dask sends what is large only once
 
-    def to_whitened(self, coef: NDArray[Any], intercept: NDArray[Any]) -> NDArray[np.float64]:
+    def to_whitened(self, coef: Doubles, intercept: Doubles) -> Doubles:
         """Convert models of the features to models of `values`, one in each row."""
         rotated = coef if self.rotation is None else coef @ self.rotation
         return np.column_stack([rotated * self.scale, intercept + coef @ self.centre])
 
-    def from_whitened(
-        self, models: NDArray[Any]
-    ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    def from_whitened(self, models: Doubles) -> Models:
         """Undo `to_whitened`."""
         coef = models[:, :-1] / self.scale
         coef = coef if self.rotation is None else coef @ self.rotation.T
@@ -285,61 +311,6 @@ def _scale(squares: Any, n_proteins: int) -> Any:
     return np.maximum(np.sqrt(squares / n_proteins), 1e-6)
 
 
-def _fit(
-    X: Any,
-    Y: Any,
-    weights: Any,
-    start: tuple[Doubles, Doubles] | None,
-    C: float,
-    tol: float,
-    max_iter: int,
-    n_jobs: int | None,
-    verbose: int,
-) -> tuple[Doubles, Doubles, NDArray[np.intp]]:
-    require_positive("C", C)
-    require_positive("tol", tol)
-    require_count("max_iter", max_iter, 1)
-    X = check_array(
-        check_sparse_indices(X), accept_sparse="csr", dtype=[np.float64, np.float32], input_name="X"
-    )
-    if max(X.max(), -X.min()) > 1e15:
-        raise InputError("A feature is beyond 1e15 in size. Rescale it, or take its logarithm.")
-    labels = label_matrix(Y).tocsc()
-    check_consistent_length(X, labels)
-    if weights is not None and not callable(weights):
-        weights = (
-            check_sparse_indices(weights).tocsc()
-            if hasattr(weights, "tocsc")
-            else np.asarray(weights)
-        )
-        require_weights(weights, labels.shape)
-    n_terms = labels.shape[1]
-    coef, intercept = np.empty((n_terms, X.shape[1])), np.empty(n_terms)
-    if start is not None and tuple(map(np.shape, start)) != (coef.shape, intercept.shape):
-        raise InputError(f"start must hold arrays of shapes {coef.shape} and {intercept.shape}.")
-    with one_blas_thread():
-        features = _Whitened(X)
-    width = 32 if sparse.issparse(features.values) else 128
-    blocks = list(_blocks(labels, int(np.clip(_BLOCK_VALUES // max(X.shape), 8, width))))
-
-    def task(terms: Positions) -> tuple[Any, ...]:
-        warm_start = start and (start[0][terms], start[1][terms])
-        own = weights[:, terms] if np.ndim(weights) == 2 else weights
-        return features, labels[:, terms], own, terms, warm_start, C, tol, max_iter
-
-    n_steps = np.empty(n_terms, np.intp)
-    results = progress(
-        run_tasks(_fit_block, map(task, blocks), n_jobs), verbose, "blocks", len(blocks)
-    )
-    for result, terms in zip(results, blocks, strict=True):
-        coef[terms], intercept[terms], n_steps[terms] = result
-    if n_unfinished := int((n_steps > max_iter).sum()):
-        logger.warning(
-            "%s did not converge. Raise max_iter or lower C.", counted(n_unfinished, "term")
-        )
-    return coef, intercept, n_steps.clip(max=max_iter)
-
-
 def _blocks(labels: Any, width: int) -> Iterator[Positions]:
     """Group terms of similar frequency, which take equally long. Equal columns become adjacent."""
     fingerprints = np.random.default_rng(0).random(labels.shape[0]) @ labels
@@ -348,15 +319,9 @@ def _blocks(labels: Any, width: int) -> Iterator[Positions]:
 
 
 def _fit_block(
-    features: _Whitened,
-    labels: Any,
-    weights: Any,
-    terms: Positions,
-    start: tuple[Doubles, Doubles] | None,
-    C: float,
-    tol: float,
-    max_iter: int,
-) -> tuple[Doubles, Doubles, NDArray[np.intp]]:
+    how: AllTermsLogistic, features: _Whitened, labels: Any, weights: Any, terms: Any, start: Any
+) -> tuple[Doubles, Doubles, Positions]:
+    """Return the coefficients, intercepts and steps of `terms`. Equal neighbours share a fit."""
     signed = np.where(labels.T.toarray(), np.float32(1), np.float32(-1))
     if callable(weights):
         require_weights(weights := weights(terms), labels.shape, allow_zeros=True)
@@ -371,35 +336,24 @@ def _fit_block(
         models[own, -1] = np.log(positive[own]) - np.log(negative[own])
         if start is not None:
             models[own] = features.to_whitened(start[0][own], start[1][own])
-        penalty = np.append(1 / (C * features.scale**2), 0).astype(np.float32)
-        models[own], n_steps[own] = _fit_lbfgs(
-            features, signed[own].T.copy(), penalty, models[own], tol, max_iter
-        )
+        models[own], n_steps[own] = _fit_lbfgs(how, features, signed[own].T.copy(), models[own])
     first = np.flatnonzero(is_new)[is_new.cumsum() - 1]
     return *features.from_whitened(models[first]), n_steps[first]
 
 
 def _fit_lbfgs(
-    features: _Whitened, signed: Floats, penalty: Floats, start: Doubles, tol: float, max_iter: int
-) -> tuple[Doubles, NDArray[np.intp]]:
+    how: AllTermsLogistic, features: _Whitened, signed: Floats, start: Doubles
+) -> tuple[Doubles, Positions]:
     """Run L-BFGS for a block of terms, each until it expects to gain under `tol` of its loss.
 
     A hard term, as with outliers and a weak penalty, switches to Newton's method after about
     as many steps as there are features, which is what one Newton step costs.
 
-    Parameters
-    ----------
-    features : _Whitened
-    signed : ndarray of shape (n_proteins, n_terms)
-        The weight of each example, negated for a negative.
-    penalty : ndarray of shape (n_features,)
-        The objective gains ``penalty @ model ** 2 / 2``.
-    start : ndarray of shape (n_terms, n_features)
-
-    Returns
-    -------
-    The models, and each term's number of steps, which is ``max_iter + 1`` if it ran out.
+    `signed` has a column of weights for each term, negated for its negative examples. Returns
+    a model in each row, and each term's steps, which are ``max_iter + 1`` if it ran out.
     """
+    tol, max_iter = how.tol, how.max_iter
+    penalty = np.append(1 / (how.C * features.scale**2), 0).astype(np.float32)
     searches, X = Searches(start, penalty), features.values
     active, n_steps = np.arange(len(start)), np.zeros(len(start), np.intp)
     own, spare = signed, np.empty(signed.size, np.float32)
@@ -419,16 +373,9 @@ def _fit_lbfgs(
     # Outliers can hide a flat direction, so there Newton checks each term that it can afford to.
     to_check = np.flatnonzero(features.has_outliers & (2 * n_steps >= X.shape[1]))
     for term in np.union1d(active, to_check):
-        column, steps_left = signed[:, term].astype(float), max_iter + 1 - n_steps[term]
+        y, weights, left = signed[:, term] > 0, abs(signed[:, term]), max_iter + 1 - n_steps[term]
         fit = fit_logistic_map(
-            X.T,
-            column > 0,
-            0,
-            penalty,
-            abs(column),
-            start=models[term],
-            tol=tol,
-            max_iter=steps_left,
+            X.T, y, 0, penalty, weights, start=models[term], tol=tol, max_iter=left
         )
         models[term], n_steps[term] = fit.coef, n_steps[term] + fit.n_steps
     return models, n_steps

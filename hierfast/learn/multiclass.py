@@ -3,11 +3,10 @@
 import warnings
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import csr_array, eye_array
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, clone, is_classifier
@@ -17,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from hierfast.core.batches import progress
 from hierfast.core.checks import require_choice
-from hierfast.core.containers import Floats, Matrix, Positions
+from hierfast.core.containers import Doubles, Floats, Mask, Matrix, Positions
 from hierfast.core.folds import Folds, Seed
 from hierfast.core.parallel import map_rows, one_blas_thread, run_tasks
 from hierfast.core.sweep import Sweep
@@ -32,7 +31,6 @@ MAX_CELLS = 1 << 28
 """The limit on examples times classes, as classifiers keep several arrays of that size."""
 
 _MIN_EXAMPLES = 10  # with fewer examples, an estimator may refuse, and has little to add
-
 _TOP = -1  # the index of an imaginary parent of the roots
 
 
@@ -67,23 +65,17 @@ def _class_per_term(labels: Any, rows: Positions) -> MulticlassProblem:
     return MulticlassProblem(rows[np.r_[row_indices, unlabelled]], classes, class_terms)
 
 
-def _class_per_set(labels: Any) -> MulticlassProblem:
-    """Make a class for each set of terms that occurs."""
-    sets, classes = label_powerset(labels)
-    return MulticlassProblem(np.arange(len(classes)), classes, csr_array(sets, dtype=float))
-
-
 @dataclass(frozen=True)
 class LocalModel:
     """A fitted classifier, or only the classes' `priors` if there was too little to learn."""
 
     estimator: Any
-    priors: NDArray[np.float64]
+    priors: Doubles
     class_terms: Any
     columns: Positions | None = None
     """Of a precomputed kernel, those that the estimator was fitted on."""
 
-    def probabilities(self, X: Any) -> NDArray[np.float64]:
+    def probabilities(self, X: Any) -> Doubles:
         """Return a probability for each protein and class. Margins go through a softmax."""
         result, model = np.tile(self.priors, (X.shape[0], 1)), self.estimator
         if model is None:
@@ -114,9 +106,8 @@ def _fit_model(estimator: Any, X: Any, problem: MulticlassProblem, seed: int) ->
     with warnings.catch_warnings():
         # So many classes look like a regression target to scikit-learn.
         warnings.filterwarnings("ignore", "The number of unique classes")
-        return LocalModel(
-            model.fit(take_rows(X, rows, columns), classes), priors, class_terms, columns
-        )
+        model.fit(take_rows(X, rows, columns), classes)
+    return LocalModel(model, priors, class_terms, columns)
 
 
 def _choose_C(estimator: Any, X: Any, problem: MulticlassProblem) -> float:
@@ -139,28 +130,13 @@ def _choose_C(estimator: Any, X: Any, problem: MulticlassProblem) -> float:
 class MulticlassEnsemble(HierarchicalEstimator):
     """Local multiclass models, each of which chooses among a few terms.
 
-    `HTDMulti` describes the parameters.
+    A subclass has the parameters of `HTDPerLevel`.
 
     Attributes
     ----------
     models_ : list of LocalModel
         The local models, from the top down.
     """
-
-    def __init__(
-        self,
-        ontology: Ontology | None = None,
-        estimator: BaseEstimator | None = None,
-        *,
-        random_state: Seed = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.ontology = ontology
-        self.estimator = estimator
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
 
     @abstractmethod
     def _problems(self, Y: Any, ontology: Ontology) -> Iterator[MulticlassProblem]:
@@ -178,9 +154,7 @@ class MulticlassEnsemble(HierarchicalEstimator):
         tasks = ((estimator, X, *task) for task in zip(problems, seeds, strict=True))
         # Processes, as libsvm and liblinear share one random generator among threads.
         models = run_tasks(_fit_model, tasks, self.n_jobs, "processes")
-        self.models_: list[LocalModel] = list(
-            progress(models, self.verbose, "models", len(problems))
-        )
+        self.models_ = list(progress(models, self.verbose, "models", len(problems)))
 
     def _scores(self, X: Any) -> Floats:
         def score_rows(rows: slice) -> Floats:
@@ -208,6 +182,7 @@ class MulticlassEnsemble(HierarchicalEstimator):
         return tags
 
 
+@dataclass(repr=False, eq=False)
 class HTDPerLevel(MulticlassEnsemble):
     """HTD-PERLEV: a multiclass model for each level, then the top-down minimum.
 
@@ -217,23 +192,26 @@ class HTDPerLevel(MulticlassEnsemble):
 
     Parameters
     ----------
-    ontology : Ontology or None
-        The hierarchy of the terms, or None for unrelated labels.
-    estimator : scikit-learn classifier, optional
-        The local model, as in `HTDMulti`.
-    random_state : int, RandomState or None
-        The seed of all random choices.
-    n_jobs : int, optional
-        The number of parallel jobs, by default one for each core.
-    verbose : int
-        If not 0, show a progress bar.
+    ontology, estimator, random_state, n_jobs, verbose : optional
+        As in `HTDMulti`.
     """
 
+    ontology: Ontology | None = None
+    estimator: BaseEstimator | None = None
+    _: KW_ONLY
+    random_state: Seed = None
+    n_jobs: int | None = None
+    verbose: int = 0
+
     def _problems(self, Y: Any, ontology: Ontology) -> Iterator[MulticlassProblem]:
-        return (_class_per_term(labels, np.arange(Y.shape[0])) for labels in _levels(Y, ontology))
+        for level in range(ontology.depths.max() + 1):
+            yield self._level_problem(Y[:, ontology.depths == level], np.arange(Y.shape[0]))
+
+    def _level_problem(self, labels: Any, rows: Positions) -> MulticlassProblem:
+        return _class_per_term(labels, rows)
 
 
-class HMCLabelPowerset(MulticlassEnsemble):
+class HMCLabelPowerset(HTDPerLevel):
     """HMC-LP: a multiclass model for each level, whose classes are the sets of terms seen.
 
     A term scores the total probability of the sets that hold it, and the top-down minimum
@@ -241,26 +219,16 @@ class HMCLabelPowerset(MulticlassEnsemble):
 
     Parameters
     ----------
-    ontology : Ontology or None
-        The hierarchy of the terms, or None for unrelated labels.
-    estimator : scikit-learn classifier, optional
-        The local model, as in `HTDMulti`.
-    random_state : int, RandomState or None
-        The seed of all random choices.
-    n_jobs : int, optional
-        The number of parallel jobs, by default one for each core.
-    verbose : int
-        If not 0, show a progress bar.
+    ontology, estimator, random_state, n_jobs, verbose : optional
+        As in `HTDMulti`.
     """
 
-    def _problems(self, Y: Any, ontology: Ontology) -> Iterator[MulticlassProblem]:
-        return map(_class_per_set, _levels(Y, ontology))
+    def _level_problem(self, labels: Any, rows: Positions) -> MulticlassProblem:
+        sets, classes = label_powerset(labels)
+        return MulticlassProblem(rows, classes, csr_array(sets, dtype=float))
 
 
-def _levels(Y: Any, ontology: Ontology) -> Iterator[Any]:
-    return (Y[:, ontology.depths == level] for level in range(ontology.depths.max() + 1))
-
-
+@dataclass(repr=False, eq=False)
 class HTDMulti(MulticlassEnsemble):
     """HTD-MULTI: a multiclass model for each parent, and the best path through them.
 
@@ -287,20 +255,13 @@ class HTDMulti(MulticlassEnsemble):
         If not 0, show a progress bar.
     """
 
-    def __init__(
-        self,
-        ontology: Ontology | None = None,
-        estimator: BaseEstimator | None = None,
-        *,
-        path: str = "product",
-        random_state: Seed = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        super().__init__(
-            ontology, estimator, random_state=random_state, n_jobs=n_jobs, verbose=verbose
-        )
-        self.path = path
+    ontology: Ontology | None = None
+    estimator: BaseEstimator | None = None
+    _: KW_ONLY
+    path: str = "product"
+    random_state: Seed = None
+    n_jobs: int | None = None
+    verbose: int = 0
 
     def predict_path(self, X: MatrixLike) -> Matrix:
         """Predict the terms on each protein's best path.
@@ -327,36 +288,32 @@ class HTDMulti(MulticlassEnsemble):
     def _problems(self, Y: Any, ontology: Ontology) -> Iterator[MulticlassProblem]:
         require_choice("path", self.path, "product", "sum")
         by_term = Y.tocsc()
-        for parent, children in _families(ontology):
+        for parent, children in self._families():
             rows = np.arange(Y.shape[0]) if parent == _TOP else by_term[:, [parent]].indices
             yield _class_per_term(by_term[:, children].tocsr()[rows], rows)
 
     def _block_scores(self, X: Any) -> Floats:
         best = np.zeros((len(self.learned_) + 1, X.shape[0]), np.float32)
         best[_TOP] = 1
-        for (parent, children), model in self._models_by_parent():
+        for (parent, children), model in zip(self._families(), self.models_, strict=True):
             reached = best[parent] * np.minimum(model.scores(X).T, 1)
             best[children] = np.maximum(best[children], reached)
         return best[:_TOP].T
 
-    def _path_ends(self, X: Any) -> NDArray[np.bool_]:
+    def _path_ends(self, X: Any) -> Mask:
         """Mark the last term of each protein's best path, unless that path is empty."""
         X, is_sum = self._scaled(X), self.path == "sum"
         best = np.full((len(self.learned_) + 1, X.shape[0]), -np.inf)
         best[_TOP] = 0
-        for (parent, children), model in self._models_by_parent():
+        for (parent, children), model in zip(self._families(), self.models_, strict=True):
             steps = model.probabilities(X).T
             totals = best[parent] + (steps if is_sum else np.log(np.maximum(steps, 1e-30)))
             best[children], best[parent] = np.maximum(best[children], totals[:-1]), totals[-1]
         return np.asarray(best.argmax(axis=0)[:, None] == np.arange(len(self.learned_)))
 
-    def _models_by_parent(self) -> Iterator[tuple[tuple[int, Positions], LocalModel]]:
-        assert self.learned_ontology_ is not None
-        return zip(_families(self.learned_ontology_), self.models_, strict=True)
-
-
-def _families(ontology: Ontology) -> Iterator[tuple[int, Positions]]:
-    """Yield each parent with its children, from the top down."""
-    yield _TOP, np.flatnonzero(ontology.depths == 0)
-    for parent in np.flatnonzero(ontology.child_csr.counts).tolist():
-        yield parent, ontology.child_csr[parent].astype(np.intp)
+    def _families(self) -> Iterator[tuple[int, Positions]]:
+        """Yield each parent with its children, from the top down."""
+        ontology: Any = self.learned_ontology_
+        yield _TOP, np.flatnonzero(ontology.depths == 0)
+        for parent in np.flatnonzero(ontology.child_csr.counts).tolist():
+            yield parent, ontology.child_csr[parent].astype(np.intp)

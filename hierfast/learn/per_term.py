@@ -30,20 +30,13 @@ from hierfast.learn.base import (
     propagated_labels,
     take_rows,
 )
-from hierfast.learn.examples import (
-    Sampling,
-    TermExamples,
-    ancestors_below_roots,
-    checked_weights,
-    negative_labels,
-)
+from hierfast.learn.examples import TermExamples, checked_weights, negative_labels
 from hierfast.learn.logistic import AllTermsLogistic
 from hierfast.learn.pipeline import Tuning
 from hierfast.methods import Method
-from hierfast.ontology import Ontology
+from hierfast.ontology import Ontology, Relation
 
 logger = logging.getLogger(__name__)
-
 
 _MIN_EXAMPLES = 10  # with fewer examples of a class, an estimator may refuse a term
 _NEIGHBOURS = 5
@@ -159,11 +152,8 @@ class HierarchicalClassifier(HierarchicalEstimator):
             Scores from 0 to 1, over ``ontology.terms``.
         """
         check_is_fitted(self)
-        features = self._features(X, reset=False)
-        scores = (
-            self._flat_scores(features) if len(self.learned_) else self._learned_scores(features)
-        )
-        return self._with_constants(scores)
+        score = self._flat_scores if len(self.learned_) else self._learned_scores
+        return self._with_constants(score(self._features(X, reset=False)))
 
     def _fit(self, X: Any, Y: Any, **given: Any) -> None:
         assert self.learned_ontology_ is not None
@@ -172,18 +162,15 @@ class HierarchicalClassifier(HierarchicalEstimator):
         is_kernel = get_tags(estimator).input_tags.pairwise
         if is_kernel and self.resample == "smote":
             raise InputError('SMOTE needs features. With a kernel, use resample="over".')
-        method, conditional = self._learned_method(), examples.sampling.conditional
+        method, conditional = self._learned_method(), self.negatives in ("parent", "all-parents")
         tuning = self._tuning = Tuning(
             ontology, ontology.terms, method, conditional, self.threshold, self.metric, self.n_jobs
         )
         calibrate, response = _response(estimator, self.calibrate)
 
-        def fitted(X: Any, examples: TermExamples) -> Any:
-            return _fit_models(estimator, X, examples, response, self.n_jobs, self.verbose)
-
         def predict(train: Positions, test: Positions) -> Any:
             columns = train if is_kernel else None
-            models = fitted(take_rows(X, train, columns), examples.take(train))
+            models = self._fit_models(take_rows(X, train, columns), examples.take(train), response)
             return models.responses(take_rows(X, test, columns), self.n_jobs)
 
         self._rates, held_out = examples.positive_rates(), None
@@ -200,7 +187,24 @@ class HierarchicalClassifier(HierarchicalEstimator):
             self.threshold_ = np.full(len(self.ontology_), 0.5, np.float32)
             self.threshold_[self.learned_] = threshold
         del held_out
-        self.models_ = fitted(X, examples)
+        self.models_ = self._fit_models(X, examples, response)
+
+    def _fit_models(self, X: Any, examples: TermExamples, response: str) -> Any:
+        """Fit all terms at once if the estimator can, and otherwise a clone for each."""
+        estimator, n_terms = self._estimator(), len(self.learned_)
+        if isinstance(estimator, AllTermsLogistic) and self.resample != "smote":
+            model = clone(estimator).set_params(n_jobs=self.n_jobs, verbose=self.verbose)
+            return SharedModel(model.fit(X, examples.labels, examples))
+        tasks = ((estimator, X, examples, term, response) for term in range(n_terms))
+        # Processes, as libsvm and liblinear share one random generator among threads.
+        fits = run_tasks(_fit_term, tasks, self.n_jobs, "processes")
+        models, columns, errors = zip(*progress(fits, self.verbose, "terms", n_terms), strict=True)
+        if refusals := [error for error in errors if error is not None]:
+            if all(model is None for model in models):
+                raise refusals[0]
+            message = "The estimator refused %s, which score their frequency: %s"
+            logger.warning(message, counted(len(refusals), "rare term"), refusals[0])
+        return SeparateModels(models, columns, response)
 
     def _flat_scores(self, X: Any) -> Floats:
         return self._probabilities(self.models_.responses(X, self.n_jobs))
@@ -216,21 +220,26 @@ class HierarchicalClassifier(HierarchicalEstimator):
             raise InputError(f"estimator is {self.estimator!r}. Give a scikit-learn classifier.")
         return AllTermsLogistic() if self.estimator is None else self.estimator
 
-    def _examples(
-        self, ontology: Ontology, labels: Any, negated: Any, weights: Any
-    ) -> TermExamples:
+    def _examples(self, ontology: Ontology, Y: Any, negated: Any, weights: Any) -> TermExamples:
         if self.ontology is not None and (names := column_names(weights)):
             named = np.asarray(weights, np.float32)
             weights = np.ones((len(named), len(self.ontology)), np.float32)
             weights[:, list(map(self.ontology.index, names))] = named
-        is_root = self.ontology_.depths[self.learned_] == 0
+        ancestors, n_terms = None, len(ontology)
+        if self.negatives == "exclusive":
+            above = ontology.parent_csr.transitive()
+            kept = self.ontology_.depths[self.learned_[above.indices]] > 0
+            ancestors = Relation.from_pairs(above.row_indices[kept], above.indices[kept], n_terms)
         return TermExamples(
-            Sampling(self.negatives, self.class_weight, self.resample, self.ratio),
+            self.negatives,
+            self.class_weight,
+            self.resample,
+            self.ratio,
             ontology.parent_csr,
-            ancestors_below_roots(ontology, is_root) if self.negatives == "exclusive" else None,
-            labels.tocsc(),
-            csc_array(labels.shape) if negated is None else negated.tocsc()[:, self.learned_],
-            checked_weights(weights, (labels.shape[0], len(self.ontology_)), self.learned_),
+            ancestors,
+            Y.tocsc(),
+            csc_array(Y.shape) if negated is None else negated.tocsc()[:, self.learned_],
+            checked_weights(weights, (Y.shape[0], len(self.ontology_)), self.learned_),
             int(check_random_state(self.random_state).randint(2**31 - 1)),
         )
 
@@ -273,12 +282,8 @@ class CascadedLogistic(HierarchicalClassifier):
         The hierarchy of the terms, or None for unrelated labels.
     C : float
         The inverse strength of the L2 penalty.
-    threshold : float, "tuned" or "per-term"
-        As in `Reconciler`.
-    n_jobs : int, optional
-        The number of parallel jobs, by default one for each core.
-    verbose : int
-        If not 0, show a progress bar.
+    threshold, n_jobs, verbose : optional
+        As in `HierarchicalClassifier`.
     """
 
     def __init__(
@@ -290,14 +295,8 @@ class CascadedLogistic(HierarchicalClassifier):
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
-        super().__init__(
-            ontology,
-            negatives="all-parents",
-            method="and",
-            threshold=threshold,
-            n_jobs=n_jobs,
-            verbose=verbose,
-        )
+        super().__init__(ontology, threshold=threshold, n_jobs=n_jobs, verbose=verbose)
+        self.negatives, self.method = "all-parents", "and"
         self.C = C
 
     def _estimator(self) -> AllTermsLogistic:
@@ -316,30 +315,6 @@ def _response(estimator: Any, calibrate: object) -> tuple[bool, str]:
         if hasattr(estimator, name):
             return calibrate, name
     raise InputError(f"{type(estimator).__name__} gives no scores. Choose another classifier.")
-
-
-def _fit_models(
-    estimator: Any, X: Any, examples: TermExamples, response: str, n_jobs: int | None, verbose: int
-) -> "SharedModel | SeparateModels":
-    """Fit all terms at once if the estimator can, and otherwise a clone for each."""
-    if isinstance(estimator, AllTermsLogistic) and examples.sampling.resample != "smote":
-        model = clone(estimator).set_params(n_jobs=n_jobs, verbose=verbose)
-        return SharedModel(model.fit(X, examples.labels, examples))
-    n_terms = examples.labels.shape[1]
-    tasks = ((estimator, X, examples, term, response) for term in range(n_terms))
-    # Processes, as libsvm and liblinear share one random generator among threads.
-    fits = list(
-        progress(run_tasks(_fit_term, tasks, n_jobs, "processes"), verbose, "terms", n_terms)
-    )
-    if refusals := [fit for fit in fits if isinstance(fit, ValueError)]:
-        if not any(isinstance(fit, tuple) for fit in fits):
-            raise refusals[0]
-        terms = counted(len(refusals), "rare term")
-        logger.warning(
-            "The estimator refused %s, which score their frequency: %s", terms, refusals[0]
-        )
-    models, columns = zip(*(f if isinstance(f, tuple) else (None, None) for f in fits), strict=True)
-    return SeparateModels(models, columns, response)
 
 
 @dataclass(frozen=True)
@@ -379,18 +354,18 @@ def _respond(model: Any, X: Any, columns: Positions | None, response: str) -> An
 
 def _fit_term(
     estimator: Any, X: Any, examples: TermExamples, term: int, response: str
-) -> tuple[Any, Positions | None] | ValueError | None:
-    """Return the fitted model and the kernel columns that it needs.
+) -> tuple[Any, Positions | None, ValueError | None]:
+    """Return the fitted model, the kernel columns that it needs, and any refusal.
 
-    A term with only one class gives None, and a rare one that the estimator refuses its error.
+    There is no model for a term with only one class, or a rare one that the estimator refuses.
     """
     labels, copies, weights = examples.training_set(term)
     n_rarer = np.bincount(labels[copies > 0], minlength=2).min()
     if not n_rarer:
-        return None
+        return None, None, None
     rows, random = np.repeat(np.arange(len(labels)), copies), examples.random(term)
     columns = rows if get_tags(estimator).input_tags.pairwise else None
-    if examples.sampling.resample == "smote":
+    if examples.resample == "smote":
         features = _smote(X, rows, np.flatnonzero(copies * labels), random)
     else:
         features = X[rows] if columns is None else X[np.ix_(rows, rows)]
@@ -405,8 +380,8 @@ def _fit_term(
     except ValueError as refusal:
         if n_rarer >= _MIN_EXAMPLES:
             raise
-        return refusal
-    return model, columns
+        return None, None, refusal
+    return model, columns, None
 
 
 def _smote(X: Any, rows: Positions, positives: Positions, random: np.random.Generator) -> Any:

@@ -106,10 +106,8 @@ class MultilabelStratifiedKFold(BaseCrossValidator):
     def _iter_test_masks(self, X: Any, y: Any, groups: Any) -> Iterator[Mask]:
         if y is None:
             raise InputError("Stratified folds need the labels. Call split(X, Y).")
-        labels, groups = label_matrix(align_rows(y, X)), align_rows(groups, X, Y=y)
-        folds = Folds.stratified(
-            labels, self.n_splits, groups, self.random_state, shuffle=self.shuffle
-        )
+        Y, groups = label_matrix(align_rows(y, X)), align_rows(groups, X, Y=y)
+        folds = Folds.stratified(Y, self.n_splits, groups, self.random_state, shuffle=self.shuffle)
         return (folds.of_row == fold for fold in range(self.n_splits))
 
 
@@ -166,10 +164,8 @@ class OutOfFold(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
     ----------
     estimator : classifier
         Its ``predict_proba`` must give one column for each term.
-    cv : int, splitter or list of (train, test) rows
-        The folds. A number gives stratified ones.
-    random_state : int, RandomState or None
-        The seed of the stratified folds.
+    cv, random_state : optional
+        As in `out_of_fold`.
     """
 
     estimator: BaseEstimator
@@ -207,9 +203,8 @@ class OutOfFold(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
             The out-of-fold probabilities.
         """
         self.fit(X, Y)
-        return out_of_fold(
-            self.estimator, X, Y, self.cv, groups=groups, random_state=self.random_state
-        )
+        seed = self.random_state
+        return out_of_fold(self.estimator, X, Y, self.cv, groups=groups, random_state=seed)
 
     def transform(self, X: MatrixLike) -> Matrix:
         """Score new proteins with the classifier that was fitted on all proteins.
@@ -324,7 +319,7 @@ class Reconciler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.method_, self.threshold_ = self._tuning.choose(scores, labels)
         return self
 
-    def transform(self, X: ArrayLike) -> Matrix:
+    def predict_proba(self, X: ArrayLike) -> Matrix:
         """Make the scores consistent.
 
         Parameters
@@ -335,26 +330,13 @@ class Reconciler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         Returns
         -------
         ndarray of shape (n_proteins, n_columns)
-            The consistent scores, or a data frame of them after ``set_output``.
-        """
-        return self.predict_proba(X)
-
-    def predict_proba(self, X: ArrayLike) -> Matrix:
-        """Make the scores consistent, as the last step of a classifier's pipeline.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_proteins, n_columns)
-            Scores from 0 to 1.
-
-        Returns
-        -------
-        ndarray of shape (n_proteins, n_columns)
-            The result of `transform`, but always as an array.
+            The consistent scores. After ``set_output``, `transform` gives them as a data frame.
         """
         check_is_fitted(self, "method_")
         scores = checked_features(self, X, reset=False)
         return self._tuning.apply(self.method_, self._tuning.as_method_input(scores))
+
+    transform = predict_proba
 
     def predict(self, X: ArrayLike) -> NDArray[np.int8]:
         """Predict the terms that reach `threshold_`, if their parents do too.
@@ -443,9 +425,8 @@ class Tuning:
         return self.apply(And(), scores) if self.conditional and not accepts else scores
 
     def apply(self, method: Method, scores: Matrix) -> Matrix:
-        return np.asarray(
-            Sweep(scores, self.ontology, self.terms, n_jobs=self.n_jobs).apply(method)
-        )
+        sweep = Sweep(scores, self.ontology, self.terms, n_jobs=self.n_jobs)
+        return np.asarray(sweep.apply(method))
 
     def choose(self, scores: Any, labels: Any) -> tuple[Method, Any]:
         """Return the best method, fitted, and one threshold or one for each of `terms`.
@@ -462,11 +443,9 @@ class Tuning:
         ]
         if len(methods) == 1 and not isinstance(self.threshold, str):
             return methods[0], self.threshold
-        merits, thresholds = zip(
-            *(self._evaluate(it, scores, labels) for it in methods), strict=True
-        )
-        best = int(np.argmax(merits))
-        threshold = thresholds[best] if isinstance(self.threshold, str) else self.threshold
+        results = [self._evaluate(method, scores, labels) for method in methods]
+        best = int(np.argmax([merit for merit, _ in results]))
+        threshold = results[best][1] if isinstance(self.threshold, str) else self.threshold
         if self.threshold == "per-term":
             curves = term_f_curves(self._batches(methods[best], scores), labels)
             own = THRESHOLDS[best_position(curves, "middle")]

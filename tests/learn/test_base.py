@@ -140,3 +140,10 @@ def test_the_reconciler_asks_which_order_bare_scores_have():
 def test_the_ontology_comes_first():
     with pytest.raises(hf.InputError, match="first parameter must be the ontology"):
         HierarchicalClassifier(LinearSVC()).fit(X, Y)
+
+
+@pytest.mark.parametrize("width", [3, 12])
+def test_score_refuses_unrelated_labels_of_another_width(width):
+    model = learn.HierarchicalTree().fit(X, Y)
+    with pytest.raises(hf.InputError, match=f"{width} columns"):
+        model.score(X, np.hstack([Y, Y])[:, :width])
