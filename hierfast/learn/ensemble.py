@@ -5,12 +5,12 @@ for each of several sources.
 """
 
 from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import ArrayLike
 from scipy.special import expit
 from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import make_pipeline
@@ -31,7 +31,7 @@ from hierfast.core.folds import (
 )
 from hierfast.core.ranking import values_at
 from hierfast.errors import InputError
-from hierfast.learn.base import HierarchicalEstimator, Ids, Labels, MatrixLike
+from hierfast.learn.base import GroupedEstimator, Ids
 from hierfast.learn.forest import HierarchicalForest
 from hierfast.learn.logistic import AllTermsLogistic
 from hierfast.learn.networks import NetworkEstimator
@@ -60,13 +60,17 @@ _MAX_COPIES = 10  # more equal rows are a common value, such as no domain at all
 _MAX_NETWORK_WIDTH = 50_000  # features and terms
 
 
-class AutoEnsemble(HierarchicalEstimator):
+@dataclass(repr=False, eq=False)
+class AutoEnsemble(GroupedEstimator):
     """Networks, kernel ridge regressions, nearest neighbours and forests, stacked.
 
     One logistic model for all terms joins the members' out-of-fold, leave-one-out and
     out-of-bag scores with each term's prior. It gives weight to what works on the data at
     hand, and makes scores comparable across terms. The isotonic projection then makes them
     consistent. Features may be sparse, of any scale, and NaN where a value is missing.
+
+    Given ``groups``, the stacker learns how the members do on unrelated proteins. By default, up
+    to ten proteins with the same features are a group.
 
     With more than 8,000 proteins the members are lighter, and a tenth of the proteins, or
     about 2,000, are set aside for the stacker. There is no network where features and
@@ -78,10 +82,8 @@ class AutoEnsemble(HierarchicalEstimator):
         The hierarchy of the terms. None stands for unrelated labels.
     random_state : int, RandomState or None
         The seed of the members, and of the pairs that the stacker learns from.
-    n_jobs : int, optional
-        The number of threads, by default all cores.
-    verbose : int
-        Show a progress bar if this is not 0.
+    n_jobs, verbose : int, optional
+        The number of threads, by default all cores, and whether to show a progress bar.
 
     Attributes
     ----------
@@ -92,64 +94,28 @@ class AutoEnsemble(HierarchicalEstimator):
         log-odds and on its probability.
     """
 
-    def __init__(
-        self,
-        ontology: Ontology | None = None,
-        *,
-        random_state: Seed = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.ontology = ontology
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-
-    def fit(self, X: MatrixLike, Y: Labels, groups: ArrayLike | None = None) -> Self:
-        """Fit the members, and the stacker on their held-out scores.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_proteins, n_features)
-            The features, of any scale, and NaN where a value is missing.
-        Y : array-like, sparse matrix or Annotations
-            The labels, as `HierarchicalEstimator.fit` takes them.
-        groups : array-like of shape (n_proteins,), optional
-            Each group, such as a sequence cluster, is held out whole, so the stacker learns how
-            the members do on unrelated proteins. By default, up to ten proteins with the same
-            features are a group.
-
-        Returns
-        -------
-        self
-            The fitted estimator.
-        """
-        return self._check_and_fit(X, Y, groups=groups)
+    ontology: Ontology | None = None
+    _: KW_ONLY
+    random_state: Seed = None
+    n_jobs: int | None = None
+    verbose: int = 0
 
     def _members(self, n_proteins: int, n_features: int, n_terms: int) -> dict[str, Any]:
-        is_large = n_proteins > _MAX_REUSED
         # Past this size, more proteins mean fewer epochs and trees, not more time for each.
         effort = min(1, _MAX_REUSED / n_proteins)
-        kernel: dict[str, Any] = {"n_components": 2000 if is_large else 3000}
-        trees: dict[str, Any] = {
-            "n_estimators": 100 if is_large else 300,
-            "max_samples": min(0.9, 2 * effort) if is_large else None,
-        }
+        ridge = partial(HierarchicalKernelRidge, n_components=3000 if effort == 1 else 2000)
+        forest = partial(HierarchicalForest, n_estimators=300)
+        if effort < 1:
+            forest = partial(forest, n_estimators=100, max_samples=min(0.9, 2 * effort))
+        few_features = min(0.3, 50 / n_features)
         members = {
             "network": MultitaskNetwork(max_iter=max(10, int(100 * effort)), cv=5),
-            "narrow kernel": HierarchicalKernelRidge(gamma=6, **kernel),
-            "wide kernel": HierarchicalKernelRidge(gamma=3, relevance=0.5, **kernel),
-            "exponential kernel": HierarchicalKernelRidge(
-                kernel="exponential", gamma=2, cosine=False, relevance=0.5, **kernel
-            ),
+            "narrow kernel": ridge(gamma=6),
+            "wide kernel": ridge(gamma=3, relevance=0.5),
+            "exponential kernel": ridge(kernel="exponential", gamma=2, cosine=False, relevance=0.5),
             "neighbours": NearestProfiles(),
-            "forest": HierarchicalForest(min_samples_leaf=3, **trees),
-            "extra trees": HierarchicalForest(
-                splitter="random",
-                max_features=min(0.3, 50 / n_features),
-                min_samples_leaf=2,
-                **trees,
-            ),
+            "forest": forest(min_samples_leaf=3),
+            "extra trees": forest(splitter="random", max_features=few_features, min_samples_leaf=2),
         }
         if n_features + n_terms > _MAX_NETWORK_WIDTH:
             del members["network"]
@@ -174,11 +140,10 @@ class AutoEnsemble(HierarchicalEstimator):
             if hasattr(member, "random_state"):
                 member.random_state = int(random.integers(2**31))
             member.fit(X, Y, groups=groups if np.ptp(groups) else None)
-            held_out = (
-                vars(member).pop("oob_decision_function_")
-                if reused
-                else member.predict_proba(aside_X)
-            )
+            if reused:
+                held_out = vars(member).pop("oob_decision_function_")
+            else:
+                held_out = member.predict_proba(aside_X)
             scores.append(held_out[pairs.indices])
         self.coef_, self._priors = pairs.fit(scores), smoothed_frequencies(counts, X.shape[0])
 
@@ -200,7 +165,8 @@ class AutoEnsemble(HierarchicalEstimator):
         return tags
 
 
-class LateFusion(EstimatorById):
+@dataclass(repr=False, eq=False)
+class LateFusion(EstimatorById, GroupedEstimator):
     """One learner for each source, joined by a rule that is fitted on out-of-fold scores.
 
     `X` lists proteins by id. A learner sees only the proteins that its source has, and a
@@ -235,53 +201,21 @@ class LateFusion(EstimatorById):
         The fitted rule.
     """
 
-    def __init__(
-        self,
-        ontology: Ontology | None = None,
-        *,
-        sources: Mapping[str, Source] | None = None,
-        estimators: BaseEstimator | Mapping[str, BaseEstimator] | None = None,
-        rule: str = "stacking",
-        cv: CrossValidator = 5,
-        random_state: Seed = 0,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.ontology = ontology
-        self.sources = sources
-        self.estimators = estimators
-        self.rule = rule
-        self.cv = cv
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-
-    def fit(self, X: MatrixLike, Y: Labels, groups: ArrayLike | None = None) -> Self:
-        """Fit each source's learner, and the rule on their out-of-fold scores.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_proteins,)
-            The ids of the training proteins.
-        Y : array-like, sparse matrix or Annotations
-            The labels, as `HierarchicalEstimator.fit` takes them.
-        groups : array-like of shape (n_proteins,), optional
-            Proteins of one group, such as a sequence cluster, stay in one fold.
-
-        Returns
-        -------
-        self
-            The fitted estimator.
-        """
-        return self._check_and_fit(X, Y, groups=groups)
+    ontology: Ontology | None = None
+    _: KW_ONLY
+    sources: Mapping[str, Source] | None = None
+    estimators: BaseEstimator | Mapping[str, BaseEstimator] | None = None
+    rule: str = "stacking"
+    cv: CrossValidator = 5
+    random_state: Seed = 0
+    n_jobs: int | None = None
+    verbose: int = 0
 
     def _fit(self, X: Any, Y: Any, groups: Any = None, **_: Any) -> None:
         require_choice("rule", self.rule, *RULES)
         ids, sources = X[:, 0], check_sources(self.sources)
         given = by_source(self.estimators, sources, "estimators", None)
-        learners = [
-            self._learner(name, sources[name], it) for name, it in zip(sources, given, strict=True)
-        ]
+        learners = list(map(self._learner, sources, sources.values(), given))
         found = [require_overlap(it, f"The source {name!r}", ids) for name, it in sources.items()]
         folds = make_folds(self.cv, X, Y, groups, self.random_state)
 
@@ -292,11 +226,10 @@ class LateFusion(EstimatorById):
                 scores[present] = self._predict_source(model, name, ids[test[present]])
             return scores, present
 
-        held_out, self.estimators_ = self._empty_scores(len(sources), len(ids)), {}
+        scores, present = held_out = self._empty_scores(len(sources), len(ids))
+        self.estimators_ = {}
         for k, name in enumerate(progress(sources, self.verbose, "sources")):
-            held_out.scores[k], held_out.present[k] = cross_predict(
-                partial(predict, k, name), folds
-            )
+            scores[k], present[k] = cross_predict(partial(predict, k, name), folds)
             self.estimators_[name] = learners[k].fit(ids[found[k]], Y[found[k]])
         self.rule_ = RULES[self.rule](held_out, Y.tocsc(), self.n_jobs)
 
@@ -342,13 +275,7 @@ class PairSample:
     """
 
     def __init__(
-        self,
-        Y: Any,
-        groups: Positions,
-        counts: Any,
-        n_trained: int,
-        reused: bool,
-        random: Generator,
+        self, Y: Any, groups: Positions, counts: Any, n_trained: int, reused: bool, rng: Generator
     ) -> None:
         # Common terms decide the ranking, so their negatives are drawn more often.
         rates = np.sqrt(counts + 1.0)
@@ -356,7 +283,7 @@ class PairSample:
         if np.prod(Y.shape) <= _MAX_PAIRS:
             rates[:] = 1
         labels = Y.toarray()
-        rows, terms = np.nonzero(labels | (random.random(Y.shape, np.float32) < rates))
+        rows, terms = np.nonzero(labels | (rng.random(Y.shape, np.float32) < rates))
         others = counts[terms] - reused * values_at(group_sums(Y, groups), groups[rows], terms)
         if reused:  # only a positive can have no other example of its term, which gives it away
             rows, terms, others = (values[others > 0] for values in (rows, terms, others))
@@ -371,14 +298,7 @@ class PairSample:
         """Fit the stacker on each member's `scores`, shrunk towards the mean of their log-odds."""
         coef = initial_coef(len(scores), 1 / len(scores))
         if self.n_positives >= _MIN_POSITIVES:
-            coef = fit_stacker(
-                scores,
-                self.priors,
-                truth=self.labels,
-                centre=coef,
-                penalty=_PENALTY,
-                weights=self.weights,
-            )
+            coef = fit_stacker(self.labels, coef, _PENALTY, scores, self.priors, None, self.weights)
         return coef.astype(np.float32)
 
 

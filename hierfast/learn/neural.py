@@ -1,10 +1,8 @@
 """A multilayer perceptron, two ways to train it, and the estimators that are made of it."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
-from itertools import accumulate, compress, pairwise
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from itertools import accumulate, pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -17,8 +15,14 @@ from sklearn.utils import check_random_state
 from hierfast.core.batches import progress, row_slices
 from hierfast.core.checks import require_count, require_fraction, require_positive
 from hierfast.core.containers import Doubles, Floats, Mask, Positions
-from hierfast.core.folds import CrossValidator, Fold, Seed, cross_predict, make_folds
-from hierfast.core.parallel import count_threads, map_rows, one_blas_thread, spread
+from hierfast.core.folds import CrossValidator, Folds, Seed, cross_predict, make_folds
+from hierfast.core.parallel import (
+    count_threads,
+    map_rows,
+    one_blas_thread,
+    spread,
+    stop_if_abandoned,
+)
 from hierfast.errors import InputError
 from hierfast.learn.scaling import ScaledEstimator
 from hierfast.ontology import Ontology
@@ -31,11 +35,47 @@ _DECAY_INTERVAL = 4  # steps
 _PATIENCE = 20  # epochs without a gain, after which training stops
 _MAX_VALIDATION_ROWS = 2048
 _CACHE_BLOCK = 1 << 15  # weights that are updated together, so that each pass finds them in cache
-_WORK_PER_YIELD = 1 << 25  # weights times steps between two checks for Ctrl-C
 _LBFGS_ROWS = 4096  # examples whose activations fit in cache
 
 
-class MultitaskNetwork(ScaledEstimator):
+class NeuralEstimator(ScaledEstimator):
+    """An estimator that trains perceptrons by Adam, with `MultitaskNetwork`'s parameters."""
+
+    def _check_parameters(self) -> None:
+        if np.ndim(sizes := self.hidden_layer_sizes) != 1:
+            raise InputError(f"hidden_layer_sizes is {sizes!r}. Give a tuple, such as (256,).")
+        for size in sizes:
+            require_count("A hidden layer's size", size)
+        for name in ("dropout", "input_dropout", "weight_decay"):
+            require_fraction(name, getattr(self, name))
+            if getattr(self, name) == 1:
+                raise InputError(f"{name} is 1, which leaves nothing. Give less.")
+        require_positive("learning_rate", self.learning_rate)
+        require_fraction("learning_rate", self.learning_rate)
+        require_count("batch_size", self.batch_size)
+        require_count("max_iter", self.max_iter)
+
+    def _train(self, X: Any, Y: Any, folds: Folds | None, seed: int, verbose: int) -> list[Any]:
+        """Train a network for each of `folds`, each on one thread, or else one on all rows."""
+        splits = folds or [(np.arange(X.shape[0]), np.arange(0))]
+        randoms = np.random.default_rng(seed).spawn(len(splits))
+        runs = [AdamTrainer(X, Y, *it, self, rng) for it, rng in zip(splits, randoms, strict=True)]
+
+        def epoch(run: int, _: int) -> None:
+            going[run].epoch()
+
+        with one_blas_thread():
+            for _ in progress(range(self.max_iter), verbose, "epochs"):
+                going = [run for run in runs if run.n_epochs < run.best.n_epochs + _PATIENCE]
+                spread(lambda: epoch, len(going), 1, count_threads(self.n_jobs))
+        return [run.best for run in runs]
+
+    def _outputs(self, network: "Perceptron", X: Any) -> Floats:
+        return np.asarray(map_rows(lambda rows: network(X[rows]), X.shape[0], self.n_jobs))
+
+
+@dataclass(repr=False, eq=False)
+class MultitaskNetwork(NeuralEstimator):
     """Perceptrons with dropout and a logistic output for each term, whose scores are averaged.
 
     Each minimises the cross-entropy by Adam (Kingma and Ba, 2015). Features may be sparse,
@@ -66,10 +106,8 @@ class MultitaskNetwork(ScaledEstimator):
         Keep each protein's scores from the network that held it out.
     random_state : int, RandomState or None
         The seed of the folds, the initial weights, the batches and dropout.
-    n_jobs : int, optional
-        The number of threads, by default all cores.
-    verbose : int
-        Show a progress bar if this is not 0.
+    n_jobs, verbose : int, optional
+        The number of threads, by default all cores, and whether to show a progress bar.
 
     Attributes
     ----------
@@ -79,41 +117,24 @@ class MultitaskNetwork(ScaledEstimator):
         The most epochs that any of them was trained for.
     """
 
-    def __init__(
-        self,
-        ontology: Ontology | None = None,
-        *,
-        hidden_layer_sizes: tuple[int, ...] = (256, 256),
-        dropout: float = 0.5,
-        input_dropout: float = 0.2,
-        weight_decay: float = 0.012,
-        learning_rate: float = 0.004,
-        batch_size: int = 128,
-        max_iter: int = 100,
-        cv: CrossValidator | None = 5,
-        relevance: float = 0.25,
-        oob_score: bool = False,
-        random_state: Seed = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.ontology = ontology
-        self.hidden_layer_sizes = hidden_layer_sizes
-        self.dropout = dropout
-        self.input_dropout = input_dropout
-        self.weight_decay = weight_decay
-        self.learning_rate = learning_rate
-        self.batch_size = batch_size
-        self.max_iter = max_iter
-        self.cv = cv
-        self.relevance = relevance
-        self.oob_score = oob_score
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    ontology: Ontology | None = None
+    _: KW_ONLY
+    hidden_layer_sizes: tuple[int, ...] = (256, 256)
+    dropout: float = 0.5
+    input_dropout: float = 0.2
+    weight_decay: float = 0.012
+    learning_rate: float = 0.004
+    batch_size: int = 128
+    max_iter: int = 100
+    cv: CrossValidator | None = 5
+    relevance: float = 0.25
+    oob_score: bool = False
+    random_state: Seed = None
+    n_jobs: int | None = None
+    verbose: int = 0
 
     def _fit_scaled(self, X: Any, Y: Any, groups: Positions) -> Floats | None:
-        parameters = Hyperparameters.from_estimator(self)
+        self._check_parameters()
         seed = check_random_state(self.random_state).randint(2**31 - 1)
         if self.cv is None and self.oob_score:
             raise InputError("oob_score needs held-out proteins. Give cv a number of folds.")
@@ -121,23 +142,23 @@ class MultitaskNetwork(ScaledEstimator):
         cv = min(self.cv, n_groups) if isinstance(self.cv, int) else self.cv
         shared = groups if n_groups < len(groups) else None  # KFold warns of any groups
         folds = None if cv is None else make_folds(cv, X, Y, shared, seed)
-        splits = _all_rows(X) if folds is None else list(folds)
-        self.networks_ = _train(X, Y, splits, parameters, seed, self.n_jobs, self.verbose)
+        self.networks_ = self._train(X, Y, folds, seed, self.verbose)
         self.n_iter_ = max(network.n_epochs for network in self.networks_)
         if folds is None or not self.oob_score:
             return None
         networks = iter(self.networks_)
-        return cross_predict(lambda _, test: _outputs(next(networks), X[test], self.n_jobs), folds)
+        return cross_predict(lambda _, test: self._outputs(next(networks), X[test]), folds)
 
     def _block_scores(self, X: Any) -> Floats:
         return np.asarray(np.mean([network(X) for network in self.networks_], axis=0))
 
 
-class HMCLMLP(ScaledEstimator):
+@dataclass(repr=False, eq=False)
+class HMCLMLP(NeuralEstimator):
     """HMC-LMLP: a perceptron for each level, which is fed the output of the level above.
 
     The method of Cerri et al., as in Valentini (2014), figure 3. In a DAG, a term's level
-    is its longest path from a root.
+    is its longest path from a root. It takes the same raw features as `MultitaskNetwork`.
 
     Parameters
     ----------
@@ -145,22 +166,12 @@ class HMCLMLP(ScaledEstimator):
         The hierarchy of the terms. None stands for unrelated labels.
     with_features : bool
         Whether levels below the first also get the features. Valentini's figure shows False.
-    hidden_layer_sizes : tuple of int
-        The number of units in each hidden layer of a level's network.
-    dropout, input_dropout, weight_decay, learning_rate : float
-        As for `MultitaskNetwork`.
-    batch_size : int
-        The most proteins in a step.
+    hidden_layer_sizes, dropout, input_dropout, weight_decay, learning_rate, batch_size : optional
+        As for `MultitaskNetwork`, for the network of each level.
     max_iter : int
         The epochs of each level, which trains on one thread.
-    relevance : float from 0 to 1
-        How strongly features are weighted by what they explain of the labels.
-    random_state : int, RandomState or None
-        The seed of the initial weights, the batches and dropout.
-    n_jobs : int, optional
-        The number of threads, by default all cores.
-    verbose : int
-        Show a progress bar if this is not 0.
+    relevance, random_state, n_jobs, verbose : optional
+        As for `MultitaskNetwork`.
 
     Attributes
     ----------
@@ -168,52 +179,36 @@ class HMCLMLP(ScaledEstimator):
         The network of each level, from the top down.
     """
 
-    def __init__(
-        self,
-        ontology: Ontology | None = None,
-        *,
-        with_features: bool = True,
-        hidden_layer_sizes: tuple[int, ...] = (128,),
-        dropout: float = 0.5,
-        input_dropout: float = 0.2,
-        weight_decay: float = 0.012,
-        learning_rate: float = 0.004,
-        batch_size: int = 128,
-        max_iter: int = 30,
-        relevance: float = 0,
-        random_state: Seed = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.ontology = ontology
-        self.with_features = with_features
-        self.hidden_layer_sizes = hidden_layer_sizes
-        self.dropout = dropout
-        self.input_dropout = input_dropout
-        self.weight_decay = weight_decay
-        self.learning_rate = learning_rate
-        self.batch_size = batch_size
-        self.max_iter = max_iter
-        self.relevance = relevance
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    ontology: Ontology | None = None
+    _: KW_ONLY
+    with_features: bool = True
+    hidden_layer_sizes: tuple[int, ...] = (128,)
+    dropout: float = 0.5
+    input_dropout: float = 0.2
+    weight_decay: float = 0.012
+    learning_rate: float = 0.004
+    batch_size: int = 128
+    max_iter: int = 30
+    relevance: float = 0
+    random_state: Seed = None
+    n_jobs: int | None = None
+    verbose: int = 0
 
     def _fit_scaled(self, X: Any, Y: Any, groups: Positions) -> None:
         assert self.learned_ontology_ is not None
-        parameters = Hyperparameters.from_estimator(self)
+        self._check_parameters()
         random = check_random_state(self.random_state)
         depths, inputs = self.learned_ontology_.depths, X
         for above, width in pairwise([0, *np.bincount(depths)]):  # before any level is trained
             n_inputs = above + X.shape[1] * (self.with_features or not above)
-            _layer_ends((n_inputs, *parameters.hidden_layer_sizes, width))
+            _layer_ends((n_inputs, *self.hidden_layer_sizes, width))
         self.networks_: list[Perceptron] = []
         self.n_iter_ = self.max_iter
         for level in progress(range(depths.max() + 1), self.verbose, "levels"):
             if level:
-                inputs = self._level_inputs(X, _outputs(self.networks_[-1], inputs, self.n_jobs))
+                inputs = self._level_inputs(X, self._outputs(self.networks_[-1], inputs))
             labels, seed = Y[:, depths == level], random.randint(2**31 - 1)
-            self.networks_ += _train(inputs, labels, _all_rows(X), parameters, seed, self.n_jobs)
+            self.networks_ += self._train(inputs, labels, None, seed, verbose=0)
 
     def _block_scores(self, X: Any) -> Floats:
         levels = [self.networks_[0](X)]
@@ -227,37 +222,6 @@ class HMCLMLP(ScaledEstimator):
         if self.scaling_.is_sparse_:
             return sparse.hstack([X, sparse.csr_array(above)], format="csr")
         return np.hstack([X, above])
-
-
-@dataclass(frozen=True)
-class Hyperparameters:
-    """The checked parameters of training by Adam, as `MultitaskNetwork` describes them."""
-
-    hidden_layer_sizes: Sequence[int]
-    dropout: float
-    input_dropout: float
-    weight_decay: float
-    learning_rate: float
-    batch_size: int
-    max_iter: int
-
-    @classmethod
-    def from_estimator(cls, estimator: Any) -> Self:
-        return cls(*(getattr(estimator, field.name) for field in fields(cls)))
-
-    def __post_init__(self) -> None:
-        if np.ndim(sizes := self.hidden_layer_sizes) != 1:
-            raise InputError(f"hidden_layer_sizes is {sizes!r}. Give a tuple, such as (256,).")
-        for size in sizes:
-            require_count("A hidden layer's size", size)
-        for name in ("dropout", "input_dropout", "weight_decay"):
-            require_fraction(name, getattr(self, name))
-            if getattr(self, name) == 1:
-                raise InputError(f"{name} is 1, which leaves nothing. Give less.")
-        require_positive("learning_rate", self.learning_rate)
-        require_fraction("learning_rate", self.learning_rate)
-        require_count("batch_size", self.batch_size)
-        require_count("max_iter", self.max_iter)
 
 
 def _layer_ends(sizes: Sequence[int]) -> list[int]:
@@ -345,17 +309,11 @@ class AdamTrainer:
     """Adam with decoupled weight decay, which keeps a running mean of the weights.
 
     `best` is that mean as it was when its Brier score on the `validation` rows was lowest. If
-    there are no such rows, it is the final mean.
+    there are no such rows, it is the final mean. `parameters` is a `NeuralEstimator`.
     """
 
     def __init__(
-        self,
-        X: Any,
-        Y: Any,
-        rows: Positions,
-        validation: Positions,
-        parameters: Hyperparameters,
-        random: Any,
+        self, X: Any, Y: Any, rows: Positions, validation: Positions, parameters: Any, random: Any
     ) -> None:
         self.X, self.Y, self.rows, self.parameters, self.random = X, Y, rows, parameters, random
         self.validation = random.permutation(validation)[:_MAX_VALIDATION_ROWS]
@@ -369,9 +327,10 @@ class AdamTrainer:
         self.n_batches = max(-(-len(rows) // parameters.batch_size), min(len(rows) // 8, 8))
         self.n_steps, self.n_epochs, self.best_error = 0, 0, np.inf
 
-    def epoch(self) -> Iterator[bool]:
-        """Pass over the rows once, and yield now and then so that Ctrl-C gets through."""
+    def epoch(self) -> None:
+        """Pass over the rows once, and keep the mean weights if they are the best so far."""
         for rows in np.array_split(self.random.permutation(self.rows), self.n_batches):
+            stop_if_abandoned()
             X, Y = self.X[rows], self.Y[rows].toarray()
             values = X if isinstance(X, np.ndarray) else X.data
             _drop(values, self.parameters.input_dropout, self.random)
@@ -379,8 +338,6 @@ class AdamTrainer:
             self._step()
             if self.n_steps % _DECAY_INTERVAL == 1:
                 self._decay_and_average()
-            if not self.n_steps % max(1, _WORK_PER_YIELD // len(self.gradient.values)):
-                yield True
         X, Y = self.X[self.validation], self.Y[self.validation].toarray()
         error = ((self.mean(X) - Y) ** 2).sum()  # 0 without validation rows
         self.n_epochs += 1
@@ -417,34 +374,6 @@ class AdamTrainer:
             # A value without a gradient decays to subnormal numbers, which are slow.
             for values in (weights, self.mean.values, *self.moments):
                 values *= abs(values) > 1e-20
-
-
-def _train(
-    X: Any,
-    Y: Any,
-    folds: Sequence[Fold],
-    parameters: Hyperparameters,
-    seed: int,
-    n_jobs: int | None,
-    verbose: int = 0,
-) -> list[Perceptron]:
-    """Train a network for each pair of training and validation rows, each on one thread."""
-    randoms = np.random.default_rng(seed).spawn(len(folds))
-    runs = [
-        AdamTrainer(X, Y, *fold, parameters, it) for fold, it in zip(folds, randoms, strict=True)
-    ]
-    epochs: list[Iterator[bool]] = []
-
-    def advance(run: int, _: int) -> bool:
-        return next(epochs[run], False)
-
-    with one_blas_thread():
-        for _ in progress(range(parameters.max_iter), verbose, "epochs"):
-            epochs = [run.epoch() for run in runs if run.n_epochs < run.best.n_epochs + _PATIENCE]
-            while epochs:
-                paused = spread(lambda: advance, len(epochs), 1, count_threads(n_jobs))
-                epochs = list(compress(epochs, paused))
-    return [run.best for run in runs]
 
 
 def fit_correction(
@@ -489,12 +418,3 @@ def fit_correction(
     weights /= scale[:, None]
     biases -= centre @ weights
     return network
-
-
-def _all_rows(X: Any) -> list[Fold]:
-    """Return one fold that trains on every row and holds out none."""
-    return [(np.arange(X.shape[0]), np.arange(0))]
-
-
-def _outputs(network: Perceptron, X: Any, n_jobs: int | None) -> Floats:
-    return np.asarray(map_rows(lambda rows: network(X[rows]), X.shape[0], n_jobs))

@@ -8,7 +8,6 @@ from abc import abstractmethod
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.preprocessing import normalize
@@ -21,13 +20,7 @@ from hierfast.core.containers import Doubles, Floats, Matrix, Positions, as_dens
 from hierfast.core.folds import group_numbers
 from hierfast.core.parallel import map_rows, one_blas_thread
 from hierfast.core.ranking import with_values
-from hierfast.learn.base import (
-    HierarchicalEstimator,
-    Labels,
-    MatrixLike,
-    checked_features,
-    label_matrix,
-)
+from hierfast.learn.base import GroupedEstimator, checked_features, label_matrix
 
 _MAX_DENSE_WIDTH = 1024  # sparse features up to this many are treated as dense ones
 _SAMPLE_CELLS = 1 << 23
@@ -103,7 +96,7 @@ class Scaling(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, auto_wrap_o
         return tags
 
 
-class ScaledEstimator(HierarchicalEstimator):
+class ScaledEstimator(GroupedEstimator):
     """An estimator that takes raw features, and scales them itself.
 
     Attributes
@@ -115,9 +108,6 @@ class ScaledEstimator(HierarchicalEstimator):
         model that was fitted without the labels of its group.
     """
 
-    n_jobs: int | None
-    relevance: float
-
     @abstractmethod
     def _fit_scaled(self, X: Any, Y: Any, groups: Positions) -> Floats | None:
         """Learn from scaled features. Return held-out scores if the user wants them."""
@@ -125,25 +115,6 @@ class ScaledEstimator(HierarchicalEstimator):
     @abstractmethod
     def _block_scores(self, X: Any) -> Floats:
         """Score a few proteins from their scaled features."""
-
-    def fit(self, X: MatrixLike, Y: Labels, groups: ArrayLike | None = None) -> Self:
-        """Learn from raw features and 0/1 labels.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_proteins, n_features)
-            The features, of any scale, and NaN where a value is missing.
-        Y : array-like, sparse matrix, data frame or Annotations
-            The labels, as `HierarchicalEstimator.fit` takes them.
-        groups : array-like of shape (n_proteins,), optional
-            Proteins of one group, such as a sequence cluster, are held out together.
-
-        Returns
-        -------
-        self
-            The fitted estimator.
-        """
-        return self._check_and_fit(X, Y, groups=groups)
 
     def _fit(self, X: Any, Y: Any, groups: Any = None, **_: Any) -> None:
         groups = group_numbers(groups, X.shape[0])

@@ -4,6 +4,7 @@ They are a vote of the nearest neighbours, and kernel ridge regression. Both hav
 scores that need no refitting.
 """
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,7 @@ _GRAM_ROWS, _LEAVE_OUT_ROWS = 1024, 256
 _VALIDATION_PROTEINS = 768  # on which the penalty is chosen
 
 
+@dataclass(repr=False, eq=False)
 class NearestProfiles(ScaledEstimator):
     """The weighted mean of the labels of the nearest proteins, by cosine similarity.
 
@@ -59,20 +61,12 @@ class NearestProfiles(ScaledEstimator):
         The number of threads, by default all cores.
     """
 
-    def __init__(
-        self,
-        ontology: Ontology | None = None,
-        *,
-        n_neighbors: int = 40,
-        relevance: float = 0.25,
-        oob_score: bool = False,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.ontology = ontology
-        self.n_neighbors = n_neighbors
-        self.relevance = relevance
-        self.oob_score = oob_score
-        self.n_jobs = n_jobs
+    ontology: Ontology | None = None
+    _: KW_ONLY
+    n_neighbors: int = 40
+    relevance: float = 0.25
+    oob_score: bool = False
+    n_jobs: int | None = None
 
     def _fit_scaled(self, X: Any, Y: Any, groups: Positions) -> Floats | None:
         require_count("n_neighbors", self.n_neighbors)
@@ -147,6 +141,7 @@ def _most_similar(similarities: Floats, k: int, margin: float = 0) -> tuple[Any,
     return csr_array((similarities[rows, columns], columns, indptr), (n_rows, width)), cutoffs
 
 
+@dataclass(repr=False, eq=False)
 class HierarchicalKernelRidge(ScaledEstimator):
     """Least squares on the 0/1 labels, with a kernel and a free intercept.
 
@@ -180,10 +175,8 @@ class HierarchicalKernelRidge(ScaledEstimator):
         Keep the leave-one-out scores in ``oob_decision_function_``.
     random_state : int, RandomState or None
         The seed of the landmarks, and of the proteins on which the penalty is chosen.
-    n_jobs : int, optional
-        The number of threads, by default all cores.
-    verbose : int
-        Show a progress bar if this is not 0.
+    n_jobs, verbose : int, optional
+        The number of threads, by default all cores, and whether to show a progress bar.
 
     Attributes
     ----------
@@ -191,49 +184,31 @@ class HierarchicalKernelRidge(ScaledEstimator):
         The chosen penalty.
     kernel_ : callable
         The kernel between scaled features and the landmarks.
-    coef_ : ndarray of shape (n_landmarks, n_learned)
-        The weight of each landmark for each learned term.
-    intercept_ : ndarray of shape (n_learned,)
-        The intercept of each learned term.
+    coef_, intercept_ : ndarray of shape (n_landmarks, n_learned) and (n_learned,)
+        Each learned term's weights on the landmarks, and its intercept.
     """
 
-    def __init__(
-        self,
-        ontology: Ontology | None = None,
-        *,
-        kernel: str = "rbf",
-        gamma: float = 4.0,
-        cosine: bool = True,
-        alphas: tuple[float, ...] = (0.1, 0.4, 1, 2.5, 8, 30),
-        n_components: int = 3000,
-        relevance: float = 0.25,
-        oob_score: bool = False,
-        random_state: Seed = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.ontology = ontology
-        self.kernel = kernel
-        self.gamma = gamma
-        self.cosine = cosine
-        self.alphas = alphas
-        self.n_components = n_components
-        self.relevance = relevance
-        self.oob_score = oob_score
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    ontology: Ontology | None = None
+    _: KW_ONLY
+    kernel: str = "rbf"
+    gamma: float = 4.0
+    cosine: bool = True
+    alphas: tuple[float, ...] = (0.1, 0.4, 1, 2.5, 8, 30)
+    n_components: int = 3000
+    relevance: float = 0.25
+    oob_score: bool = False
+    random_state: Seed = None
+    n_jobs: int | None = None
+    verbose: int = 0
 
     def _fit_scaled(self, X: Any, Y: Any, groups: Positions) -> Floats | None:
         self._check_parameters(X.shape[0])
         random = check_random_state(self.random_state)
         landmarks = np.sort(random.permutation(X.shape[0])[: self.n_components])
         validation = sample_groups(groups, _VALIDATION_PROTEINS, random)
-        terms = top_variance_labels(Y)
+        terms, squared = top_variance_labels(Y), self.kernel == "rbf"
         with one_blas_thread():
-            self.kernel_ = LandmarkKernel(
-                X[landmarks], self.kernel == "rbf", self.gamma, self.cosine
-            )
+            self.kernel_ = LandmarkKernel(X[landmarks], squared, self.gamma, self.cosine)
             equations = NormalEquations(self.kernel_, X, Y, self.n_jobs)
             sample, labels = self.kernel_(X[validation]), Y[validation][:, terms].toarray()
 

@@ -7,8 +7,9 @@ list of protein ids. Before learning, sources can be fused into one network, mat
 from __future__ import annotations
 
 import logging
-from abc import abstractmethod
+import operator
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass
 from functools import partial, reduce
 from itertools import chain
 from numbers import Real
@@ -16,8 +17,8 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import sparse
 from scipy.optimize import nnls
+from scipy.sparse import csr_array, hstack, issparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.metrics.pairwise import linear_kernel, rbf_kernel
 from sklearn.utils import Tags
@@ -57,14 +58,20 @@ MAX_CELLS = 1_000_000_000
 _BLOCK_CELLS = 1 << 22
 _DIAGONAL_ROWS = 128
 _KERNELS = {"linear": linear_kernel, "rbf": partial(rbf_kernel, gamma=1), "precomputed": None}
-_JOINS = {
-    "sum": lambda one, other: one + other,
-    "union": lambda one, other: one.maximum(other),
-    "intersection": lambda one, other: one.minimum(other),
-}
+_JOINS: Any = {"sum": operator.add, "union": csr_array.maximum, "intersection": csr_array.minimum}
 
 
-class EstimatorById(HierarchicalEstimator):
+class _TakesIds(BaseEstimator):
+    """A mixin that tells scikit-learn that `X` is a vector of text."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.one_d_array = tags.input_tags.string = True
+        tags.input_tags.two_d_array = tags.input_tags.sparse = False
+        return tags
+
+
+class EstimatorById(_TakesIds, HierarchicalEstimator):
     """An estimator whose `X` is a list or a column of protein ids."""
 
     def _features(self, X: Any, *, reset: bool) -> Any:
@@ -73,18 +80,15 @@ class EstimatorById(HierarchicalEstimator):
             check_unique(ids.tolist())
         return ids[:, None]
 
-    def __sklearn_tags__(self) -> Tags:
-        return _id_input_tags(super().__sklearn_tags__())
 
+class SourceTransformer(_TakesIds, TransformerMixin, BaseEstimator):
+    """The first step of a pipeline whose `X` lists proteins by id.
 
-class SourceTransformer(TransformerMixin, BaseEstimator):
-    """The first step of a pipeline whose `X` lists proteins by id."""
+    A subclass has ``_fit(sources, ids, Y)`` and ``_transform(ids)``, whose arguments are checked.
+    """
 
     sources: Any
-
-    @abstractmethod
-    def _fit(self, ids: Ids, Y: Labels | None) -> None:
-        """Learn from checked ids."""
+    _transform: Callable[..., Matrix | csr_array]
 
     def fit(self, X: ArrayLike, Y: Labels | None = None) -> Self:
         """Learn how to normalise and weight each source, from the training proteins.
@@ -101,24 +105,33 @@ class SourceTransformer(TransformerMixin, BaseEstimator):
         self
             The fitted transformer.
         """
-        ids = protein_ids(X)
+        ids, sources = protein_ids(X), check_sources(self.sources)
         if row_names(Y) not in ((), tuple(ids)):
             raise InputError(
                 "A pipeline takes the labels in the order of X. Pass Y.align(X), or Y.loc[X]."
             )
-        for name, source in check_sources(self.sources).items():
+        for name, source in sources.items():
             require_overlap(source, f"The source {name!r}", ids)
-        self._fit(ids, Y)
+        self._fit(sources, ids, Y)
         return self
 
-    def _new_ids(self, X: Any) -> Ids:
+    def transform(self, X: ArrayLike) -> Matrix | csr_array:
+        """Look each protein up in the sources.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_proteins,)
+            The ids of the proteins.
+
+        Returns
+        -------
+        ndarray or csr_array of shape (n_proteins, n_columns)
+            The features, which are sparse if any source is, or the dense kernel.
+        """
         check_is_fitted(self)
         ids = protein_ids(X)
         warn_if_all_unknown(self.sources.values(), ids)
-        return ids
-
-    def __sklearn_tags__(self) -> Tags:
-        return _id_input_tags(super().__sklearn_tags__())
+        return self._transform(ids)
 
 
 def fuse_networks(
@@ -153,16 +166,12 @@ def fuse_networks(
         raise InputError("Only networks can be fused into one. For features, use LateFusion.")
     require_choice("how", how, *_JOINS)
     proteins = tuple(dict.fromkeys(chain.from_iterable(it.proteins for it in networks.values())))
-    scaled = (
-        weight * rescale_edges(network.align(proteins).values, by_degree=False)
-        for network, weight in zip(
-            networks.values(), _source_weights(weights, networks), strict=True
-        )
-        if weight
-    )
+    weighted = zip(networks.values(), _source_weights(weights, networks), strict=True)
+    scaled = (k * rescale_edges(network.align(proteins).values) for network, k in weighted if k)
     return Network(reduce(_JOINS[how], scaled), proteins)
 
 
+@dataclass(repr=False, eq=False)
 class Concatenation(SourceTransformer):
     """Turns protein ids into the features of all `sources`, side by side.
 
@@ -178,38 +187,19 @@ class Concatenation(SourceTransformer):
         A factor on each source's contribution to the dot products, by default 1.
     """
 
-    def __init__(
-        self,
-        sources: Mapping[str, Source] | None = None,
-        *,
-        weights: Mapping[str, float] | None = None,
-    ) -> None:
-        self.sources = sources
-        self.weights = weights
+    sources: Mapping[str, Source] | None = None
+    _: KW_ONLY
+    weights: Mapping[str, float] | None = None
 
-    def _fit(self, ids: Ids, Y: Labels | None) -> None:
-        self.weights_ = _source_weights(self.weights, self.sources)
-        self.scalings_ = {
-            name: _NormalisedSource(source, ids) for name, source in self.sources.items()
-        }
+    def _fit(self, sources: Mapping[str, Source], ids: Ids, Y: Labels | None) -> None:
+        self.weights_ = _source_weights(self.weights, sources)
+        self.scalings_ = {name: _NormalisedSource(it, ids) for name, it in sources.items()}
 
-    def transform(self, X: ArrayLike) -> Matrix | sparse.csr_array:
-        """Look up the normalised features of each protein.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_proteins,)
-            The ids of the proteins.
-
-        Returns
-        -------
-        ndarray or csr_array of shape (n_proteins, n_features)
-            The columns of all sources, sparse if any source is.
-        """
-        ids, factors = self._new_ids(X), np.sqrt(self.weights_).tolist()
+    def _transform(self, ids: Ids) -> Matrix | csr_array:
+        factors = np.sqrt(self.weights_).tolist()
         parts = [k * scale(ids) for k, scale in zip(factors, self.scalings_.values(), strict=True)]
-        if any(map(sparse.issparse, parts)):
-            return sparse.hstack([*map(sparse.csr_array, parts)], format="csr")
+        if any(map(issparse, parts)):
+            return hstack([*map(csr_array, parts)], format="csr")
         return np.hstack(parts)
 
     def get_feature_names_out(self, input_features: object = None) -> NDArray[np.object_]:
@@ -226,12 +216,11 @@ class Concatenation(SourceTransformer):
             Each column as ``source__feature``.
         """
         check_is_fitted(self)
-        names = [
-            f"{key}__{it}" for key, scale in self.scalings_.items() for it in scale.features.names
-        ]
-        return np.array(names, object)
+        names = {source: it.features.names for source, it in self.scalings_.items()}
+        return np.array([f"{source}__{it}" for source in names for it in names[source]], object)
 
 
+@dataclass(repr=False, eq=False)
 class KernelSum(SourceTransformer):
     """Turns protein ids into a kernel to the training proteins, for a learner that takes one.
 
@@ -255,48 +244,27 @@ class KernelSum(SourceTransformer):
         The weight of each source. They add up to 1.
     """
 
-    def __init__(
-        self,
-        sources: Mapping[str, Source] | None = None,
-        *,
-        kernel: Kernel | Mapping[str, Kernel] = "linear",
-        weights: Mapping[str, float] | str | None = None,
-    ) -> None:
-        self.sources = sources
-        self.kernel = kernel
-        self.weights = weights
+    sources: Mapping[str, Source] | None = None
+    _: KW_ONLY
+    kernel: Kernel | Mapping[str, Kernel] = "linear"
+    weights: Mapping[str, float] | str | None = None
 
-    def _fit(self, ids: Ids, Y: Labels | None) -> None:
+    def _fit(self, sources: Mapping[str, Source], ids: Ids, Y: Labels | None) -> None:
         self.proteins_ = ids
         self._check_size(ids)
-        kernels = by_source(self.kernel, self.sources, "kernel", "linear")
+        kernels = by_source(self.kernel, sources, "kernel", "linear")
         with one_blas_thread():
             self.kernels_ = [
                 _NormalisedKernel(source, kernel, ids)
-                for source, kernel in zip(self.sources.values(), kernels, strict=True)
+                for source, kernel in zip(sources.values(), kernels, strict=True)
             ]
-            is_learned = isinstance(self.weights, str) and self.weights == "alignment"
-            weights = (
-                self._alignment_weights(Y)
-                if is_learned
-                else _source_weights(self.weights, self.sources)
-            )
-        self.weights_ = dict(zip(self.sources, (weights / weights.sum()).tolist(), strict=True))
+            if isinstance(self.weights, str) and self.weights == "alignment":
+                weights = self._alignment_weights(Y)
+            else:
+                weights = _source_weights(self.weights, sources)
+        self.weights_ = dict(zip(sources, (weights / weights.sum()).tolist(), strict=True))
 
-    def transform(self, X: ArrayLike) -> Doubles:
-        """Compute the kernel between each protein and the training proteins.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_proteins,)
-            The ids of the proteins.
-
-        Returns
-        -------
-        ndarray of shape (n_proteins, n_training_proteins)
-            The weighted mean of the sources' kernels.
-        """
-        ids = self._new_ids(X)
+    def _transform(self, ids: Ids) -> Doubles:
         self._check_size(ids)
         total = np.zeros((len(ids), len(self.proteins_)))
         with one_blas_thread():
@@ -366,11 +334,11 @@ class _NormalisedKernel:
             require_choice("kernel", kernel, *_KERNELS)
         self.source, self.function = source, kernel if callable(kernel) else _KERNELS[kernel]
         if self.function is not None:
-            self.scaling = _NormalisedSource(source, proteins)
-        elif (
-            not isinstance(source, Features) or source.is_sparse or source.names != source.proteins
-        ):
+            self.look_up: Callable[[Ids], Any] = _NormalisedSource(source, proteins)
+        elif isinstance(source, Network) or source.is_sparse or source.names != source.proteins:
             raise InputError("Give a precomputed kernel as dense Features named by its proteins.")
+        else:
+            self.look_up = partial(get_indexer, source.proteins)
         self.rows, self.factors = self._prepare(proteins)
 
     def __call__(self, proteins: Ids) -> Doubles:
@@ -379,12 +347,7 @@ class _NormalisedKernel:
 
     def _prepare(self, proteins: Ids) -> tuple[Any, Doubles]:
         """Return the rows that `_between` takes, and ``1 / sqrt(k(x, x))`` or, if absent, 0."""
-        is_precomputed = self.function is None
-        rows = (
-            get_indexer(self.source.proteins, proteins)
-            if is_precomputed
-            else self.scaling(proteins)
-        )
+        rows = self.look_up(proteins)
         batches = row_slices(len(proteins), step=_DIAGONAL_ROWS)
         diagonal = np.concatenate([self._between(rows[k], rows[k]).diagonal() for k in batches])
         diagonal = np.where(self.source.has(proteins) & (diagonal > 0), diagonal, np.inf)
@@ -398,15 +361,12 @@ class _NormalisedKernel:
 
 def check_sources(sources: Any) -> Mapping[str, Source]:
     """Return a user's `sources`, if they are a dictionary of one source or more."""
-    if not (
-        isinstance(sources, Mapping)
-        and sources
-        and all(isinstance(source, Source) for source in sources.values())
-    ):
+    given = sources.values() if isinstance(sources, Mapping) else ()
+    if not given or not all(isinstance(source, Source) for source in given):
         raise InputError(
             f"sources is {sources!r:.60}. Give a dictionary from names to Features or Networks."
         )
-    return sources
+    return dict(sources)
 
 
 def require_overlap(source: Source, name: str, proteins: Ids) -> Mask:
@@ -448,7 +408,7 @@ def _source_weights(weights: Any, sources: Mapping[str, Source]) -> Doubles:
     return np.array(values, float)
 
 
-def rescale_edges(edges: Any, by_degree: bool) -> Any:
+def rescale_edges(edges: Any, by_degree: bool = False) -> Any:
     """Scale `edges` to a mean weight of 1, first dividing by ``sqrt(d_i * d_j)`` if `by_degree`."""
     weights = edges.data / edges.data.max(initial=0)
     if by_degree:
@@ -456,9 +416,3 @@ def rescale_edges(edges: Any, by_degree: bool) -> Any:
         weights /= np.maximum(roots[row_indices(edges)] * roots[edges.indices], 1e-300)
     weights /= weights.mean() if len(weights) else 1
     return with_values(edges, weights)
-
-
-def _id_input_tags(tags: Tags) -> Tags:
-    tags.input_tags.one_d_array = tags.input_tags.string = True
-    tags.input_tags.two_d_array = tags.input_tags.sparse = False
-    return tags

@@ -30,41 +30,21 @@ def initial_coef(n_sources: int, weight: float) -> Doubles:
 
 
 def fit_stacker(
-    scores: Iterable[Floats],
-    priors: Matrix,
-    present: Mask | None = None,
-    *,
     truth: Mask,
     centre: Doubles,
     penalty: float,
+    scores: Iterable[Floats],
+    priors: Matrix,
+    present: Mask | None = None,
     weights: ArrayLike = 1,
     per_term: bool = False,
 ) -> Doubles:
     """Fit a logistic regression on the sources' scores, with an L2 penalty around `centre`.
 
-    Parameters
-    ----------
-    scores : iterable of ndarray
-        Each source's held-out scores of the same (protein, term) pairs.
-    priors : ndarray, broadcast to the pairs
-        The frequency of each pair's term.
-    present : ndarray of bool, optional
-        For each source, whether it has each pair's protein. None if no source can lack one.
-    truth : ndarray of bool
-        The label of each pair.
-    centre : ndarray of shape (2 + 2 * n_sources,)
-        The coefficients to shrink towards, such as `initial_coef`.
-    penalty : float
-        The strength of that shrinkage.
-    weights : array-like
-        The weight of each pair.
-    per_term : bool
-        Fit each term by itself. The pairs then have the shape (n_terms, n_proteins).
-
-    Returns
-    -------
-    ndarray of shape (2 + 2 * n_sources,), or with `per_term` (n_terms, 2 + 2 * n_sources)
-        The intercept, the weight on the prior log-odds, and two weights for each source.
+    `scores` has each source's held-out scores of the same (protein, term) pairs, and `present`
+    tells which pairs it has, if it can lack any. `priors` are the frequencies of the pairs' terms.
+    The result is the intercept, the weight on the prior log-odds, and two weights for each source.
+    With `per_term`, the pairs have the shape (n_terms, n_proteins), and each term is fitted alone.
     """
     inputs = np.broadcast_arrays(*_stacker_inputs(scores, priors, present))
     design = np.stack(inputs, axis=int(per_term), dtype=float)
@@ -110,18 +90,10 @@ def _logit(probabilities: Matrix) -> Matrix:
 
 
 class SourceScores(NamedTuple):
-    """The scores that several sources give to the same proteins and terms.
+    """The scores that several sources give to the same proteins and terms."""
 
-    Attributes
-    ----------
-    scores : ndarray of shape (n_sources, n_proteins, n_terms)
-        They are 0 where a source lacks the protein.
-    present : ndarray of shape (n_sources, n_proteins)
-        Whether each source has each protein.
-    """
-
-    scores: Floats
-    present: Mask
+    scores: Floats  # of shape (n_sources, n_proteins, n_terms), and 0 where not present
+    present: Mask  # of shape (n_sources, n_proteins): whether each source has each protein
 
     def split(self) -> list["SourceScores"]:
         """Return each source by itself."""
@@ -139,10 +111,8 @@ class Stacking:
         self.prior = _frequencies(labels)
 
         def fit(terms: Any, centre: Doubles, penalty: float, per_term: bool) -> Doubles:
-            inputs, truth = self._by_term(sources, terms), labels[:, terms].T.toarray()
-            return fit_stacker(
-                *inputs, truth=truth, centre=centre, penalty=penalty, per_term=per_term
-            )
+            truth, inputs = labels[:, terms].T.toarray(), self._by_term(sources, terms)
+            return fit_stacker(truth, centre, penalty, *inputs, per_term=per_term)
 
         stride = -(-labels.shape[0] * labels.shape[1] // _SHARED_PAIRS)
         sample = np.argsort(-self.prior, kind="stable")[::stride]
@@ -199,9 +169,7 @@ class WeightedVote:
     def __init__(self, sources: SourceScores, labels: Any, n_jobs: int | None = None) -> None:
         self.prior = _frequencies(labels)
         self.weights = np.full((len(sources.scores), len(self.prior)), 1e-6, np.float32)
-        for weights, scores, rows in zip(
-            self.weights, sources.scores, sources.present, strict=True
-        ):
+        for weights, scores, rows in zip(self.weights, *sources, strict=True):
             if (counts := labels[rows].sum(axis=0)).any():
                 precisions = rank_terms(labels[rows], scores[rows]).average_precision
                 gains = np.nan_to_num(precisions) - counts / rows.sum()
@@ -232,7 +200,7 @@ class DecisionTemplates:
 
     def __call__(self, sources: SourceScores) -> Floats:
         to_negative, to_positive = np.zeros((2, *sources.scores.shape[1:]), np.float32)
-        for k, (scores, rows) in enumerate(zip(sources.scores, sources.present, strict=True)):
+        for k, (scores, rows) in enumerate(zip(*sources, strict=True)):
             is_used = rows[:, None] & self.is_known[k]
             to_negative += is_used * (scores - self.negative[k]) ** 2
             to_positive += is_used * (scores - self.positive[k]) ** 2

@@ -5,14 +5,7 @@ from scipy.special import expit
 from sklearn.model_selection import KFold
 
 import hierfast as hf
-from hierfast.learn.neural import (
-    HMCLMLP,
-    AdamTrainer,
-    Hyperparameters,
-    MultitaskNetwork,
-    Perceptron,
-    fit_correction,
-)
+from hierfast.learn.neural import HMCLMLP, AdamTrainer, MultitaskNetwork, Perceptron, fit_correction
 from tests.learn.contract import TOY, Contract, toy_data
 
 QUICK = {"hidden_layer_sizes": (32,), "learning_rate": 0.03, "max_iter": 8, "random_state": 0}
@@ -52,9 +45,8 @@ def test_the_gradient_is_that_of_the_cross_entropy(kind, dropout):
 
 def test_steps_are_adams_with_decay_on_all_but_the_priors():
     random, (X, Y) = np.random.default_rng(0), toy_data(8)
-    parameters = Hyperparameters(
-        (3000,), 0, 0, 0.1, 0.01, 8, 1
-    )  # more weights than are updated together
+    wide = (3000,)  # more weights than are updated together
+    parameters = MultitaskNetwork(hidden_layer_sizes=wide, weight_decay=0.1, learning_rate=0.01)
     run = AdamTrainer(X, sparse.csr_array(Y), np.arange(8), np.arange(0), parameters, random)
     expected, first, second = run.network.values.astype(float), 0, 0
     for step in (1, 2, 3):

@@ -1,10 +1,7 @@
 """Estimators that learn from the labels of a protein's neighbours in a network."""
 
-from __future__ import annotations
-
-from abc import abstractmethod
 from collections.abc import Callable
-from functools import partial
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from hierfast.core.checks import require_positive
@@ -16,32 +13,20 @@ from hierfast.learn.sources import EstimatorById, require_overlap, warn_if_all_u
 from hierfast.ontology import Ontology
 
 
+@dataclass(repr=False, eq=False)
 class NetworkEstimator(EstimatorById):
-    """The base of the network learners, each of which calls a function of `networks.scores`.
+    """The base of the network learners, whose `_function` is one of `networks.scores`.
 
     Fitting only attaches the labels to the network's nodes. `predict_proba` does the work.
     """
 
-    def __init__(
-        self,
-        ontology: Ontology | None = None,
-        *,
-        network: Network | MatrixLike | None = None,
-        smoothing: float = 3.0,
-        normalise: bool = False,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.ontology = ontology
-        self.network = network
-        self.smoothing = smoothing
-        self.normalise = normalise
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-
-    @abstractmethod
-    def _function(self) -> Callable[..., Floats]:
-        """Return the method's function, which takes the arguments of `neighbour_vote`."""
+    ontology: Ontology | None = None
+    _: KW_ONLY
+    network: "Network | MatrixLike | None" = None
+    smoothing: float = 3.0
+    normalise: bool = False
+    n_jobs: int | None = None
+    verbose: int = 0
 
     def _fit(self, X: Any, Y: Any, **_: Any) -> None:
         require_positive("smoothing", self.smoothing)
@@ -56,7 +41,8 @@ class NetworkEstimator(EstimatorById):
 
     def _scores(self, X: Any) -> Floats:
         warn_if_all_unknown([self.network_], X[:, 0])
-        return self._function()(
+        function: Callable[..., Floats] = self._function
+        return function(
             self.network_.values,
             self.labelled_,
             self.labels_,
@@ -79,22 +65,11 @@ class NeighbourVote(NetworkEstimator):
         The hierarchy of the terms. None stands for unrelated labels.
     network : Network or square matrix
         The weighted edges. The ids of a matrix are its row numbers.
-    smoothing : float
-        The weight of a term's frequency, in edges of mean weight.
-    normalise : bool
-        Whether to divide each weight by the root of its ends' degrees, so hubs count less.
-    n_jobs : int, optional
-        The number of threads, by default all cores.
-    verbose : int
-        Show a progress bar if this is not 0.
-
-    See Also
-    --------
-    hierfast.learn.networks.scores.neighbour_vote : The formula, as a function of a matrix.
+    smoothing, normalise, n_jobs, verbose : optional
+        As for `hierfast.learn.networks.scores.neighbour_vote`, which gives the formula.
     """
 
-    def _function(self) -> Callable[..., Floats]:
-        return neighbour_vote
+    _function = staticmethod(neighbour_vote)
 
 
 class GaussianField(NetworkEstimator):
@@ -108,22 +83,11 @@ class GaussianField(NetworkEstimator):
         The hierarchy of the terms. None stands for unrelated labels.
     network : Network or square matrix
         The weighted edges. The ids of a matrix are its row numbers.
-    smoothing : float
-        The weight of a term's frequency, in edges of mean weight.
-    normalise : bool
-        Whether to divide each weight by the root of its ends' degrees, so hubs count less.
-    n_jobs : int, optional
-        The number of threads, by default all cores.
-    verbose : int
-        Show a progress bar if this is not 0.
-
-    See Also
-    --------
-    hierfast.learn.networks.scores.gaussian_field : The formula, as a function of a matrix.
+    smoothing, normalise, n_jobs, verbose : optional
+        As for `hierfast.learn.networks.scores.gaussian_field`, which gives the formula.
     """
 
-    def _function(self) -> Callable[..., Floats]:
-        return gaussian_field
+    _function = staticmethod(gaussian_field)
 
 
 class HTDNet(NetworkEstimator):
@@ -137,20 +101,10 @@ class HTDNet(NetworkEstimator):
         The hierarchy of the terms. None stands for unrelated labels.
     network : Network or square matrix
         The weighted edges. The ids of a matrix are its row numbers.
-    smoothing : float
-        The weight of a term's frequency, in edges of mean weight.
-    normalise : bool
-        Whether to divide each weight by the root of its ends' degrees, so hubs count less.
-    n_jobs : int, optional
-        The number of threads, by default all cores.
-    verbose : int
-        Show a progress bar if this is not 0.
-
-    See Also
-    --------
-    hierfast.learn.networks.scores.htd_net : The formula, as a function of a matrix.
+    smoothing, normalise, n_jobs, verbose : optional
+        As for `hierfast.learn.networks.scores.htd_net`, which gives the formula.
     """
 
-    def _function(self) -> Callable[..., Floats]:
-        assert self.learned_ontology_ is not None
-        return partial(htd_net, ontology=self.learned_ontology_)
+    def _function(self, *problem: Any, **options: Any) -> Floats:
+        options["ontology"] = self.learned_ontology_
+        return htd_net(*problem, **options)

@@ -61,10 +61,8 @@ def neighbour_vote(
         The weight of the prior, in edges of mean weight.
     normalise : bool
         Whether to divide each weight by the root of its ends' degrees, so hubs count less.
-    n_jobs : int, optional
-        The number of threads, by default all cores.
-    verbose : int
-        Show a progress bar if this is not 0.
+    n_jobs, verbose : int, optional
+        The number of threads, by default all cores, and whether to show a progress bar.
 
     Returns
     -------
@@ -100,16 +98,9 @@ def gaussian_field(
     Parameters
     ----------
     adjacency, labelled, labels, queries : array-like
-        The network, the labelled nodes, their labels and the nodes to score, as for
-        `neighbour_vote`.
-    smoothing : float
-        The weight of the prior, in edges of mean weight.
-    normalise : bool
-        Whether to divide each weight by the root of its ends' degrees, so hubs count less.
-    n_jobs : int, optional
-        The number of threads, by default all cores.
-    verbose : int
-        Show a progress bar if this is not 0.
+        The network, its labelled nodes, their labels, and the nodes to score.
+    smoothing, normalise, n_jobs, verbose : optional
+        These and the first four parameters are those of `neighbour_vote`.
 
     Returns
     -------
@@ -177,18 +168,11 @@ def htd_net(
     Parameters
     ----------
     adjacency, labelled, labels, queries : array-like
-        The network, the labelled nodes, their labels and the nodes to score, as for
-        `neighbour_vote`.
+        The network, its labelled nodes, their labels, and the nodes to score.
     ontology : Ontology
         The hierarchy. `labels` has a column for each of ``ontology.terms``.
-    smoothing : float
-        The weight of the prior, in edges of mean weight.
-    normalise : bool
-        Whether to divide each weight by the root of its ends' degrees, so hubs count less.
-    n_jobs : int, optional
-        The number of threads, by default all cores.
-    verbose : int
-        Show a progress bar if this is not 0.
+    smoothing, normalise, n_jobs, verbose : optional
+        These and the first four parameters are those of `neighbour_vote`.
 
     Returns
     -------
@@ -196,9 +180,8 @@ def htd_net(
         Scores from 0 to 1.
     """
     require_positive("smoothing", smoothing)
-    graph = _LabelledGraph(
-        adjacency, labelled, propagated_labels(labels, ontology), queries, normalise
-    )
+    labels = propagated_labels(labels, ontology)
+    graph = _LabelledGraph(adjacency, labelled, labels, queries, normalise)
     (among,) = graph.between(graph.labelled, graph.labelled)
     (edges,), by_term = graph.between(graph.queries, graph.labelled), graph.labels.tocsc()
     parents, n_parents = ontology.parent_csr.to_csr(np.int32), ontology.parent_csr.counts
@@ -211,10 +194,9 @@ def htd_net(
         frequency = (have.sum(axis=0) + 0.5) / (eligible.sum(axis=0) + 1)
         votes_for, votes_against = _count_votes(among, have), _count_votes(among, lack)
         both, mixed = _masked_sums(have, votes_for), _masked_sums(have, votes_against)
+        neither = _masked_sums(lack, votes_against)
         p1 = (both + smoothing * frequency) / (both + mixed + smoothing)
-        p0 = (mixed + smoothing * frequency) / (
-            mixed + _masked_sums(lack, votes_against) + smoothing
-        )
+        p0 = (mixed + smoothing * frequency) / (mixed + neither + smoothing)
         p1, p0 = np.clip([p1, p0], 1e-12, 1 - 1e-12)
         scores[:, start:stop] = expit(
             logit(frequency)
@@ -229,16 +211,7 @@ def htd_net(
 class _LabelledGraph:
     """The checked arguments of a network learner. The node -1 has no edges.
 
-    Attributes
-    ----------
-    edges : csr_array
-        The symmetric weights, with a mean of 1.
-    labelled, queries : ndarray
-        The nodes that have labels, and those to score.
-    labels : csr_array of shape (n_labelled, n_terms)
-        The terms of the labelled nodes.
-    prior : ndarray of shape (n_terms,)
-        Each term's frequency in `labels`.
+    `edges` are symmetric, with a mean weight of 1. `prior` is each term's frequency in `labels`.
     """
 
     def __init__(
