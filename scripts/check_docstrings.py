@@ -25,8 +25,24 @@ def public_objects():
             if callable(item := getattr(module, name)):
                 yield f"{module.__name__}.{name}", item, item.__module__
             for member in members(item) if inspect.isclass(item) else ():
-                owner = next(base for base in item.__mro__ if member in vars(base))
-                yield f"{module.__name__}.{name}.{member}", vars(owner)[member], owner.__module__
+                owner = documenting_class(item, member)
+                if owner.__module__.startswith("hierfast"):
+                    path = f"{owner.__module__}.{owner.__name__}.{member}"
+                    yield path, vars(owner)[member], owner.__module__
+
+
+def documenting_class(kind, member):
+    """The class whose docstring `member` has. An override inherits one if its parameters match."""
+    owners = [base for base in kind.__mro__ if member in vars(base)]
+    documented = next((base for base in owners if vars(base)[member].__doc__), owners[0])
+    own, inherited = (getattr(base, member) for base in (owners[0], documented))
+    if callable(own) and parameter_names(own) != parameter_names(inherited):
+        return owners[0]
+    return documented
+
+
+def parameter_names(function):
+    return list(inspect.signature(function).parameters)
 
 
 def is_made_by_users(kind):

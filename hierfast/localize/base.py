@@ -18,7 +18,7 @@ from sklearn.utils import check_consistent_length
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hierfast.core.checks import require_fraction
-from hierfast.core.containers import Doubles, Mask, as_dense, check_sparse_indices
+from hierfast.core.containers import Doubles, Mask, Positions, as_dense, check_sparse_indices
 from hierfast.errors import InputError
 from hierfast.learn.base import MatrixLike, MultilabelClassifier, label_matrix
 from hierfast.metrics.measures import ratio
@@ -143,9 +143,9 @@ class Measures:
     recall: float
     f1: float
     hamming_loss: float
-    n_true: NDArray[np.intp]
-    n_predicted: NDArray[np.intp]
-    n_correct: NDArray[np.intp]
+    n_true: Positions
+    n_predicted: Positions
+    n_correct: Positions
 
     @property
     def overall(self) -> dict[str, float]:
@@ -373,8 +373,8 @@ class Locator(MultilabelClassifier, ABC):
         return self.constants_
 
 
-class LogOddsLocator(Locator):
-    """A predictor whose scores are log-odds."""
+class ProbabilisticLocator(Locator):
+    """A predictor that gives probabilities. By default, its scores are their log-odds."""
 
     def predict_proba(self, X: MatrixLike) -> Doubles:
         """Estimate the probability of each location.
@@ -410,7 +410,7 @@ def check_vectors(estimator: BaseEstimator, X: MatrixLike, *, reset: bool) -> cs
     return vectors
 
 
-def proteins_per_term(X: csr_array) -> NDArray[np.intp]:
+def proteins_per_term(X: csr_array) -> Positions:
     """How many of the checked vectors have each term."""
     return np.bincount(X.indices, minlength=X.shape[1])
 

@@ -3,6 +3,7 @@
 import logging
 import math
 import warnings
+from dataclasses import KW_ONLY, dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -23,7 +24,7 @@ from hierfast.core.parallel import stop_if_abandoned
 from hierfast.errors import InputError
 from hierfast.learn.base import label_powerset
 from hierfast.learn.forest import HierarchicalForest
-from hierfast.localize.base import Locator, LogOddsLocator
+from hierfast.localize.base import Locator, ProbabilisticLocator
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +36,24 @@ _MAX_PASSES = 100_000
 _SLICE = 1 << 22  # stored terms read, after which Ctrl-C gets through
 
 
-class BinaryRelevance(LogOddsLocator):
+@dataclass(repr=False, eq=False)
+class _Reduction(Locator):
+    """A predictor that reduces the problem to ones that `estimator` can solve."""
+
+    estimator: BaseEstimator | None = None
+
+    def _classifier(self) -> BaseEstimator:
+        if self.estimator is None:
+            return LogisticRegression(max_iter=1000)
+        if not hasattr(self.estimator, "predict_proba"):
+            raise InputError(
+                f"{self.estimator!r} has no predict_proba. Wrap it in CalibratedClassifierCV, or "
+                "use MGOASVM for binary relevance with SVMs."
+            )
+        return clone(self.estimator)
+
+
+class BinaryRelevance(_Reduction, ProbabilisticLocator):
     """One classifier for each location, trained without regard to the others.
 
     Parameters
@@ -45,17 +63,14 @@ class BinaryRelevance(LogOddsLocator):
         ``LogisticRegression``.
     """
 
-    def __init__(self, estimator: BaseEstimator | None = None) -> None:
-        self.estimator = estimator
-
     def _fit(self, X: csr_array, Y: Mask) -> None:
-        self.model_ = MultiOutputClassifier(_classifier(self.estimator)).fit(X, Y)
+        self.model_ = MultiOutputClassifier(self._classifier()).fit(X, Y)
 
     def _scores(self, X: csr_array) -> Doubles:
         return _log_odds(np.column_stack([p[:, 1] for p in self.model_.predict_proba(X)]))
 
 
-class LabelPowerset(Locator):
+class LabelPowerset(_Reduction):
     """One class for each set of locations seen in training; predicts the likeliest set.
 
     A location's score is the log of the ratio of the likeliest sets with it and without it.
@@ -63,16 +78,12 @@ class LabelPowerset(Locator):
     Parameters
     ----------
     estimator : classifier, optional
-        Any of scikit-learn's that has ``predict_proba`` and takes sparse input. The default is
-        ``LogisticRegression``.
+        As in `BinaryRelevance`.
     """
-
-    def __init__(self, estimator: BaseEstimator | None = None) -> None:
-        self.estimator = estimator
 
     def _fit(self, X: csr_array, Y: Mask) -> None:
         self.sets_, classes = label_powerset(Y)
-        self.model_ = _classifier(self.estimator).fit(X, classes)
+        self.model_ = self._classifier().fit(X, classes)
 
     def _scores(self, X: csr_array) -> Doubles:
         logs = np.log(self.model_.predict_proba(X).clip(_MIN_PROBABILITY))
@@ -82,38 +93,36 @@ class LabelPowerset(Locator):
         )
 
 
-class ClassifierChains(LogOddsLocator):
+@dataclass(repr=False, eq=False)
+class ClassifierChains(_Reduction, ProbabilisticLocator):
     """A chain of classifiers, each of which also sees the locations before it in a random order.
 
     Parameters
     ----------
     estimator : classifier, optional
-        Any of scikit-learn's that has ``predict_proba`` and takes sparse input. The default is
-        ``LogisticRegression``.
+        As in `BinaryRelevance`.
     n_chains : int
         How many chains to train. Their probabilities are averaged.
     random_state : int, RandomState or None
         The seed of the orders.
     """
 
-    def __init__(
-        self, estimator: BaseEstimator | None = None, *, n_chains: int = 10, random_state: Seed = 0
-    ) -> None:
-        self.estimator = estimator
-        self.n_chains = n_chains
-        self.random_state = random_state
+    _: KW_ONLY
+    n_chains: int = 10
+    random_state: Seed = 0
 
     def _fit(self, X: csr_array, Y: Mask) -> None:
         require_count("n_chains", self.n_chains)
         random = check_random_state(self.random_state)
         orders = (random.permutation(Y.shape[1]).tolist() for _ in range(self.n_chains))
-        chains = (ClassifierChain(_classifier(self.estimator), order=order) for order in orders)
+        chains = (ClassifierChain(self._classifier(), order=order) for order in orders)
         self.chains_ = [chain.fit(X, Y.astype(np.int8)) for chain in chains]
 
     def _scores(self, X: csr_array) -> Doubles:
         return _log_odds(np.mean([chain.predict_proba(X) for chain in self.chains_], axis=0))
 
 
+@dataclass(repr=False, eq=False)
 class CompressiveSensing(Locator):
     """Ridge regression on random projections of the labels, decoded by matching pursuit.
 
@@ -129,12 +138,10 @@ class CompressiveSensing(Locator):
         The seed of the projections.
     """
 
-    def __init__(
-        self, n_components: int | None = None, *, alpha: float = 1.0, random_state: Seed = 0
-    ) -> None:
-        self.n_components = n_components
-        self.alpha = alpha
-        self.random_state = random_state
+    n_components: int | None = None
+    _: KW_ONLY
+    alpha: float = 1.0
+    random_state: Seed = 0
 
     def _fit(self, X: csr_array, Y: Mask) -> None:
         size = math.ceil(0.75 * Y.shape[1]) if self.n_components is None else self.n_components
@@ -153,6 +160,7 @@ class CompressiveSensing(Locator):
         return np.asarray(labels.reshape(-1, X.shape[0]).T - 0.5)
 
 
+@dataclass(repr=False, eq=False)
 class AdaBoostMH(Locator):
     """Real AdaBoost.MH (Schapire and Singer), whose stumps ask whether a feature is above 0.
 
@@ -174,8 +182,7 @@ class AdaBoostMH(Locator):
         Their summed votes when no feature is.
     """
 
-    def __init__(self, n_rounds: int = 100) -> None:
-        self.n_rounds = n_rounds
+    n_rounds: int = 100
 
     def _fit(self, X: csr_array, Y: Mask) -> None:
         require_count("n_rounds", self.n_rounds)
@@ -202,7 +209,8 @@ class AdaBoostMH(Locator):
         return np.asarray((X > 0) @ self.coef_ + self.intercept_)
 
 
-class EntropyTree(LogOddsLocator):
+@dataclass(repr=False, eq=False)
+class EntropyTree(ProbabilisticLocator):
     """One tree whose splits minimise the sum of the locations' entropies (Clare and King).
 
     Parameters
@@ -211,8 +219,7 @@ class EntropyTree(LogOddsLocator):
         The fewest proteins in a leaf. The tree is not pruned further.
     """
 
-    def __init__(self, min_samples_leaf: int = 5) -> None:
-        self.min_samples_leaf = min_samples_leaf
+    min_samples_leaf: int = 5
 
     def _fit(self, X: csr_array, Y: Mask) -> None:
         self.model_ = HierarchicalForest(
@@ -229,6 +236,7 @@ class EntropyTree(LogOddsLocator):
         return _log_odds(self.model_.predict_proba(X))
 
 
+@dataclass(repr=False, eq=False)
 class RankSVM(Locator):
     """A linear function for each location, trained so that true ones outrank the others.
 
@@ -243,8 +251,7 @@ class RankSVM(Locator):
         The cost of a pair that is ranked wrongly.
     """
 
-    def __init__(self, C: float = 1.0) -> None:
-        self.C = C
+    C: float = 1.0
 
     def _fit(self, X: csr_array, Y: Mask) -> None:
         require_positive("C", self.C)
@@ -256,17 +263,6 @@ class RankSVM(Locator):
     def _scores(self, X: csr_array) -> Doubles:
         scores = X[:, self.seen_] @ self.coef_[:, :-1].T + self.coef_[:, -1]
         return np.asarray(scores - self.threshold_.predict(scores)[:, None])
-
-
-def _classifier(estimator: BaseEstimator | None) -> BaseEstimator:
-    if estimator is None:
-        return LogisticRegression(max_iter=1000)
-    if not hasattr(estimator, "predict_proba"):
-        raise InputError(
-            f"{estimator!r} has no predict_proba. Wrap it in CalibratedClassifierCV, or use "
-            "MGOASVM for binary relevance with SVMs."
-        )
-    return clone(estimator)
 
 
 def _log_odds(probabilities: NDArray[np.floating]) -> Doubles:

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
 from typing import Any, ClassVar, Literal, Self
 
@@ -26,6 +26,7 @@ from hierfast.localize.base import (
     CONSTANT_SCORE,
     Locator,
     Measures,
+    ProbabilisticLocator,
     dense_labels,
     measure,
 )
@@ -124,8 +125,7 @@ def hold_out(
         return CrossValidationResult(scores, predicted, usable, true)
 
     def locate(train: Positions, test: Positions) -> tuple[Doubles, Mask, Mask]:
-        fitted = clone(model).fit(take_rows(X, train), true[train])
-        return _locate(fitted, take_rows(X, test))
+        return _locate(clone(model).fit(take_rows(X, train), true[train]), take_rows(X, test))
 
     folds = make_folds(splitter, X, true)
     return CrossValidationResult(*cross_predict(locate, folds, verbose), true=true)
@@ -202,11 +202,14 @@ class AdaptiveLocator(Locator):
         return sets
 
 
-class Tuned(Locator):
+@dataclass(repr=False, eq=False)
+class Tuned(ProbabilisticLocator):
     """The setting of `model` with the best actual accuracy in cross-validation.
 
     Unlike a grid search, it chooses a `theta` that is None from scores that it has already, and
-    it gives any model probabilities.
+    it gives any model probabilities. For one that has none of its own, `predict_proba` is
+    ``expit(a * s + b * top + c)`` of each score ``s`` and the protein's best score ``top``,
+    fitted to the held-out scores.
 
     Parameters
     ----------
@@ -229,38 +232,19 @@ class Tuned(Locator):
         The coefficients ``a``, ``b`` and ``c`` of `predict_proba`.
     """
 
-    def __init__(
-        self,
-        model: Locator | Pipeline,
-        grid: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
-        *,
-        cv: FoldsOrLeaveOneOut = 5,
-        verbose: int = 0,
-    ) -> None:
-        self.model = model
-        self.grid = grid
-        self.cv = cv
-        self.verbose = verbose
+    model: Locator | Pipeline
+    grid: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None
+    _: KW_ONLY
+    cv: FoldsOrLeaveOneOut = 5
+    verbose: int = 0
 
     def decide(self, scores: ArrayLike) -> Mask:
+        check_is_fitted(self)
         if self.best_ is None:
             return super().decide(scores)
         return np.asarray(_steps(self.best_)[-1].decide(scores))
 
     def predict_proba(self, X: MatrixLike) -> Doubles:
-        """Estimate the probability of each location.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_proteins, n_features)
-            The proteins' vectors.
-
-        Returns
-        -------
-        ndarray of shape (n_proteins, n_locations)
-            The model's own probabilities. If it has none, ``expit(a * s + b * top + c)`` of each
-            score ``s`` and the protein's best score ``top``, fitted to the held-out scores.
-        """
         return confidences(self.decision_function(X), self.sigmoid_)
 
     def _prepare_fit(self, X: MatrixLike, Y: MatrixLike) -> tuple[csr_array, Mask]:

@@ -138,14 +138,8 @@ class Examples:
         source : {"own", "homologs", "both", "either"}, optional
             As for `GOVectors`. By default it is "homologs" if there are sequences or hits, and
             otherwise "own".
-        n_homologs : int
-            How many of the best hits that have a usable term to take.
-        fusion : sequence of float, optional
-            Their weights, as for `GOVectors`.
-        frequency, ancestors, identical_hits, chapter_protocol : bool
+        n_homologs, fusion, frequency, ancestors, identical_hits, chapter_protocol, terms : optional
             As for `GOVectors`.
-        terms : sequence of str, optional
-            The features, in place of the terms seen in training.
 
         Returns
         -------
@@ -177,18 +171,15 @@ class Examples:
                     "options out, or give sequences or hits and another source."
                 )
         elif not has_homologs:
-            raise InputError(
-                f"The source {vectors.source!r} needs homologs. Give sequences or hits."
-            )
+            raise InputError(f"The source {source!r} needs homologs. Give sequences or hits.")
         else:
             # Sequences without annotations would crowd out the hits that have some.
             is_annotated = ProteinIndex(annotations.proteins).find(subjects) >= 0
-            if hits is None and not is_annotated.any():
-                raise no_shared_protein(
-                    subjects, annotations.proteins, ("sequences to search", "annotations")
-                )
             if hits is not None:
                 require_subjects(hits, annotations.proteins)
+            elif not is_annotated.any():
+                sides = "sequences to search", "annotations"
+                raise no_shared_protein(subjects, annotations.proteins, sides)
             subjects = dict(compress(subjects.items(), is_annotated))
             vectors.hits = find_hits(ids, hits, queries, subjects, n_homologs, n_jobs)
         names = [ontology.name(it) if it in ontology else "" for it in locations.terms]
@@ -204,10 +195,8 @@ class Examples:
         ----------
         predictor : Locator or Pipeline
             The predictor, or a pipeline from vectors to one.
-        cv : int, "loo", splitter, or iterable of (train, test)
-            The folds, as for `hold_out`.
-        verbose : int
-            Whether to show a progress bar.
+        cv, verbose : optional
+            As for `hold_out`.
 
         Returns
         -------
@@ -231,17 +220,8 @@ class Examples:
 class ReferenceDatabase:
     """What a model keeps in order to make the vectors of new proteins.
 
-    Attributes
-    ----------
-    ontology : Ontology
-    proteins : sequence of str
-        The ids of the annotated proteins.
-    counts : csr_array of shape (n_proteins, n_terms)
-        Their annotations to each term of the ontology.
-    sequences : mapping from str to str
-        The sequences to search for homologs.
-    options : dict
-        The value of each of `VECTOR_OPTIONS`.
+    `counts` has the annotations of `proteins` to each term of the `ontology`. Homologs are
+    searched among the `sequences`, and `options` has the value of each of `VECTOR_OPTIONS`.
     """
 
     ontology: Ontology
@@ -252,11 +232,6 @@ class ReferenceDatabase:
 
     def __post_init__(self) -> None:
         self.annotations()  # refuses a matrix of another shape
-
-    @classmethod
-    def from_vectors(cls, vectors: GOVectors, sequences: Mapping[str, str]) -> Self:
-        known, options = vectors.annotations, {it: getattr(vectors, it) for it in VECTOR_OPTIONS}
-        return cls(vectors.ontology, known.proteins, known.values, dict(sequences), options)
 
     def annotations(self, more: TermMatrix | None = None) -> Scores:
         """The annotations, with those in `more` added, or replacing a protein's if it has any."""
@@ -326,10 +301,8 @@ def find_hits(
     """A row for each of `proteins`: from `hits`, or else from a search with their `sequences`."""
     if hits is not None:
         return hits.matched(proteins)
-    matches = ProteinIndex(sequences).rename(proteins)
-    queries = {
-        protein: sequences.get(it, "") for protein, it in zip(proteins, matches, strict=True)
-    }
+    matches = zip(proteins, ProteinIndex(sequences).rename(proteins), strict=True)
+    queries = {protein: sequences.get(match, "") for protein, match in matches}
     return search(queries, reference, max(25, 3 * n_homologs), n_jobs)
 
 

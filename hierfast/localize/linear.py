@@ -3,7 +3,7 @@
 import logging
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -23,7 +23,7 @@ from hierfast.learn.base import MatrixLike
 from hierfast.localize.base import (
     CONSTANT_SCORE,
     Locator,
-    LogOddsLocator,
+    ProbabilisticLocator,
     adaptive_margin,
     adaptive_probability,
     best_location,
@@ -56,13 +56,8 @@ _LEAVE_ONE_OUT_STEPS = 50
 class DistinctVectors:
     """Training proteins, with those that have the same vector merged into counts.
 
-    Attributes
-    ----------
-    vectors : CSR array of shape (n_vectors, n_features)
-    inverse : ndarray of shape (n_proteins,)
-        Each protein's row of `vectors`.
-    positives, negatives : ndarray of shape (n_locations, n_vectors)
-        How many proteins with the vector are at the location, and how many are not.
+    `inverse` is each protein's row of `vectors`. `positives` and `negatives` have a row for each
+    location, which counts the proteins with each vector that are there, and that are not.
     """
 
     vectors: csr_array
@@ -138,6 +133,7 @@ class LinearLocator(Locator):
         return self.decide(scores)
 
 
+@dataclass(repr=False, eq=False)
 class MGOASVM(LinearLocator):
     """A linear SVM for each location; predicts ``s > 0``, or else the best location.
 
@@ -158,10 +154,10 @@ class MGOASVM(LinearLocator):
     Wan, Mak and Kung (2012), BMC Bioinformatics 13:290.
     """
 
-    def __init__(self, C: float = 1.0, *, tol: float = 1e-4, n_jobs: int | None = None) -> None:
-        self.C = C
-        self.tol = tol
-        self.n_jobs = n_jobs
+    C: float = 1.0
+    _: KW_ONLY
+    tol: float = 1e-4
+    n_jobs: int | None = None
 
     def _solve(self, X: csr_array, Y: Mask) -> tuple[Doubles, Doubles]:
         svms = self._train(DistinctVectors.from_proteins(X, Y))
@@ -214,12 +210,8 @@ class GOASVM(MGOASVM):
 
     Parameters
     ----------
-    C : float
-        The cost of violating the margin.
-    tol : float
-        The largest violation of the optimality conditions, in units of the margin.
-    n_jobs : int, optional
-        The number of threads, by default one for each core.
+    C, tol, n_jobs : optional
+        As in `MGOASVM`.
 
     References
     ----------
@@ -243,10 +235,8 @@ class ADSVM(AdaptiveLocator, MGOASVM):
         From 0 to 1. By default, the tenth with the best actual accuracy in cross-validation.
     cv : int, "loo" or splitter
         The folds that choose `theta`.
-    tol : float
-        The largest violation of the optimality conditions, in units of the margin.
-    n_jobs : int, optional
-        The number of threads, by default one for each core.
+    tol, n_jobs : optional
+        As in `MGOASVM`.
 
     References
     ----------
@@ -272,7 +262,8 @@ class ADSVM(AdaptiveLocator, MGOASVM):
         return adaptive_margin(scores, theta)
 
 
-class MPLRLoc(AdaptiveLocator, LinearLocator, LogOddsLocator):
+@dataclass(repr=False, eq=False)
+class MPLRLoc(AdaptiveLocator, LinearLocator, ProbabilisticLocator):
     """A logistic regression for each location; predicts ``p > 0.5`` or ``p >= theta * top``.
 
     Each minimises ``sum(log_loss) + rho * w @ w / 2`` with a free intercept, as scikit-learn's
@@ -297,18 +288,11 @@ class MPLRLoc(AdaptiveLocator, LinearLocator, LogOddsLocator):
 
     thetas = tuple(tenths / 10 for tenths in range(10, 0, -1))
 
-    def __init__(
-        self,
-        rho: float = 1.0,
-        theta: float | None = None,
-        *,
-        cv: FoldsOrLeaveOneOut = 5,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.rho = rho
-        self.theta = theta
-        self.cv = cv
-        self.n_jobs = n_jobs
+    rho: float = 1.0
+    theta: float | None = None
+    _: KW_ONLY
+    cv: FoldsOrLeaveOneOut = 5
+    n_jobs: int | None = None
 
     def _rule(self, scores: ArrayLike, theta: float) -> Mask:
         return adaptive_probability(expit(np.asarray(scores, np.float64)), theta)
@@ -478,7 +462,7 @@ def _fit_newton_cg(data: DistinctVectors, rho: float) -> tuple[Doubles, Doubles]
 def _newton_step(X: csr_array, weights: Doubles, rho: float, gradient: Doubles) -> Doubles:
     """Each location's Newton step, by conjugate gradients, to a twentieth of the first residual."""
     fractions = weights / weights.sum(axis=1, keepdims=True)
-    step, residual, direction = np.zeros_like(gradient), -gradient, (-gradient).copy()
+    step, residual, direction = np.zeros_like(gradient), -gradient, -gradient
     squared_norm = np.square(residual).sum(axis=1)
     goal = squared_norm / 400
     for _ in range(_MAX_STEPS):

@@ -24,7 +24,7 @@ from hierfast.io.hits import Hits
 from hierfast.localize import baselines, linear
 from hierfast.localize.base import Locator
 from hierfast.localize.evaluation import FoldsOrLeaveOneOut, Tuned, confidences
-from hierfast.localize.examples import Examples, ReferenceDatabase, arff_features
+from hierfast.localize.examples import VECTOR_OPTIONS, Examples, ReferenceDatabase, arff_features
 from hierfast.localize.vectors import TermWeights, apply_weights
 
 logger = logging.getLogger(__name__)
@@ -58,29 +58,6 @@ _PENALTIES = {"C": ([1, 3, 10], [0.1]), "rho": ([0.1, 0.03, 0.01], [1])}
 
 _KIND = "locations"
 
-# Each key of a saved model, and the attribute that it fills. The keys are part of the file format:
-# if an attribute is renamed, its key stays.
-_MODEL_KEYS = {
-    "method": "method",
-    "parameters": "parameters",
-    "weighting": "weighting",
-    "locations": "locations",
-    "names": "names",
-    "features": "features",
-    "weights": "weights",
-    "coef": "coef",
-    "intercept": "intercept",
-    "sigmoid": "sigmoid",
-    "reference": "reference",
-}
-_REFERENCE_KEYS = {
-    "ontology": "ontology",
-    "proteins": "proteins",
-    "counts": "counts",
-    "sequences": "sequences",
-    "options": "options",
-}
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LocationModel:
@@ -112,6 +89,7 @@ class LocationModel:
         The ontology, the annotated proteins and their sequences. None if trained on ARFF.
     """
 
+    # These names, and those of `ReferenceDatabase`, are the keys of a saved model.
     method: str
     parameters: dict[str, float]
     weighting: str
@@ -180,7 +158,11 @@ class LocationModel:
         X, features, reference = data.X, data.features, None
         if (vectors := data.vectors) is not None:
             X, features = vectors.fit_transform(X), vectors.terms_
-            reference = ReferenceDatabase.from_vectors(vectors, data.reference)
+            known, sequences = vectors.annotations, dict(data.reference)
+            options = {name: getattr(vectors, name) for name in VECTOR_OPTIONS}
+            reference = ReferenceDatabase(
+                vectors.ontology, known.proteins, known.values, sequences, options
+            )
         tuned = make_predictor(
             method, weighting=weighting, cv=cv, n_jobs=n_jobs, C=C, rho=rho, theta=theta, tol=tol
         )
@@ -206,10 +188,8 @@ class LocationModel:
         path : str or path
             The file, which is replaced if it exists.
         """
-        fields = {key: getattr(self, name) for key, name in _MODEL_KEYS.items()}
-        if (reference := self.reference) is not None:
-            fields["reference"] = {k: getattr(reference, it) for k, it in _REFERENCE_KEYS.items()}
-        write_model(path, _KIND, fields)
+        reference = self.reference and vars(self.reference)
+        write_model(path, _KIND, vars(self) | {"reference": reference})
 
     @classmethod
     def load(cls, path: FilePath) -> Self:
@@ -226,11 +206,8 @@ class LocationModel:
             The trained model.
         """
 
-        def build(**fields: Any) -> Any:
-            if saved := fields["reference"]:
-                attributes = {_REFERENCE_KEYS[key]: value for key, value in saved.items()}
-                fields["reference"] = ReferenceDatabase(**attributes)
-            return cls(**{_MODEL_KEYS[key]: value for key, value in fields.items()})
+        def build(reference: dict[str, Any] | None, **fields: Any) -> Any:
+            return cls(**fields, reference=ReferenceDatabase(**reference) if reference else None)
 
         model: Self = read_model(path, _KIND, build)
         return model

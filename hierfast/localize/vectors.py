@@ -1,6 +1,7 @@
 """GO vectors, from a protein's own terms and those of its homologs, and their weights."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -40,6 +41,7 @@ SOURCES = ("own", "homologs", "both", "either")
 _MIN_PHI = 1e-6  # a weight of 0 would mean that no training protein has the term
 
 
+@dataclass(repr=False, eq=False)
 class GOVectors(TransformerMixin, BaseEstimator):
     """A transformer from protein ids to sparse vectors over the terms seen in training.
 
@@ -87,34 +89,18 @@ class GOVectors(TransformerMixin, BaseEstimator):
         The term of each column.
     """
 
-    terms_: tuple[str, ...]
-
-    def __init__(
-        self,
-        annotations: TermMatrix,
-        ontology: Ontology,
-        hits: Hits | None = None,
-        *,
-        source: str = "own",
-        n_homologs: int = 1,
-        fusion: Sequence[float] | None = None,
-        frequency: bool = True,
-        ancestors: bool = False,
-        identical_hits: bool = False,
-        chapter_protocol: bool = False,
-        terms: Sequence[str] | None = None,
-    ) -> None:
-        self.annotations = annotations
-        self.ontology = ontology
-        self.hits = hits
-        self.source = source
-        self.n_homologs = n_homologs
-        self.fusion = fusion
-        self.frequency = frequency
-        self.ancestors = ancestors
-        self.identical_hits = identical_hits
-        self.chapter_protocol = chapter_protocol
-        self.terms = terms
+    annotations: TermMatrix
+    ontology: Ontology
+    hits: Hits | None = None
+    _: KW_ONLY
+    source: str = "own"
+    n_homologs: int = 1
+    fusion: Sequence[float] | None = None
+    frequency: bool = True
+    ancestors: bool = False
+    identical_hits: bool = False
+    chapter_protocol: bool = False
+    terms: Sequence[str] | None = None
 
     def fit(self, X: Iterable[str], y: object = None) -> Self:
         """Find the terms of the training proteins.
@@ -134,7 +120,7 @@ class GOVectors(TransformerMixin, BaseEstimator):
         if self.terms is None:
             self.fit_transform(X)
         else:
-            self.terms_ = tuple(map(self.ontology.resolve, self.terms))
+            self.terms_: tuple[str, ...] = tuple(map(self.ontology.resolve, self.terms))
         return self
 
     def fit_transform(self, X: Iterable[str], y: object = None) -> csr_array:
