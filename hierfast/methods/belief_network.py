@@ -205,15 +205,6 @@ class EvidenceCurves(NamedTuple):
         return np.column_stack(np.broadcast_arrays(*self)).astype(np.float64)
 
 
-class _Moments(NamedTuple):
-    """Each has a row for the negatives and one for the positives, and a column for a term."""
-
-    means: Doubles
-    shrunk_means: Doubles
-    shrunk_variances: Doubles
-    pooled_variances: Doubles
-
-
 def gaussian(data: TrainingSet) -> EvidenceCurves:
     """Fit a normal density to the logits of each class."""
     _, (centre, positive), (variance, positive_variance), _ = _moments(data)
@@ -238,10 +229,10 @@ def laplace(data: TrainingSet) -> EvidenceCurves:
 
     It is ``exp(-distance to the mode / that side's scale) / (left scale + right scale)``.
     """
-    moments = _moments(data)
-    padding = _SPREAD_PRIOR * np.sqrt(moments.pooled_variances[:, 0] / 2) / 2
+    means, shrunk_means, _, pooled_variances = _moments(data)
+    padding = _SPREAD_PRIOR * np.sqrt(pooled_variances[:, 0] / 2) / 2
     modes, left, right = _by_class(data, lambda x, member, k: _fit_laplace(x, member, padding[k]))
-    low, high = np.maximum.accumulate(modes + moments.shrunk_means - moments.means)
+    low, high = np.maximum.accumulate(modes + shrunk_means - means)
     widths = left + right
     return EvidenceCurves(
         low=low,
@@ -288,8 +279,11 @@ def _by_class(data: TrainingSet, fit: Callable[[Matrix, Mask, int], list[Doubles
     return np.concatenate(data.map_blocks(both), axis=2)
 
 
-def _moments(data: TrainingSet) -> _Moments:
-    """Estimate each class's mean and variance, shrunk towards those of all terms."""
+def _moments(data: TrainingSet) -> tuple[Doubles, Doubles, Doubles, Doubles]:
+    """Return the means, the shrunk means and variances, and the variances pooled over all terms.
+
+    Each has a row for the negatives and one for the positives.
+    """
 
     def describe(x: Matrix, member: Mask, _: int) -> list[Doubles]:
         count = member.sum(axis=1)
@@ -309,7 +303,7 @@ def _moments(data: TrainingSet) -> _Moments:
 
     overall = squares.sum() / max(degrees.sum(), 1)
     pooled = shrunk(squares.sum(axis=1), degrees.sum(axis=1), overall)[:, None]
-    return _Moments(means, shrunk_means, shrunk(squares, degrees, pooled), pooled)
+    return means, shrunk_means, shrunk(squares, degrees, pooled), pooled
 
 
 def _fit_laplace(x: Matrix, member: Mask, padding: float) -> list[Doubles]:

@@ -68,10 +68,30 @@ class LearnedMethod(Method):
         ontology: Ontology,
         terms: Sequence[str] | None = None,
         *,
-        annotated: NDArray[np.bool_] | None = None,
+        annotated: Mask | None = None,
         n_jobs: int | None = None,
     ) -> Self:
-        return self.fitted(TrainingSet.from_arrays(scores, Y, ontology, terms, annotated, n_jobs))
+        from scipy.sparse import csr_array
+
+        plan = plan_for(ontology, terms)
+        values: Any = scores.tocsr() if hasattr(scores, "tocsr") else np.asarray(scores)
+        labels: Any = Y
+        working_dtype(values.dtype)  # refuses what is not numbers
+        if values.shape[1:] != (len(plan.columns),) or np.shape(labels) != values.shape:
+            raise InputError(
+                f"The scores have shape {values.shape} and the labels {np.shape(labels)}. Both "
+                f"need a row for each protein and a column for each of {len(plan.columns):,} terms."
+            )
+        rows = tuple(f"in row {row}" for row in range(values.shape[0]))
+        Scores(values, rows, plan.columns).require_within(0, 1)
+        shape = len(rows), len(ontology.aspect_codes[0])
+        annotated = np.ones(shape, bool) if annotated is None else np.asarray(annotated, bool)
+        if annotated.shape != shape:
+            raise InputError(f"annotated has shape {annotated.shape}, and needs {shape}.")
+        data = TrainingSet(values, csr_array(labels) > 0, annotated, ontology, plan, n_jobs)
+        if not data.labels.nnz or not data.terms:
+            raise InputError("No protein has any of the scored terms, so there is nothing to fit.")
+        return self.fitted(data)
 
     def fitted(self, data: TrainingSet) -> Self:
         """Return a copy that has learned from `data`, and forgotten any earlier fit."""
@@ -122,38 +142,6 @@ class TrainingSet:
     ontology: Ontology
     plan: Plan
     n_jobs: int | None
-
-    @classmethod
-    def from_arrays(
-        cls,
-        scores: Any,
-        Y: Any,
-        ontology: Ontology,
-        terms: Sequence[str] | None,
-        annotated: Mask | None,
-        n_jobs: int | None,
-    ) -> TrainingSet:
-        """Check the arguments of `Method.fit`, and collect them."""
-        from scipy.sparse import csr_array
-
-        plan = plan_for(ontology, terms)
-        scores = scores.tocsr() if hasattr(scores, "tocsr") else np.asarray(scores)
-        working_dtype(scores.dtype)  # refuses what is not numbers
-        if scores.shape[1:] != (len(plan.columns),) or np.shape(Y) != scores.shape:
-            raise InputError(
-                f"The scores have shape {scores.shape} and the labels {np.shape(Y)}. Both need "
-                f"a row for each protein and a column for each of {len(plan.columns):,} terms."
-            )
-        rows = tuple(f"in row {row}" for row in range(scores.shape[0]))
-        Scores(scores, rows, plan.columns).require_within(0, 1)
-        shape = len(rows), len(ontology.aspect_codes[0])
-        annotated = np.ones(shape, bool) if annotated is None else np.asarray(annotated, bool)
-        if annotated.shape != shape:
-            raise InputError(f"annotated has shape {annotated.shape}, and needs {shape}.")
-        data = cls(scores, csr_array(Y) > 0, annotated, ontology, plan, n_jobs)
-        if not data.labels.nnz or not data.terms:
-            raise InputError("No protein has any of the scored terms, so there is nothing to fit.")
-        return data
 
     def __len__(self) -> int:
         return len(self.annotated)

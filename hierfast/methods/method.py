@@ -69,29 +69,14 @@ def parameter(
     choices: Sequence[str] = (),
     check: Callable[[str, Any], None] | None = None,
 ) -> Any:
-    """Declare a parameter of a method, for the command line, `hierfast.compare` and tuning.
+    """Declare a field of a method, for the command line, `hierfast.compare` and tuning.
 
-    Parameters
-    ----------
-    default : object
-        The value that the parameter has unless one is given.
-    help : str
-        The help text of its option on the command line.
-    grid : sequence, optional
-        The values that tuning tries. A tie goes to the first, so put the default there.
-    choices : sequence of str, optional
-        The only values that it may have.
-    check : callable, optional
-        ``check(name, value)`` raises `InputError` for a bad value.
-
-    Returns
-    -------
-    dataclasses.Field
-        The field, to assign in the body of a `Method`.
+    `help` describes its option on the command line. Tuning tries the values in `grid`, and a tie
+    goes to the first, so put the default there. Its value must be one of any `choices`, and
+    ``check(name, value)`` raises `InputError` for a bad one.
     """
-    return field(
-        default=default, metadata={"help": help, "grid": grid, "choices": choices, "check": check}
-    )
+    metadata = {"help": help, "grid": grid, "choices": choices, "check": check}
+    return field(default=default, metadata=metadata)
 
 
 @dataclass(frozen=True)

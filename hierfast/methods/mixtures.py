@@ -64,9 +64,7 @@ class _Mixture(LearnedMethod):
 
     @property
     def relative_cost(self) -> int:
-        return super().relative_cost + sum(
-            get_method(member).relative_cost for member in self.methods
-        )
+        return super().relative_cost + sum(get_method(it).relative_cost for it in self.methods)
 
     @property
     def overhead(self) -> int:

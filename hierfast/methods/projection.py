@@ -28,6 +28,7 @@ class Isotonic(Method):
 
     name = "isotonic"
     any_range = True
+    relative_cost = 32
     _exact: ClassVar[bool] = True
     _logits: ClassVar[bool] = False
     _labels: ClassVar[bool] = False
@@ -36,15 +37,10 @@ class Isotonic(Method):
         None, "A file of 'term value' rows; heavier terms move less."
     )
 
-    @property
-    def relative_cost(self) -> int:
-        return 32
-
     def steps(self, job: Job) -> list[Step]:
         weights = job.per_term("weights", 1 if self.weights is None else self.weights, 1e-30, 1e30)
-        return [
-            job.kernels.Project(weights / weights.max(), self._exact, self._logits, self._labels)
-        ]
+        relative = weights / weights.max()
+        return [job.kernels.Project(relative, self._exact, self._logits, self._labels)]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -49,6 +49,8 @@ class Rule(Method):
     array([0.5, 0.5, 0.1])
     """
 
+    relative_cost = 32
+
     bottom_up: Callable[..., float] | None = None
     top_down: Callable[..., float] | None = None
 
@@ -56,10 +58,6 @@ class Rule(Method):
         given = [rule for rule in (self.bottom_up, self.top_down) if rule is not None]
         if not given or not all(map(callable, given)):
             raise InputError("A Rule needs a function for bottom_up, for top_down or for both.")
-
-    @property
-    def relative_cost(self) -> int:
-        return 32
 
     def steps(self, job: Job) -> list[Step]:
         depths = job.ontology.depths[job.plan.term_indices]
@@ -87,16 +85,13 @@ def _compile_rule(rule: Callable[..., float], dtype: np.dtype[Any]) -> tuple[Any
             f"The rule {function.__name__} takes ({', '.join(names)}). It must take a score, "
             "an array of the related terms' results and, optionally, their levels."
         )
-    return _compile(function, dtype, len(names) == 3, _constants(function)), names[1]
-
-
-def _constants(function: Callable[..., float]) -> Hashable:
-    """Describe the outer variables that `function` reads: Numba freezes them into its code."""
+    # Numba freezes the outer variables into its code, so other values need a new compilation.
     outer = inspect.getclosurevars(function)
-    return tuple(
+    constants = tuple(
         value.tobytes() if isinstance(value, np.ndarray) else repr(value)
         for value in (*outer.globals.values(), *outer.nonlocals.values())
     )
+    return _compile(function, dtype, len(names) == 3, constants), names[1]
 
 
 @lru_cache(maxsize=64)
