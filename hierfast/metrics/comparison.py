@@ -16,7 +16,6 @@ from hierfast.errors import InputError
 from hierfast.methods import METHODS, Method
 from hierfast.methods.method import all_methods, get_candidates
 from hierfast.metrics.benchmark import (
-    Benchmark,
     MaxTerms,
     Norm,
     Propagation,
@@ -68,13 +67,8 @@ class Comparison:
     informative: bool = True
 
     def __repr__(self) -> str:
-        headings = [
-            "method",
-            "parameters",
-            f"held-out {TITLES[self.metric]}",
-            "gain",
-            "95% interval",
-        ]
+        title = f"held-out {TITLES[self.metric]}"
+        headings = ["method", "parameters", title, "gain", "95% interval"]
         rows = [["flat", "", f"{self.flat:.4f}", "", ""]] + [
             [name, tuned, f"{score:.4f}", f"{gain:+.4f}", f"{low:+.4f} to {high:+.4f}"]
             for name, tuned, score, gain, low, high, _ in self.table.rows()
@@ -87,9 +81,8 @@ class Comparison:
                 "shuffled among the proteins. Check that the rows carry the right ids."
             )
         for name, tuned, *_ in self.table.filter("better").head(1).rows():
-            verdict = (
-                f"Best of those really better than the flat scores: {name} {tuned}".strip() + "."
-            )
+            best = f"{name} {tuned}".strip()
+            verdict = f"Best of those really better than the flat scores: {best}."
         return f"{table}\n{verdict}"
 
 
@@ -165,8 +158,12 @@ def compare(
     names = list(all_methods()) if names == ["all"] else names
     runs = [(k, candidate) for k, name in enumerate(names) for candidate in get_candidates(name)]
     matched = ProteinIndex(benchmark.truth.proteins).rename_rows(given.scores)
-    benchmark = _on_scored_proteins(benchmark, matched)
-    aligned = matched.align(benchmark.truth.proteins)
+    # Proteins without scores would shrink all gains and skew the thresholds.
+    rows = scored_rows(benchmark.truth, benchmark.members.any(axis=1), matched, "Comparing")
+    labels = benchmark.truth.align(benchmark.truth.proteins[row] for row in rows)
+    known_pairs = None if benchmark.known is None else benchmark.known[rows]
+    benchmark = replace(benchmark, truth=labels, known=known_pairs)
+    aligned = matched.align(labels.proteins)
     groups = random_partition(benchmark, seed=random_state)
     if not isinstance(folds, Integral) or not 2 <= folds <= groups.max() + 1:
         raise InputError(f"folds is {folds!r}. Give a number from 2 to {groups.max() + 1}.")
@@ -176,12 +173,11 @@ def compare(
     )
 
     def curves_of(method: Method, flat: Scores) -> ThresholdCurves:
-        return count_curves(
-            for_reconciled, reconcile(flat, ontology, method, n_jobs=n_jobs), groups
-        )
+        reconciled = reconcile(flat, ontology, method, n_jobs=n_jobs)
+        return count_curves(for_reconciled, reconciled, groups)
 
     def fitter_on(flat: Scores) -> Callable[[Method, Positions | slice], Method]:
-        return fitter(flat.align(aligned.proteins), benchmark.truth, ontology, "unscored", n_jobs)
+        return fitter(flat.align(aligned.proteins), labels, ontology, "unscored", n_jobs)
 
     def try_method(search: FoldSearch, method: Method, flat: Scores) -> None:
         if not method.learns:
@@ -212,14 +208,9 @@ def compare(
 class FoldSearch:
     """Keeps, for each fold, the candidate and the thresholds that do best on the other folds.
 
-    Group ``k`` of the curves belongs to fold ``k % n_folds``.
-
-    Attributes
-    ----------
-    held_out : ndarray of shape (n_groups, n_aspects, 2, len(Sum))
-        Each group's sums under the choice that was made without its fold.
-    best : Method or None
-        The best candidate on all proteins, which is the one to use.
+    Group ``k`` of the curves belongs to fold ``k % n_folds``. `held_out` has each group's sums
+    under the choice that was made without its fold, and `best` is the best candidate on all
+    proteins, which is the one to use.
     """
 
     def __init__(self, n_folds: int) -> None:
@@ -310,15 +301,4 @@ def _describe(method: Method) -> str:
         for it, value in values
         if isinstance(value, str | float | int | None)
         and (it.grid or value != getattr(type(method), it.name, MISSING))
-    )
-
-
-def _on_scored_proteins(benchmark: Benchmark, scores: Scores) -> Benchmark:
-    """Drop the proteins without scores, which would shrink all gains and skew the thresholds."""
-    truth, known = benchmark.truth, benchmark.known
-    rows = scored_rows(truth, benchmark.members.any(axis=1), scores, "Comparing")
-    return replace(
-        benchmark,
-        truth=truth.align(truth.proteins[row] for row in rows),
-        known=None if known is None else known[rows],
     )

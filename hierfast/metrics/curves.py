@@ -66,15 +66,9 @@ class Optimum(NamedTuple):
 class ThresholdCurves:
     """The sums over proteins from which every CAFA metric follows, at each threshold.
 
-    Attributes
-    ----------
-    sums : ndarray of shape (n_groups, n_aspects, n_thresholds, 2, len(Sum))
-        The plain and the weighted sums of each group of proteins.
-    settings : Settings
-    aspects : mapping
-        The name and the ontology's code of each aspect. Those without proteins are left out.
-    bins : ndarray or None
-        The histogram of each term's scores, if it was asked for.
+    `sums` has the axes (group of proteins, aspect, threshold, plain or weighted, `Sum`).
+    `aspects` has the name and the ontology's code of each aspect that has proteins, and `bins`
+    the histogram of each term's scores, if it was asked for.
     """
 
     sums: Doubles
@@ -129,18 +123,8 @@ def threshold_curves(
 ) -> ThresholdCurves:
     """Evaluate `scores` as they are, without propagating them, at each of `THRESHOLDS`.
 
-    Parameters
-    ----------
-    scores : dense or CSR array of shape (n_proteins, n_columns), or iterator
-        Scores from 0 to 1. An iterator yields consecutive blocks of the rows.
-    labels : boolean CSR array of shape (n_proteins, n_columns)
-        The propagated truth.
-    ontology : Ontology
-    terms : sequence of str, optional
-        The id of each column, by default ``ontology.terms``.
-    roots : bool
-        Whether the roots count.
-    n_jobs : int, optional
+    `labels` is the propagated truth, and `terms` the id of each column of both, by default
+    ``ontology.terms``. The roots count unless `roots` is false.
 
     Examples
     --------
@@ -153,7 +137,9 @@ def threshold_curves(
     truth = Annotations(labels, numbered_ids(0, labels.shape[0]), terms or ontology.terms)
     whole = truth if terms is None else expand_to_ontology(truth, ontology, report=False)
     benchmark = Benchmark(ontology, whole, Settings(propagation="none", roots=roots), n_jobs=n_jobs)
-    job = _Job(benchmark, random_partition(benchmark, _GROUPS_FOR_THREADS))
+    # Tuning evaluates many candidates a block at a time, where groups cost more than threads gain.
+    n_groups = 1 if isinstance(scores, Iterator) else _GROUPS_FOR_THREADS
+    job = _Job(benchmark, random_partition(benchmark, n_groups))
     batches = (Scores(it, truth.proteins[rows], truth.terms) for rows, it in _with_rows(scores))
     return job.finish(reduce(add, map(job.count, batches)))
 
@@ -344,9 +330,8 @@ class _Job:
             scores = scores - scores * benchmark.known[rows]
         aspects = benchmark.term_aspects[scores.indices]
         is_member = benchmark.members[rows[row_indices(scores)], aspects]
-        scores = filter_pairs(
-            scores, is_member & (columns[scores.indices] >= 0) & (scores.data > 0)
-        )
+        is_wanted = (columns[scores.indices] >= 0) & (scores.data > 0)
+        scores = filter_pairs(scores, is_member & is_wanted)
         clipped = scores.data.astype(float).clip(1e-9, 1 - 1e-9)
         position = (np.log(clipped / (1 - clipped)) / _WIDEST_LOGIT + 1) * (N_BINS // 2)
         bins = (position.clip(1, N_BINS - 1).astype(int), columns[scores.indices], scores.indptr)

@@ -110,9 +110,8 @@ def bootstrap_totals(sums: Doubles, n_resamples: int, seed: int | None) -> Itera
     random, n_groups = np.random.default_rng(seed), len(sums)
     step = max(1, (1 << 21) // max(sums[0].size, n_groups))
     for start in range(0, n_resamples, step):
-        times = random.multinomial(
-            n_groups, [1 / n_groups] * n_groups, min(step, n_resamples - start)
-        )
+        size = min(step, n_resamples - start)
+        times = random.multinomial(n_groups, [1 / n_groups] * n_groups, size)
         yield np.tensordot(times.astype(float), sums, 1)
 
 
@@ -125,20 +124,15 @@ def hierarchical_measures(
     precision of 0.
     """
     leaves = most_specific(predicted, ontology), most_specific(true, ontology)
-    shared = _sizes(predicted.multiply(true))
+    overlaps = [best_overlap(a, b, ancestors) for a, b in (leaves, leaves[::-1])]
+    shared = np.diff(predicted.multiply(true).indptr)
     found: dict[str, Any] = {}
     for suffix, amounts, sets in [
-        ("leaf", [best_overlap(a, b, ancestors) for a, b in (leaves, leaves[::-1])], leaves),  # B.3
+        ("leaf", overlaps, leaves),  # B.3
         ("set", [shared, shared], (predicted, true)),  # B.5
     ]:
-        precision, recall = (
-            ratio(amount, _sizes(s)).mean() for amount, s in zip(amounts, sets, strict=True)
-        )
-        found |= {
-            f"hp_{suffix}": precision,
-            f"hr_{suffix}": recall,
-            f"hf_{suffix}": f_measure(precision, recall),
-        }
+        hp, hr = (ratio(n, np.diff(it.indptr)).mean() for n, it in zip(amounts, sets, strict=True))
+        found |= {f"hp_{suffix}": hp, f"hr_{suffix}": hr, f"hf_{suffix}": f_measure(hp, hr)}
     for name, costs in [
         ("h_loss", np.ones(len(ontology))),
         ("h_loss_normalised", _normalised_costs(ontology)),
@@ -148,10 +142,6 @@ def hierarchical_measures(
             for wanted, given in [(true, predicted), (predicted, true)]
         )
     return {name: float(value) for name, value in found.items()}
-
-
-def _sizes(sets: Any) -> Any:
-    return np.diff(sets.indptr)
 
 
 def _normalised_costs(ontology: Ontology) -> Doubles:

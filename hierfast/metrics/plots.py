@@ -32,7 +32,6 @@ _with_defaults = rc_context(
     {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
 )
 
-
 # Methods often differ little, and a dashed line lets the one below it show.
 _DASHES = ["-", "--", "-.", ":"]
 _MARKERS = "os^Dv"
@@ -150,9 +149,7 @@ def subgraph(
         raise InputError(f"The protein {protein!r} has no score for any term of the ontology.")
 
     def excess(child: str) -> float:
-        return old[child] - min(
-            (old.get(parent, 1) for parent in ontology.parents(child)), default=1
-        )
+        return old[child] - min((old.get(it, 1) for it in ontology.parents(child)), default=1)
 
     term = ontology.resolve(term or max(old, key=excess))
     graph = ontology.subset([*ontology.ancestors(term), term])
@@ -163,19 +160,16 @@ def subgraph(
     figure = Figure((2 * width + 1.2, height), layout="constrained")
     figure.suptitle(f"Protein {protein}")
     colours = ScalarMappable(Normalize(0, 1), "Blues")
-    for axes, title, scores in zip(
-        figure.subplots(1, 2), ("Before", "After"), (old, new), strict=True
-    ):
+    left, right = figure.subplots(1, 2)
+    for axes, title, scores in (left, "Before", old), (right, "After", new):
         axes.set(title=title, xlim=(0, 1), ylim=(graph.depths.max() + 0.5, -0.5))
         axes.set_axis_off()
         for parent, child in graph.edges:
             broken = scores.get(child, 0) > scores.get(parent, 1)
             line = _VIOLATED if broken else {"color": "0.6", "lw": 1}
             bend = _bend(inches, parent, child)
-            shape = {"arrowstyle": "-", "connectionstyle": f"arc3,rad={bend}"}
-            axes.annotate(
-                "", positions[child], positions[parent], arrowprops=shape | line, zorder=1
-            )
+            arrow = {"arrowstyle": "-", "connectionstyle": f"arc3,rad={bend}", **line}
+            axes.annotate("", positions[child], positions[parent], arrowprops=arrow, zorder=1)
         for member, (x, y) in positions.items():
             score = scores.get(member)
             name = fill(graph.name(member) or member, 25, max_lines=3, placeholder="...")
@@ -263,9 +257,7 @@ def _layout(graph: Ontology) -> dict[str, tuple[float, float]]:
     positions: dict[str, tuple[float, float]] = {}
     for depth in range(graph.depths.max() + 1):
         level = [term for term in graph if graph.depth(term) == depth]
-        level.sort(
-            key=lambda term: np.mean([positions[up][0] for up in graph.parents(term)] or [0])
-        )
+        level.sort(key=lambda it: np.mean([positions[up][0] for up in graph.parents(it)] or [0]))
         positions |= {term: ((k + 0.5) / len(level), depth) for k, term in enumerate(level)}
     return positions
 
@@ -278,9 +270,8 @@ def _bend(inches: dict[str, tuple[float, float]], parent: str, child: str) -> fl
 
     def hidden(bend: float) -> int:
         control = (start + end) / 2 - 1j * bend * (end - start)
-        gaps = (
-            (1 - along) ** 2 * start + 2 * along * (1 - along) * control + along**2 * end - others
-        )
+        curve = (1 - along) ** 2 * start + 2 * along * (1 - along) * control + along**2 * end
+        gaps = curve - others
         behind = (abs(gaps.real) < 0.45 * _COLUMN_INCHES) & (abs(gaps.imag) < 0.33 * _ROW_INCHES)
         return int(behind.any(axis=0).sum())
 

@@ -49,6 +49,15 @@ _PER_TERM = ["precision", "recall", "f", "auroc", "average_precision", "precisio
 _BLOCK_PAIRS = 1 << 22
 
 
+class _Block(NamedTuple):
+    """Three CSC matrices over some `terms`. The `known` pairs are removed from the other two."""
+
+    terms: Positions
+    truth: Any
+    scores: Any
+    known: Any
+
+
 class Report:
     """What `hierfast.evaluate` found. Tables are Polars data frames.
 
@@ -78,6 +87,7 @@ class Report:
         self.binned = None if curves.bins is None else _binned_rankings(benchmark, curves.bins)
         self._benchmark, self._curves, self._scores = benchmark, curves, scores
         self._bootstrap, self._seed = bootstrap, seed
+        self._per_term: dict[tuple[float, float], pl.DataFrame] = {}
 
     @property
     def score(self) -> float:
@@ -148,14 +158,10 @@ class Report:
                 found.append(np.where(is_drawn, best, np.nan))
         rows = []
         for metric, found in draws.items():
-            for (aspect, value), drawn in zip(
-                self.optimum(metric).items(), np.concatenate(found).T, strict=True
-            ):
-                low, high = np.nanquantile(drawn, [0.025, 0.975]).tolist()
-                rows.append(
-                    {"aspect": aspect, "metric": metric, "value": value, "low": low, "high": high}
-                )
-        return pl.DataFrame(rows)
+            bounds = np.nanquantile(np.concatenate(found), [0.025, 0.975], axis=0).T.tolist()
+            for (aspect, value), interval in zip(self.optimum(metric).items(), bounds, strict=True):
+                rows.append((aspect, metric, value, *interval))
+        return pl.DataFrame(rows, ["aspect", "metric", "value", "low", "high"], orient="row")
 
     def per_term(self, threshold: float = 0.5, recall: float = 0.5) -> pl.DataFrame:
         """Measure each term that is true or predicted, on the proteins of its aspect.
@@ -173,17 +179,23 @@ class Report:
             Precision, recall and F at `threshold`, then AUROC, average precision and the best
             precision at `recall` or more. Undefined values are null.
         """
-        return self._details.per_term(threshold, recall)
+        require_fraction("threshold", threshold)
+        require_fraction("recall", recall)
+        if (threshold, recall) not in self._per_term:  # `per_level` and `per_aspect` use it too
+            self._per_term[threshold, recall] = pl.concat(
+                self._measure_terms(aspect, block, threshold, recall)
+                for aspect, code in self._benchmark.aspects.items()
+                for block in self._by_terms(code)
+            )
+        return self._per_term[threshold, recall].clone()
 
     def per_level(self, threshold: float = 0.5, recall: float = 0.5) -> pl.DataFrame:
         """Average `per_term` at each depth, over the terms that have positives.
 
         Parameters
         ----------
-        threshold : float
-            The score from which a term counts as predicted.
-        recall : float
-            The recall that ``precision_at_recall`` must reach.
+        threshold, recall : float
+            As in `per_term`.
 
         Returns
         -------
@@ -197,10 +209,8 @@ class Report:
 
         Parameters
         ----------
-        threshold : float
-            The score from which a term counts as predicted.
-        recall : float
-            The recall that ``precision_at_recall`` must reach.
+        threshold, recall : float
+            As in `per_term`.
 
         Returns
         -------
@@ -209,7 +219,7 @@ class Report:
         """
         means = self._means(["aspect"], threshold, recall)
         micro = [
-            (aspect, *map(float, self._details.micro(code, recall)))
+            (aspect, *map(float, self._rank_all_pairs(code, recall)))
             for aspect, code in self._benchmark.aspects.items()
         ]
         names = ["aspect", *(f"micro_{name}" for name in Ranking._fields)]
@@ -232,7 +242,20 @@ class Report:
             A row for each aspect. The ``_leaf`` measures compare the paths of the most specific
             terms, and the ``_set`` measures (Kiritchenko's) compare the whole sets.
         """
-        return self._details.hierarchical(threshold)
+        require_fraction("threshold", threshold)
+        benchmark, ontology = self._benchmark, self._benchmark.ontology
+        proteins = np.concatenate([rows for rows, _ in self._batches])
+        predicted = vstack([self._predicted(part, threshold) for _, part in self._batches], "csr")
+        sets = propagate_matrix(predicted, ontology), benchmark.truth.values[proteins]
+        ancestors, rows = ontology.parent_csr.transitive(), []
+        for aspect, code in benchmark.aspects.items():
+            predicted, true = (
+                filter_pairs(part, ontology.aspect_codes[1][part.indices] == code)
+                for part in (matrix[benchmark.members[proteins, code]] for matrix in sets)
+            )
+            measures = hierarchical_measures(predicted, true, ontology, ancestors)
+            rows.append({"aspect": aspect, **measures})
+        return pl.DataFrame(rows)
 
     def to_dict(self) -> dict[str, Any]:
         """Convert the main results to plain types, for JSON.
@@ -290,92 +313,28 @@ class Report:
 
     def _means(self, keys: list[str], threshold: float, recall: float) -> pl.DataFrame:
         terms = self.per_term(threshold, recall).filter(pl.col("positives") > 0)
-        return terms.group_by(keys, maintain_order=True).agg(
-            pl.len().alias("terms"), pl.mean(*_PER_TERM)
-        )
+        groups = terms.group_by(keys, maintain_order=True)
+        return groups.agg(pl.len().alias("terms"), pl.mean(*_PER_TERM))
 
     @cached_property
-    def _details(self) -> _Details:
+    def _batches(self) -> list[tuple[Positions, csr_array]]:
+        """Rows of the truth and their propagated scores, in batches that let Ctrl-C through."""
         if self._scores is None:
             raise InputError("These results need all scores at once. Pass read_scores(path).")
-        return _Details(self._benchmark, self._scores)
-
-
-def format_table(rows: Sequence[dict[str, str]], n_left: int = 1) -> str:
-    """Lay out `rows` under their keys. All but the first `n_left` columns are right-aligned."""
-    lines = [list(rows[0]), *(list(row.values()) for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join(
-        "  ".join(
-            cell.ljust(widths[k]) if k < n_left else cell.rjust(widths[k])
-            for k, cell in enumerate(line)
-        ).rstrip()
-        for line in lines
-    )
-
-
-class _Block(NamedTuple):
-    """Three CSC matrices over some `terms`. The `known` pairs are removed from the other two."""
-
-    terms: Positions
-    truth: Any
-    scores: Any
-    known: Any
-
-
-class _Details:
-    """Computes the results that need all the propagated scores in memory.
-
-    The scores stay in batches, because Ctrl-C could not interrupt one pass over all of them.
-    """
-
-    def __init__(self, benchmark: Benchmark, scores: Scores) -> None:
-        self._benchmark = benchmark
-        self._dtype: Any = result_dtype(scores.values.dtype)
-        self._batches = list(benchmark.prepare(scores))
-        scored = np.concatenate([rows for rows, _ in self._batches])
+        benchmark = self._benchmark
+        batches = list(benchmark.prepare(self._scores))
+        scored = np.concatenate([rows for rows, _ in batches])
         missed = np.setdiff1d(np.arange(len(benchmark.truth.proteins)), scored)
-        nothing = csr_array((len(missed), len(benchmark.ontology)), dtype=self._batches[0][1].dtype)
-        self._batches.append((missed, nothing))
-        self._rows = np.append(scored, missed)
-        self._per_term: dict[tuple[float, float], pl.DataFrame] = {}
+        nothing = csr_array((len(missed), len(benchmark.ontology)), dtype=batches[0][1].dtype)
+        return [*batches, (missed, nothing)]
 
-    def per_term(self, threshold: float, recall: float) -> pl.DataFrame:
-        """The table is cached, because the results by level and by aspect start from it."""
-        require_fraction("threshold", threshold)
-        require_fraction("recall", recall)
-        if (threshold, recall) not in self._per_term:
-            self._per_term[threshold, recall] = pl.concat(
-                self._measure_terms(aspect, block, threshold, recall)
-                for aspect, code in self._benchmark.aspects.items()
-                for block in self._by_terms(code)
-            )
-        return self._per_term[threshold, recall].clone()
-
-    def micro(self, code: int, recall: float) -> Ranking:
-        """Rank all the pairs of an aspect together."""
+    def _rank_all_pairs(self, code: int, recall: float) -> Ranking:
         positives, stored, n_cases = [], [], 0
         for terms, truth, scores, known in self._by_proteins(code):
             positives.append(scores_at(scores, *truth.nonzero()))
             stored.append(scores.data)
             n_cases += truth.shape[0] * len(terms) - known.nnz
         return rank_one(np.concatenate(positives), map(np.sort, stored), n_cases, recall)
-
-    def hierarchical(self, threshold: float) -> pl.DataFrame:
-        require_fraction("threshold", threshold)
-        benchmark, ontology = self._benchmark, self._benchmark.ontology
-        predicted = vstack([self._predicted(part, threshold) for _, part in self._batches], "csr")
-        sets = propagate_matrix(predicted, ontology), benchmark.truth.values[self._rows]
-        ancestors, rows = ontology.parent_csr.transitive(), []
-        for aspect, code in benchmark.aspects.items():
-            predicted, true = (
-                filter_pairs(part, ontology.aspect_codes[1][part.indices] == code)
-                for part in (matrix[benchmark.members[self._rows, code]] for matrix in sets)
-            )
-            rows.append(
-                {"aspect": aspect, **hierarchical_measures(predicted, true, ontology, ancestors)}
-            )
-        return pl.DataFrame(rows)
 
     def _measure_terms(
         self, aspect: str, block: _Block, threshold: float, recall: float
@@ -402,7 +361,10 @@ class _Details:
         return pl.DataFrame(columns | ranking._asdict()).fill_nan(None)
 
     def _predicted(self, scores: Any, threshold: float) -> Any:
-        return scores >= max(self._dtype.type(threshold), np.finfo(self._dtype).smallest_subnormal)
+        """Round `threshold` as the given scores were. A score of 0 is never predicted."""
+        assert self._scores is not None
+        dtype: Any = result_dtype(self._scores.values.dtype)
+        return scores >= max(dtype.type(threshold), np.finfo(dtype).smallest_subnormal)
 
     def _by_proteins(self, code: int) -> Iterator[_Block]:
         """Yield one aspect's proteins and terms from each batch."""
@@ -416,9 +378,8 @@ class _Details:
                 m[rows[is_member]][:, terms].tocsc() for m in (benchmark.to_find, known)
             )
             scores = predictions[is_member][:, terms].tocsc()
-            yield _Block(
-                terms, truth, scores - scores * left_out if known.nnz else scores, left_out
-            )
+            scores = scores - scores * left_out if known.nnz else scores
+            yield _Block(terms, truth, scores, left_out)
 
     def _by_terms(self, code: int) -> Iterator[_Block]:
         """Yield all of an aspect's proteins, for some of its terms at a time."""
@@ -428,6 +389,19 @@ class _Details:
         for start, stop in pairwise([0, *cuts.tolist(), len(terms)]):
             parts = ([part[:, start:stop] for part in matrix] for matrix in matrices)
             yield _Block(terms[start:stop], *(vstack(it, "csc") for it in parts))
+
+
+def format_table(rows: Sequence[dict[str, str]], n_left: int = 1) -> str:
+    """Lay out `rows` under their keys. All but the first `n_left` columns are right-aligned."""
+    lines = [list(rows[0]), *(list(row.values()) for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join(
+        "  ".join(
+            cell.ljust(widths[k]) if k < n_left else cell.rjust(widths[k])
+            for k, cell in enumerate(line)
+        ).rstrip()
+        for line in lines
+    )
 
 
 def _binned_rankings(benchmark: Benchmark, counts: NDArray[np.int64]) -> pl.DataFrame:
