@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator, clone
 from hierfast.annotate.stacking import MIN_CANDIDATE_SCORE
 from hierfast.core.batches import BATCH_VALUES, concat, row_slices
 from hierfast.core.containers import Floats, Mask, Positions, as_dense
-from hierfast.errors import InputError
+from hierfast.errors import InputError, choices
 from hierfast.learn.base import MultilabelClassifier
 from hierfast.learn.logistic import fit_logistic
 from hierfast.ontology import Ontology
@@ -69,8 +69,8 @@ class TermClassifier(ABC):
     def _log_odds(self, features: Any, n_jobs: int | None) -> Floats:
         """A dense matrix with a column for each of `terms`."""
 
-    def probabilities(self, features: Any, is_present: Mask, n_jobs: int | None) -> csr_array:
-        """Those that reach `MIN_CANDIDATE_SCORE`, for the proteins that have features."""
+    def probabilities(self, features: Any, is_present: Mask, n_jobs: int | None) -> Any:
+        """As CSR, those that reach `MIN_CANDIDATE_SCORE`, for the proteins that have features."""
         blocks = []
         for part in row_slices(len(is_present), step=BATCH_VALUES // max(len(self.terms), 1) + 1):
             log_odds = self._log_odds(features[part], n_jobs)
@@ -78,8 +78,7 @@ class TermClassifier(ABC):
             rows, columns = np.nonzero(kept)
             pairs = expit(log_odds[kept]), (rows, self.terms[columns])
             blocks.append(csr_array(pairs, (len(log_odds), self.n_terms)))
-        result: csr_array = concat(blocks, len(is_present))
-        return result
+        return concat(blocks, len(is_present))
 
 
 @dataclass(frozen=True)
@@ -93,19 +92,6 @@ class LogisticClassifier(TermClassifier):
         super().__post_init__()
         if not self.coef.shape[1:] == self.intercept.shape == self.terms.shape:
             raise ValueError("the weights do not fit their terms")
-
-    @classmethod
-    def fit(cls, features: Any, tasks: Sequence[Task], n_terms: int, n_jobs: int | None) -> Self:
-        terms = _all_terms(tasks)
-        coef = np.zeros((features.shape[1], len(terms)), np.float32)
-        intercept = np.zeros(len(terms), np.float32)
-        for task in tasks:
-            columns = terms.searchsorted(task.terms)
-            weights, intercept[columns] = fit_logistic(
-                features[task.rows], task.labels, C=_C, tol=_TOLERANCE, n_jobs=n_jobs
-            )
-            coef[:, columns] = weights.T
-        return cls(terms, n_terms, coef, intercept)
 
     def _log_odds(self, features: Any, n_jobs: int | None) -> Floats:
         return np.asarray(features @ self.coef + self.intercept)
@@ -122,37 +108,6 @@ class EstimatorClassifier(TermClassifier):
     estimators: Sequence[BaseEstimator]
     columns: Sequence[Positions]
 
-    @classmethod
-    def fit(
-        cls,
-        estimator: BaseEstimator,
-        features: Any,
-        tasks: Sequence[Task],
-        ontology: Ontology,
-        seed: int,
-        n_jobs: int | None,
-    ) -> Self:
-        terms, estimators, columns = _all_terms(tasks), [], []
-        for task in tasks:
-            if not len(varying := task.terms[task.labels.sum(axis=0) < len(task.rows)]):
-                continue
-            subset = ontology.subset(ontology.terms[term] for term in varying)
-            ordered = ontology.locate(subset.terms)  # the subset has its own order
-            labels = task.labels[:, task.terms.searchsorted(ordered)]
-            if not isinstance(estimator, MultilabelClassifier):
-                labels = as_dense(labels).astype(np.int8)
-            model = _with_threads(_prepared(estimator, subset, seed), n_jobs)
-            try:
-                estimators.append(model.fit(features[task.rows], labels))
-            except (TypeError, ValueError) as error:
-                raise InputError(
-                    f"{type(estimator).__name__} could not be fitted: {error}\nIt must take a "
-                    "matrix of labels (OneVsRestClassifier makes any classifier do so), and "
-                    "sparse features if the table is sparse."
-                ) from error
-            columns.append(terms.searchsorted(ordered))
-        return cls(terms, len(ontology), estimators, columns)
-
     def _log_odds(self, features: Any, n_jobs: int | None) -> Floats:
         result = np.full((features.shape[0], len(self.terms)), np.inf, np.float32)
         for estimator, columns in zip(self.estimators, self.columns, strict=True):
@@ -165,18 +120,63 @@ class EstimatorClassifier(TermClassifier):
         return result
 
 
-def check_estimator(name: str, estimator: object) -> None:
-    """Refuse what is not a scikit-learn classifier with scores."""
-    has_scores = hasattr(estimator, "predict_proba") or hasattr(estimator, "decision_function")
-    if isinstance(estimator, type) or not (has_scores and hasattr(estimator, "get_params")):
-        raise InputError(
-            f"The estimator for {name!r} is {estimator!r}. Give an instance of a scikit-learn "
-            "classifier that has predict_proba or decision_function."
-        )
+def fit_classifier(
+    estimator: BaseEstimator | None,
+    features: Any,
+    tasks: Sequence[Task],
+    ontology: Ontology,
+    seed: int,
+    n_jobs: int | None,
+) -> TermClassifier:
+    """Learn each of the `tasks` with a clone of `estimator`, or else by logistic regression."""
+    terms = np.sort(np.concatenate([np.arange(0), *(task.terms for task in tasks)]))
+    if estimator is None:
+        coef = np.zeros((features.shape[1], len(terms)), np.float32)
+        intercept = np.zeros(len(terms), np.float32)
+        for task in tasks:
+            own = terms.searchsorted(task.terms)
+            weights, intercept[own] = fit_logistic(
+                features[task.rows], task.labels, C=_C, tol=_TOLERANCE, n_jobs=n_jobs
+            )
+            coef[:, own] = weights.T
+        return LogisticClassifier(terms, len(ontology), coef, intercept)
+
+    estimators, columns = [], []
+    for task in tasks:
+        if not len(varying := task.terms[task.labels.sum(axis=0) < len(task.rows)]):
+            continue
+        subset = ontology.subset(ontology.terms[term] for term in varying)
+        ordered = ontology.locate(subset.terms)  # the subset has its own order
+        labels = task.labels[:, task.terms.searchsorted(ordered)]
+        if not isinstance(estimator, MultilabelClassifier):
+            labels = as_dense(labels).astype(np.int8)
+        model = _with_threads(_prepared(estimator, subset, seed), n_jobs)
+        try:
+            estimators.append(model.fit(features[task.rows], labels))
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"{type(estimator).__name__} could not be fitted: {error}\nIt must take a "
+                "matrix of labels (OneVsRestClassifier makes any classifier do so), and "
+                "sparse features if the table is sparse."
+            ) from error
+        columns.append(terms.searchsorted(ordered))
+    return EstimatorClassifier(terms, len(ontology), estimators, columns)
 
 
-def _all_terms(tasks: Sequence[Task]) -> Positions:
-    return np.sort(np.concatenate([np.arange(0), *(task.terms for task in tasks)]))
+def check_estimators(estimators: Mapping[str, BaseEstimator], sources: Sequence[str]) -> None:
+    """Refuse what is not a scikit-learn classifier with scores, for one of the `sources`."""
+    if not isinstance(estimators, Mapping):
+        raise InputError("estimators must say which source each is for: {'name': estimator}.")
+    for name, estimator in estimators.items():
+        if name not in sources:
+            remedy = choices(name, sources) if sources else "Give embeddings or features."
+            raise InputError(f"There is no source {name!r} that takes an estimator. {remedy}")
+        has_scores = hasattr(estimator, "predict_proba") or hasattr(estimator, "decision_function")
+        if isinstance(estimator, type) or not (has_scores and hasattr(estimator, "get_params")):
+            raise InputError(
+                f"The estimator for {name!r} is {estimator!r}. Give an instance of a scikit-learn "
+                "classifier that has predict_proba or decision_function."
+            )
 
 
 def _prepared(estimator: BaseEstimator, ontology: Ontology, seed: int) -> BaseEstimator:

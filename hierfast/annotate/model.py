@@ -8,27 +8,21 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array, issparse
+from scipy.sparse import csr_array
+from sklearn.base import BaseEstimator
 
-from hierfast import learn
+from hierfast.annotate import stacking
 from hierfast.annotate.classifiers import EstimatorClassifier, LogisticClassifier
 from hierfast.annotate.sources import HomologySource, Inputs, KmerSource, Source, TableSource
-from hierfast.annotate.stacking import (
-    ReferenceLabels,
-    SourceOutput,
-    find_candidates,
-    shrink_low_confidence,
-    stacker_probabilities,
-)
 from hierfast.core import model_file
 from hierfast.core.files import FilePath
 from hierfast.errors import InputError
 from hierfast.io.hits import Hits
-from hierfast.learn.forest import Trees
-from hierfast.learn.neural import Perceptron
+from hierfast.learn.forest import NODE, HierarchicalForest, HierarchicalTree, Trees
+from hierfast.learn.logistic import AllTermsLogistic
+from hierfast.learn.neural import MultitaskNetwork, Perceptron
 from hierfast.learn.scaling import Scaling
 from hierfast.learn.sequences import by_aspect
-from hierfast.learn.similarity import LandmarkKernel
 from hierfast.metrics.report import format_table
 from hierfast.ontology import Ontology
 
@@ -75,23 +69,29 @@ class Annotator:
         Raises
         ------
         InputError
-            If the model was trained with an estimator that cannot be stored as plain data.
+            If the model was trained with an estimator that a model file cannot hold.
         """
-        model_file.write_model(path, _KIND, _encode(self))
+        fields = _fields(self) | {
+            "sources": (sources := list(map(_encode_source, self.sources))),
+            "stackers": {aspect: _encode_stacker(it) for aspect, it in self.stackers.items()},
+            "validation": _fields(self.validation),
+        }
+        version = 2 if any("estimator" in source for source in sources) else 1
+        model_file.write_model(path, _KIND, fields, version)
 
     @cached_property
-    def _references(self) -> dict[str, ReferenceLabels]:
+    def _references(self) -> dict[str, stacking.ReferenceLabels]:
         labels = by_aspect(self.labels, self.ontology)
-        return {aspect: ReferenceLabels(own) for aspect, own in labels.items()}
+        return {aspect: stacking.ReferenceLabels(own) for aspect, own in labels.items()}
 
 
-def stack(model: Annotator, outputs: Sequence[SourceOutput]) -> list[csr_array]:
+def stack(model: Annotator, outputs: Sequence[stacking.SourceOutput]) -> list[csr_array]:
     """The stackers' scores in all aspects, followed by each source's own for the same pairs."""
     aspects = []
     for aspect, stacker in model.stackers.items():
-        pairs = find_candidates(outputs, model._references[aspect])
-        probabilities = stacker_probabilities(stacker, pairs.features)
-        scores = shrink_low_confidence(pairs, probabilities, model.ontology)
+        pairs = stacking.find_candidates(outputs, model._references[aspect])
+        probabilities = stacking.stacker_probabilities(stacker, pairs.features)
+        scores = stacking.shrink_low_confidence(pairs, probabilities, model.ontology)
         aspects.append([pairs.to_matrix(values) for values in (scores, *pairs.source_scores)])
     return [sum(others, first) for first, *others in zip(*aspects, strict=True)]
 
@@ -150,40 +150,36 @@ def _cell(value: str | float | None) -> str:
     return f"{value:,}" if isinstance(value, int) else f"{value:.3f}"
 
 
-# The file format. These keys are in users' files and must never change. Each is also the name of
-# its attribute, unless `_RENAMED` gives another: renaming an attribute needs an entry there.
+# The file format. These names and keys are in users' files, and must never change. A key is also
+# the name of its attribute, unless it is written "key:attribute", as a renamed one must be.
 _KIND = "annotation"
 _SOURCE_TYPES = {"Homology": HomologySource, "Kmers": KmerSource, "Table": TableSource}
-_CLASSIFIER_KEYS = {"linear": LogisticClassifier, "estimator": EstimatorClassifier}
+SAVED_ESTIMATORS: dict[str, type] = {
+    "AllTermsLogistic": AllTermsLogistic,
+    "HierarchicalForest": HierarchicalForest,
+    "HierarchicalTree": HierarchicalTree,
+    "MultitaskNetwork": MultitaskNetwork,
+}
 _STACKER_KEYS = ("inner", "bias", "outer")  # the hidden weights and biases, the output weights
+_NODE_KEYS = ("threshold", "next", "feature", "any_missing", "missing_left", "size", "gain")
+_HIERARCHICAL_KEYS = (
+    "n_features:n_features_in_ ontology:learned_ontology_ learned:learned_ frequencies:frequencies_"
+)
 _KEYS: dict[type, str] = {
     Annotator: "ontology proteins labels sources stackers validation",
     HomologySource: "proteins sequences",
     KmerSource: "",
-    TableSource: "name kind n_columns names centre scale n_reference rows points",
+    TableSource: "name kind n_columns names:columns centre scale n_reference rows points",
     LogisticClassifier: "terms n_terms coef intercept",
-    EstimatorClassifier: "terms n_terms estimators columns",
     Validation: "evidence n_proteins fmax thresholds by_identity",
-}
-_RENAMED: dict[tuple[type, str], str] = {(TableSource, "names"): "columns"}
-
-SAVED_ESTIMATORS: dict[str, type] = {
-    "AllTermsLogistic": learn.AllTermsLogistic,
-    "AutoEnsemble": learn.AutoEnsemble,
-    "HierarchicalForest": learn.HierarchicalForest,
-    "HierarchicalKernelRidge": learn.HierarchicalKernelRidge,
-    "HierarchicalTree": learn.HierarchicalTree,
-    "HMCLMLP": learn.HMCLMLP,
-    "MultitaskNetwork": learn.MultitaskNetwork,
-    "NearestProfiles": learn.NearestProfiles,
-}
-"""The estimators that a model file can hold. They are saved under their attributes' own names."""
-
-_SAVED_CLASSES = SAVED_ESTIMATORS | {
-    "LandmarkKernel": LandmarkKernel,
-    "Perceptron": Perceptron,
-    "Scaling": Scaling,
-    "Trees": Trees,
+    # Since format 2. Of an estimator, only what `predict_proba` needs is saved.
+    EstimatorClassifier: "terms n_terms estimators columns",
+    AllTermsLogistic: "n_features:n_features_in_ coef:coef_ intercept:intercept_",
+    HierarchicalForest: _HIERARCHICAL_KEYS,
+    HierarchicalTree: _HIERARCHICAL_KEYS,
+    MultitaskNetwork: _HIERARCHICAL_KEYS,
+    Trees: "nodes roots starts terms fractions:shares",
+    Scaling: "sparse:is_sparse_ medians:medians_ spreads:spreads_ means:means_ weights:weights_",
 }
 
 
@@ -205,7 +201,7 @@ def read_model(path: FilePath) -> Annotator:
 
 def _attributes(kind: type) -> dict[str, str]:
     """The attribute of `kind` that each of its saved keys stands for."""
-    return {key: _RENAMED.get((kind, key), key) for key in _KEYS[kind].split()}
+    return {entry.split(":")[0]: entry.split(":")[-1] for entry in _KEYS[kind].split()}
 
 
 def _fields(part: object) -> dict[str, Any]:
@@ -214,19 +210,16 @@ def _fields(part: object) -> dict[str, Any]:
 
 
 def _from_fields(kind: type, fields: Mapping[str, Any], **others: Any) -> Any:
-    return kind(**{name: fields[key] for key, name in _attributes(kind).items()}, **others)
+    """Undo `_fields`, and set `others` too. An estimator gets its default parameters."""
+    attributes = {name: fields[key] for key, name in _attributes(kind).items()} | others
+    if not issubclass(kind, BaseEstimator):
+        return kind(**attributes)
+    vars(estimator := kind()).update(attributes)
+    return estimator
 
 
 def _saved_name(table: Mapping[str, type], part: object) -> str | None:
     return next((name for name, kind in table.items() if type(part) is kind), None)
-
-
-def _encode(model: Annotator) -> dict[str, Any]:
-    return _fields(model) | {
-        "sources": list(map(_encode_source, model.sources)),
-        "stackers": {aspect: _encode_stacker(it) for aspect, it in model.stackers.items()},
-        "validation": _fields(model.validation),
-    }
 
 
 def _decode(**fields: Any) -> Annotator:
@@ -245,7 +238,8 @@ def _decode(**fields: Any) -> Annotator:
 
 def _encode_stacker(stacker: Perceptron) -> dict[str, Any]:
     (weights, biases), (output_weights, _) = stacker.layers()  # the output's bias is always 0
-    return dict(zip(_STACKER_KEYS, (weights, biases, output_weights[:, 0]), strict=True))
+    arrays = np.asfortranarray(weights), biases, output_weights[:, 0]  # as format 1 lays them out
+    return dict(zip(_STACKER_KEYS, arrays, strict=True))
 
 
 def _decode_stacker(fields: Mapping[str, Any]) -> Perceptron:
@@ -255,56 +249,53 @@ def _decode_stacker(fields: Mapping[str, Any]) -> Perceptron:
 
 def _encode_source(source: Source) -> dict[str, Any]:
     fields = {"type": _saved_name(_SOURCE_TYPES, source), **_fields(source)}
-    if key := _saved_name(_CLASSIFIER_KEYS, classifier := getattr(source, "classifier", None)):
-        fields[key] = {name: _to_plain_data(it) for name, it in _fields(classifier).items()}
+    if isinstance(classifier := getattr(source, "classifier", None), EstimatorClassifier):
+        estimators = list(map(_encode_estimator, classifier.estimators))
+        fields["estimator"] = _fields(classifier) | {"estimators": estimators}
+    elif classifier:
+        fields["linear"] = _fields(classifier)
     return fields
 
 
 def _decode_source(fields: Mapping[str, Any]) -> Any:
-    attributes = {}
-    for key, kind in _CLASSIFIER_KEYS.items():
-        if key in fields:
-            saved = {name: _from_plain_data(it) for name, it in fields[key].items()}
-            attributes["classifier"] = _from_fields(kind, saved)
-    return _from_fields(_SOURCE_TYPES[fields["type"]], fields, **attributes)
+    others = {}
+    if saved := fields.get("estimator"):
+        estimators = list(map(_decode_estimator, saved["estimators"]))
+        others["classifier"] = _from_fields(EstimatorClassifier, saved, estimators=estimators)
+    elif saved := fields.get("linear"):
+        others["classifier"] = _from_fields(LogisticClassifier, saved)
+    return _from_fields(_SOURCE_TYPES[fields["type"]], fields, **others)
 
 
-def _to_plain_data(value: Any) -> Any:
-    """`value` in the types that a model file holds. A fitted estimator becomes its attributes."""
-    if name := _saved_name(_SAVED_CLASSES, value):
-        return {"class": name, "attributes": _to_plain_data(vars(value))}
-    if isinstance(value, dict):
-        return {"items": {key: _to_plain_data(item) for key, item in value.items()}}
-    if isinstance(value, list | tuple):
-        return list(map(_to_plain_data, value))
-    if isinstance(value, np.dtype):
-        return {"dtype": value.str}
-    if isinstance(value, np.ndarray) and value.dtype == object:
-        return {"objects": _to_plain_data(value.tolist())}
-    if issparse(value) or isinstance(
-        value, str | int | float | None | np.generic | np.ndarray | Ontology
-    ):
-        return value
-    raise InputError(
-        f"A model file holds only plain data, and so cannot hold a {type(value).__name__}. Keep "
-        "this model with pickle or joblib instead, or train with one of these estimators from "
-        f"hierfast.learn: {', '.join(SAVED_ESTIMATORS)}."
-    )
+def _encode_estimator(estimator: Any) -> dict[str, Any]:
+    if not (name := _saved_name(SAVED_ESTIMATORS, estimator)):
+        raise InputError(
+            f"A model file cannot hold the estimator {type(estimator).__name__}. Train with one of "
+            f"{', '.join(SAVED_ESTIMATORS)}, or keep this model with pickle or joblib, for use "
+            "with this version of hierfast only."
+        )
+    fields: dict[str, Any] = {"type": name, **_fields(estimator)}
+    if isinstance(estimator, HierarchicalForest | HierarchicalTree):
+        # An array for each field, since the layout of a node in memory belongs to the kernel.
+        nodes = {key: estimator.trees_.nodes[key] for key in _NODE_KEYS}
+        fields["trees"] = _fields(estimator.trees_) | {"nodes": nodes}
+        fields["n_trees"] = estimator._coverage * estimator._n_seeds  # that score each term
+    elif isinstance(estimator, MultitaskNetwork):
+        fitted = vars(estimator.scaling_)  # for a wide sparse table, it has no medians or means
+        fields["scaling"] = {key: fitted.get(it) for key, it in _attributes(Scaling).items()}
+        fields["networks"] = [network.layers() for network in estimator.networks_]
+    return fields
 
 
-def _from_plain_data(value: Any) -> Any:
-    """Undo `_to_plain_data`. Only the listed classes are made, and none of their code is run."""
-    match value:
-        case {"class": str(name), "attributes": attributes}:
-            instance: object = object.__new__(_SAVED_CLASSES[name])
-            vars(instance).update(_from_plain_data(attributes))
-            return instance
-        case {"items": dict(items)}:
-            return {key: _from_plain_data(item) for key, item in items.items()}
-        case {"dtype": str(code)}:
-            return np.dtype(code)
-        case {"objects": list(items)}:
-            return np.array(items, object)
-        case list(items):
-            return list(map(_from_plain_data, items))
-    return value
+def _decode_estimator(fields: Mapping[str, Any]) -> Any:
+    estimator = _from_fields(SAVED_ESTIMATORS[fields["type"]], fields)
+    if isinstance(estimator, HierarchicalForest | HierarchicalTree):
+        nodes = np.zeros(len(fields["trees"]["nodes"]["next"]), NODE)
+        for key in _NODE_KEYS:
+            nodes[key] = fields["trees"]["nodes"][key]
+        estimator.trees_ = _from_fields(Trees, fields["trees"], nodes=nodes)
+        estimator._coverage, estimator._n_seeds = fields["n_trees"], 1
+    elif isinstance(estimator, MultitaskNetwork):
+        estimator.scaling_ = _from_fields(Scaling, fields["scaling"])
+        estimator.networks_ = list(map(Perceptron.from_layers, fields["networks"]))
+    return estimator

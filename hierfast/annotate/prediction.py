@@ -9,22 +9,10 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
+from hierfast.annotate import stacking
 from hierfast.annotate.model import Annotator, read_model, stack
-from hierfast.annotate.sources import (
-    HomologySource,
-    Inputs,
-    KmerSource,
-    Tables,
-    TableSource,
-    read_tables,
-)
-from hierfast.annotate.stacking import (
-    BATCH_PROTEINS,
-    N_NEIGHBOURS,
-    SourceOutput,
-    final_scores,
-    is_sole_root,
-)
+from hierfast.annotate.sources import HomologySource, Inputs, KmerSource, Tables, match_tables
+from hierfast.annotate.stacking import BATCH_PROTEINS, N_NEIGHBOURS, SourceOutput
 from hierfast.core.batches import progress, row_slices
 from hierfast.core.containers import Features, Positions, Scores, concat_batches
 from hierfast.core.files import FilePath
@@ -32,7 +20,7 @@ from hierfast.core.parallel import run_tasks
 from hierfast.core.propagation import most_specific
 from hierfast.core.protein_ids import ProteinIndex, accession
 from hierfast.core.ranking import filter_pairs, row_indices, top_k_per_row, values_at
-from hierfast.errors import InputError, choices
+from hierfast.errors import InputError
 from hierfast.io.fasta import Sequences, fasta_batches
 from hierfast.io.hits import Hits, read_hits
 from hierfast.io.ids import read_ids
@@ -113,7 +101,7 @@ def predict(
     """
     tables = {"embeddings": embeddings, "features": features, "networks": networks}
     batches = _predict_batches(_as_model(model), sequences, hits, tables, proteins, n_jobs)
-    parts = list(progress(batches, verbose, "proteins", size=_n_proteins))
+    parts = list(progress(batches, verbose, "proteins", size=lambda it: len(it.scores.proteins)))
     return Prediction(
         concat_batches(part.scores for part in parts),
         pl.concat(part.summary for part in parts),
@@ -145,12 +133,8 @@ def predict_file(
         The file to write. Its extension chooses the format.
     summary : bool, default False
         Write `Prediction.summary` in place of the long table of all scores.
-    sequences, hits, embeddings, features, networks, proteins : optional
-        The inputs and the proteins to score, as for `predict`.
-    n_jobs : int, optional
-        The number of threads, by default all cores.
-    verbose : int, default 0
-        If not 0, show a progress bar.
+    sequences, hits, embeddings, features, networks, proteins, n_jobs, verbose : optional
+        As for `predict`.
 
     Returns
     -------
@@ -162,7 +146,7 @@ def predict_file(
     batches = _predict_batches(model, sequences, hits, tables, proteins, n_jobs)
 
     def parts() -> Iterator[Prediction]:
-        for part in progress(batches, verbose, "proteins", size=_n_proteins):
+        for part in progress(batches, verbose, "proteins", size=lambda it: len(it.scores.proteins)):
             unannotated.update(part.unannotated)
             yield part
 
@@ -179,10 +163,6 @@ def _as_model(model: Annotator | FilePath) -> Annotator:
     return model if isinstance(model, Annotator) else read_model(model)
 
 
-def _n_proteins(batch: Prediction) -> int:
-    return len(batch.scores.proteins)
-
-
 def _predict_batches(
     model: Annotator,
     sequences: Sequences | None,
@@ -192,7 +172,7 @@ def _predict_batches(
     n_jobs: int | None,
 ) -> Iterator[Prediction]:
     """Score the proteins that have a sequence as the FASTA is read, and then all others."""
-    by_kind = {kind: _match_tables(model, kind, tables) for kind, tables in given.items()}
+    by_kind = {kind: match_tables(model.sources, kind, it) for kind, it in given.items()}
     tables = {name: table for found in by_kind.values() for name, table in found.items()}
     inputs = Inputs(None, hits if isinstance(hits, Hits | None) else read_hits(hits), tables)
     _check_inputs(model, inputs, has_sequences=sequences is not None)
@@ -222,26 +202,6 @@ def _predict_batches(
     if not n_done and not is_left.any():
         raise InputError("There are no proteins to predict for. Check that the input is complete.")
     yield from predict_chunks(list(compress(wanted.ids, is_left)), None)
-
-
-def _match_tables(model: Annotator, kind: str, given: Tables | None) -> dict[str, Features]:
-    """The `given` tables of one `kind`, keyed by the name of the source that each is for."""
-    tables = read_tables(kind, given)
-    sources = {s.name: s for s in model.sources if isinstance(s, TableSource) and s.kind == kind}
-    if tables and not sources:
-        raise InputError(f"The model was not trained on {kind}. Leave them out, or train again.")
-    if unknown := [name for name in tables if name not in sources]:
-        if len(tables) != len(sources) or (isinstance(given, Mapping) and sources.keys() != {kind}):
-            raise InputError(
-                f"Which of the model's {kind} is {unknown[0]!r}? Name it, as in NAME=FILE. "
-                + choices(unknown[0], sources)
-            )
-        renamed = dict(zip(unknown, (name for name in sources if name not in tables), strict=True))
-        if len(renamed) > 1:
-            pairs = ", ".join(f"{name} for {source}" for name, source in renamed.items())
-            logger.warning("Going by their order, taking %s.", pairs)
-        tables = {renamed.get(name, name): table for name, table in tables.items()}
-    return {name: sources[name].checked(table) for name, table in tables.items()}
 
 
 def _check_inputs(model: Annotator, inputs: Inputs, has_sequences: bool) -> None:
@@ -285,8 +245,16 @@ def _predict_batch(
     model: Annotator, outputs: Sequence[SourceOutput], proteins: Sequence[str]
 ) -> Prediction:
     stacked, *source_scores = stack(model, outputs)
-    scores = final_scores(stacked, model.ontology, n_jobs=1)
-    chosen = _summary_terms(model, scores)
+    ontology, (aspects, codes) = model.ontology, model.ontology.aspect_codes
+    scores = stacking.final_scores(stacked, ontology, n_jobs=1)
+
+    # The summary has the most specific terms that reach their thresholds, the best first.
+    by_aspect = [model.validation.thresholds.get(name or "all", np.inf) for name in aspects]
+    thresholds = np.array(by_aspect, np.float32)[codes]
+    thresholds[stacking.is_sole_root(ontology)] = np.inf
+    passed = filter_pairs(scores, scores.data >= thresholds[scores.indices])
+    chosen = top_k_per_row(most_specific(passed, ontology, n_jobs=1), len(ontology))
+
     is_present = np.array([output.is_present for output in outputs])
     beyond_kmers = is_present[[not isinstance(source, KmerSource) for source in model.sources]]
     reasons = np.select(
@@ -295,21 +263,10 @@ def _predict_batch(
         "",
     )
     return Prediction(
-        Scores(scores, proteins, model.ontology.terms),
+        Scores(scores, proteins, ontology.terms),
         _summary(model, outputs, proteins, chosen, source_scores),
         {protein: why for protein, why in zip(proteins, reasons.tolist(), strict=True) if why},
     )
-
-
-def _summary_terms(model: Annotator, scores: csr_array) -> csr_array:
-    """Each protein's most specific terms that reach their thresholds, the best first."""
-    ontology, (aspects, codes) = model.ontology, model.ontology.aspect_codes
-    by_aspect = [model.validation.thresholds.get(name or "all", np.inf) for name in aspects]
-    thresholds = np.array(by_aspect, np.float32)[codes]
-    thresholds[is_sole_root(ontology)] = np.inf
-    passed = filter_pairs(scores, scores.data >= thresholds[scores.indices])
-    result: csr_array = top_k_per_row(most_specific(passed, ontology, n_jobs=1), len(ontology))
-    return result
 
 
 def _summary(

@@ -32,7 +32,7 @@ from hierfast.core.containers import (
 )
 from hierfast.core.files import FilePath, is_path
 from hierfast.core.protein_ids import ProteinIndex, accession
-from hierfast.errors import InputError, examples
+from hierfast.errors import InputError, choices, examples
 from hierfast.io.features import read_features
 from hierfast.io.hits import Hits
 from hierfast.io.networks import read_network
@@ -165,25 +165,10 @@ class KmerSource:
 class TableSource:
     """Nearest neighbours and a classifier, on embeddings, features or the rows of a network.
 
-    Attributes
-    ----------
-    name : str
-    kind : {"embeddings", "features", "networks"}
-    n_columns : int
-        The width of the table that it learned from.
-    columns : sequence of str
-        The names of the columns that it uses: those that differ between reference proteins.
-    centre, scale : ndarray of shape (len(columns),)
-        They standardise a dense table. A sparse one is not centred, and `scale` is each
-        column's inverse document frequency.
-    n_reference : int
-        The number of reference proteins.
-    rows : ndarray
-        The indices of those that are in the table.
-    points : dense or CSR array of shape (len(rows), len(columns))
-        Their scaled features.
-    classifier : TermClassifier or None
-        None until it is fitted.
+    Of the `n_columns` that it learned from, it uses the `columns` that differ between reference
+    proteins. `centre` and `scale` standardise a dense table. A sparse one is not centred, and
+    `scale` is each column's inverse document frequency. `rows` are the indices of those of the
+    `n_reference` proteins that are in the table, and `points` are their scaled features.
     """
 
     min_frequency: ClassVar[float] = 0
@@ -204,22 +189,18 @@ class TableSource:
         """Learn the scaling of the table `name`, and keep the rows of the `reference` proteins."""
         rows = np.flatnonzero(inputs.tables[name].has(reference))
         known = inputs.tables[name].align([reference[row] for row in rows.tolist()])
-        values = known.values
         if known.is_sparse:
-            counts = np.bincount(values.indices, minlength=values.shape[1])
-            centre, scale = (
-                np.zeros(len(counts)),
-                np.log1p(len(rows) / counts.clip(1)) * (counts > 0),
-            )
+            counts = np.bincount(known.values.indices, minlength=len(known.names))
+            scale = np.log1p(len(rows) / counts.clip(1)) * (counts > 0)
+            centre = np.zeros(len(scale))
         else:
-            centre, scale = column_statistics(values)
-        used = np.flatnonzero(scale)
-        centre, scale = centre[used], scale[used]
-        if not len(used):
+            centre, scale = column_statistics(known.values)
+        if not len(used := np.flatnonzero(scale)):
             raise InputError(f"{name} is the same for all annotated proteins. Leave it out.")
         columns = [known.names[column] for column in used.tolist()]
+        centre, scale, empty = centre[used], scale[used], known.values[:0]
         source = cls(
-            name, kind, len(known.names), columns, centre, scale, len(reference), rows, values[:0]
+            name, kind, len(known.names), columns, centre, scale, len(reference), rows, empty
         )
         return replace(source, points=source.features(inputs, known.proteins)[0])
 
@@ -286,3 +267,23 @@ class TableSource:
 
 
 Source = HomologySource | KmerSource | TableSource
+
+
+def match_tables(trained: Sequence[Source], kind: str, given: Tables | None) -> dict[str, Features]:
+    """The `given` tables of one `kind`, keyed by the name of the source that each is for."""
+    tables = read_tables(kind, given)
+    sources = {s.name: s for s in trained if isinstance(s, TableSource) and s.kind == kind}
+    if tables and not sources:
+        raise InputError(f"The model was not trained on {kind}. Leave them out, or train again.")
+    if unknown := [name for name in tables if name not in sources]:
+        if len(tables) != len(sources) or (isinstance(given, Mapping) and sources.keys() != {kind}):
+            raise InputError(
+                f"Which of the model's {kind} is {unknown[0]!r}? Name it, as in NAME=FILE. "
+                + choices(unknown[0], sources)
+            )
+        renamed = dict(zip(unknown, (name for name in sources if name not in tables), strict=True))
+        if len(renamed) > 1:
+            pairs = ", ".join(f"{name} for {source}" for name, source in renamed.items())
+            logger.warning("Going by their order, taking %s.", pairs)
+        tables = {renamed.get(name, name): table for name, table in tables.items()}
+    return {name: sources[name].checked(table) for name, table in tables.items()}

@@ -45,14 +45,9 @@ _POWER = 8  # a sum of such powers is dominated by its largest value
 class SourceOutput:
     """What one source gives for some query proteins, as CSR arrays with a row for each.
 
-    Attributes
-    ----------
-    similarity : csr_array of shape (n_queries, n_reference) or None
-        The similarity to the nearest reference proteins. None if the source has no neighbours.
-    identity : csr_array of shape (n_queries, n_reference) or None
-        For homology, the sequence identity with those proteins, which is 0 if it is unknown.
-    probabilities : csr_array of shape (n_queries, n_terms) or None
-        The scores of the source's classifier. None if it has no classifier.
+    `similarity` is to the nearest reference proteins. `identity` is the sequence identity with
+    them, which is 0 if it is unknown. `probabilities` are a classifier's, with a column for each
+    term. Each is None for a source that has no such thing.
     """
 
     similarity: Any = None
@@ -99,10 +94,6 @@ class ReferenceLabels:
     groups: Positions | None = None
 
     @cached_property
-    def is_annotated(self) -> Mask:
-        return np.asarray(np.diff(self.labels.indptr) > 0)
-
-    @cached_property
     def counts(self) -> Positions:
         return np.bincount(self.labels.indices, minlength=self.labels.shape[1])
 
@@ -119,11 +110,12 @@ class ReferenceLabels:
 
     def frequencies(self, terms: Positions, query_rows: Positions | None) -> Doubles:
         """The smoothed frequency of each of `terms`, as the query of the same index sees it."""
-        counts, total = self.counts[terms], self.is_annotated.sum()
+        is_annotated = np.diff(self.labels.indptr) > 0
+        counts, total = self.counts[terms], is_annotated.sum()
         if self.groups is not None and query_rows is not None:
             own_groups = self.groups[query_rows]
             counts = counts - values_at(self._counts_by_group, own_groups, terms)
-            total = total - np.bincount(self.groups, self.is_annotated)[own_groups]
+            total = total - np.bincount(self.groups, is_annotated)[own_groups]
         return np.asarray((counts + 0.5) / (total + 1))
 
 
@@ -149,38 +141,34 @@ def find_candidates(
 ) -> Candidates:
     """The candidate pairs in one aspect. Saved stackers rely on the order of their features."""
     sources = [_source_features(output, reference, query_rows) for output in outputs]
-    suggested = reduce(add, (it >= MIN_CANDIDATE_SCORE for own in sources for it in own.scores))
+    suggested = reduce(add, (it >= MIN_CANDIDATE_SCORE for own, _, _ in sources for it in own))
     suggested.sort_indices()
     rows, terms = row_indices(suggested), suggested.indices.astype(np.intp)
-    columns, source_scores = [], []
-    for source in sources:
-        scores = [values_at(matrix, rows, terms) for matrix in source.scores]
+    columns, source_scores, n_present = [], [], np.zeros(len(rows), int)
+    for matrices, identity_powers, by_protein in sources:
+        scores = [values_at(matrix, rows, terms) for matrix in matrices]
         source_scores.append(np.mean(scores, axis=0))
         columns += [*scores, *map(np.sqrt, scores)]
-        if source.identity_powers is not None:
+        if identity_powers is not None:
             # This is close to the highest identity of a neighbour that has the term.
-            columns.append(values_at(source.identity_powers, rows, terms) ** (1 / _POWER))
-        columns += [values[rows] for values in (source.is_present, *source.by_protein)]
-    n_present = np.sum([source.is_present for source in sources], axis=0)
-    mean = np.clip(np.sum(source_scores, axis=0) / n_present[rows], 0.01, 0.99)
+            columns.append(values_at(identity_powers, rows, terms) ** (1 / _POWER))
+        is_present = np.any([np.diff(matrix.indptr) for matrix in matrices], axis=0)[rows]
+        columns += [is_present, *(values[rows] for values in by_protein)]
+        n_present += is_present
+    mean = np.clip(np.sum(source_scores, axis=0) / n_present, 0.01, 0.99)
     prior = reference.frequencies(terms, None if query_rows is None else query_rows[rows])
     features = np.array([logit(mean), logit(prior), *columns], np.float32).T
     return Candidates(rows, terms, suggested.shape, features, np.array(source_scores, np.float32))
 
 
-class _SourceFeatures(NamedTuple):
-    scores: list[Any]
-    """CSR arrays of proteins by terms: two votes of the neighbours, and the classifier's scores."""
-    identity_powers: Any
-    """For homology, the sum of ``identity ** _POWER`` over the neighbours that have each term."""
-    is_present: Mask
-    by_protein: list[Doubles]
-    """Values that tell how far each protein's neighbours can be trusted."""
-
-
 def _source_features(
     output: SourceOutput, reference: ReferenceLabels, query_rows: Positions | None
-) -> _SourceFeatures:
+) -> tuple[list[Any], Any, list[Doubles]]:
+    """One source's scores, its identity powers, and how far each protein's neighbours are trusted.
+
+    The scores are CSR arrays of proteins by terms: two votes of the neighbours, and the classifier.
+    For homology, ``identity ** _POWER`` is summed over the neighbours that have each term.
+    """
     scores, by_protein, identity_powers, labels = [], [], None, reference.labels
     if output.similarity is not None:
         weights = reference.neighbours(output.similarity, query_rows)
@@ -202,8 +190,7 @@ def _source_features(
     if output.probabilities is not None:
         is_in_aspect = reference.counts[output.probabilities.indices] > 0
         scores.append(filter_pairs(output.probabilities, is_in_aspect))
-    is_present = np.any([np.diff(matrix.indptr) > 0 for matrix in scores], axis=0)
-    return _SourceFeatures(scores, identity_powers, is_present, by_protein)
+    return scores, identity_powers, by_protein
 
 
 def fit_stacker(features: Floats, truth: Mask, random: np.random.Generator) -> Perceptron:

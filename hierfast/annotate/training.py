@@ -22,13 +22,8 @@ from scipy.sparse.csgraph import connected_components
 from scipy.special import expit
 from sklearn.base import BaseEstimator
 
-from hierfast.annotate.classifiers import (
-    EstimatorClassifier,
-    LogisticClassifier,
-    TermClassifier,
-    check_estimator,
-    make_tasks,
-)
+from hierfast.annotate import stacking
+from hierfast.annotate.classifiers import check_estimators, fit_classifier, make_tasks
 from hierfast.annotate.model import Annotator, Validation
 from hierfast.annotate.sources import (
     HomologySource,
@@ -39,20 +34,7 @@ from hierfast.annotate.sources import (
     TableSource,
     read_tables,
 )
-from hierfast.annotate.stacking import (
-    BATCH_PROTEINS,
-    N_NEIGHBOURS,
-    Candidates,
-    ReferenceLabels,
-    SourceOutput,
-    final_scores,
-    find_candidates,
-    fit_stacker,
-    is_sole_root,
-    mean_stacker,
-    shrink_low_confidence,
-    stacker_probabilities,
-)
+from hierfast.annotate.stacking import BATCH_PROTEINS, Candidates, ReferenceLabels, SourceOutput
 from hierfast.core.batches import progress, row_slices
 from hierfast.core.checks import require_fraction
 from hierfast.core.containers import (
@@ -71,7 +53,7 @@ from hierfast.core.parallel import run_tasks
 from hierfast.core.propagation import propagate_matrix
 from hierfast.core.protein_ids import ProteinIndex, no_shared_protein
 from hierfast.core.ranking import filter_pairs, first_values, values_at
-from hierfast.errors import InputError, choices
+from hierfast.errors import InputError
 from hierfast.io.annotations import open_annotations
 from hierfast.io.fasta import Sequences, read_fasta
 from hierfast.io.gaf import Filter
@@ -90,7 +72,7 @@ _RESERVED = (HomologySource.name, KmerSource.name, _ENSEMBLE, "aspect", "protein
 
 _N_FOLDS = 5
 _MAX_HELD_OUT = 10_000  # proteins that each aspect needs
-_HELD_OUT_NEIGHBOURS = 4 * N_NEIGHBOURS  # leaves enough once a protein's own fold is hidden
+_HELD_OUT_NEIGHBOURS = 4 * stacking.N_NEIGHBOURS  # enough once a protein's own fold is hidden
 _N_PAIRS = 80_000  # that the stacker learns from with all sources, for each way of holding out
 _MASKED_FRACTION = 0.6  # of that number, added with some of the sources hidden
 _IDENTITY_BOUNDS = (0, 30, 40, 50, 70, 90, 100)
@@ -165,9 +147,8 @@ def train(
         for name, table in read_tables(kind, items).items():
             name = f"{name} {kind}" if name in (*_RESERVED, *tables) else name
             kinds[name], tables[name] = kind, table
-    _check_estimators(
-        estimators or {}, [*tables, *([] if sequences is None else [KmerSource.name])]
-    )
+    estimators = {} if estimators is None else estimators
+    check_estimators(estimators, [*tables, *([] if sequences is None else [KmerSource.name])])
     inputs = Inputs(
         None if sequences is None else read_fasta(sequences),
         hits if isinstance(hits, Hits | None) else read_hits(hits),
@@ -184,18 +165,8 @@ def train(
         sources.append(KmerSource())
     sources += [TableSource.from_inputs(*it, inputs, reference.proteins) for it in kinds.items()]
     random = np.random.default_rng(random_state)
-    trainer = _Trainer(ontology, reference, inputs, cluster_identity, random, n_jobs)
-    return trainer.fit(sources, estimators or {}, codes, verbose)
-
-
-def _check_estimators(estimators: Mapping[str, BaseEstimator], sources: Sequence[str]) -> None:
-    if not isinstance(estimators, Mapping):
-        raise InputError("estimators must say which source each is for: {'name': estimator}.")
-    for name, estimator in estimators.items():
-        if name not in sources:
-            remedy = choices(name, sources) if sources else "Give embeddings or features."
-            raise InputError(f"There is no source {name!r} that takes an estimator. {remedy}")
-        check_estimator(name, estimator)
+    trainer = _Trainer(ontology, reference, inputs, estimators, cluster_identity, random, n_jobs)
+    return trainer.fit(sources, codes, verbose)
 
 
 def _read_reference(
@@ -206,7 +177,14 @@ def _read_reference(
     The proteins are sorted and have the inputs' ids. Their labels are propagated, and are empty
     in an aspect where they have only the root.
     """
-    if not (by_input := _proteins_by_input(inputs)):
+    by_input: dict[str, Collection[str]] = {}  # under the names that messages give the inputs
+    if inputs.sequences is not None:
+        by_input["the sequences"] = list(compress(inputs.sequences, inputs.sequences.values()))
+    if inputs.hits is not None:
+        by_input["the hits' queries"] = inputs.hits.proteins
+    for name, table in inputs.tables.items():
+        by_input[name] = list(compress(table.proteins, table.has(table.proteins)))
+    if not by_input:
         raise InputError("Nothing to learn from. Give sequences, embeddings, features or networks.")
     known, codes = set().union(*by_input.values()), Counter[str]()
     known.update(inputs.hits.subjects if inputs.hits else ())
@@ -224,7 +202,7 @@ def _read_reference(
     pairs = rows[rows >= 0], np.flatnonzero(rows >= 0)
     merge = csr_array((np.ones(len(pairs[0]), bool), pairs), (len(proteins), len(rows)))
     labels = merge @ annotations.values
-    labels = filter_pairs(labels, ~is_sole_root(ontology)[labels.indices])
+    labels = filter_pairs(labels, ~stacking.is_sole_root(ontology)[labels.indices])
     is_annotated = np.diff(labels.indptr) > 0
     proteins = list(compress(proteins, is_annotated))
     _check_coverage(by_input, proteins)
@@ -233,18 +211,6 @@ def _read_reference(
     labels = propagate_matrix(labels[np.flatnonzero(is_annotated)], ontology).sorted_indices()
     counts = dict(sorted(codes.items(), key=lambda item: (-item[1], item[0])))
     return Annotations(labels, proteins, ontology.terms), counts
-
-
-def _proteins_by_input(inputs: Inputs) -> dict[str, Collection[str]]:
-    """The proteins that each input has data for, under the name that messages give it."""
-    found: dict[str, Collection[str]] = {}
-    if inputs.sequences is not None:
-        found["the sequences"] = [name for name, sequence in inputs.sequences.items() if sequence]
-    if inputs.hits is not None:
-        found["the hits' queries"] = inputs.hits.proteins
-    for name, table in inputs.tables.items():
-        found[name] = list(compress(table.proteins, table.has(table.proteins)))
-    return found
 
 
 def _check_coverage(by_input: Mapping[str, Collection[str]], annotated: Sequence[str]) -> None:
@@ -269,30 +235,22 @@ class _Trainer:
     ontology: Ontology
     reference: Annotations
     inputs: Inputs
+    estimators: Mapping[str, BaseEstimator]
     cluster_identity: float
     random: np.random.Generator
     n_jobs: int | None
 
-    def fit(
-        self,
-        sources: Sequence[Source],
-        estimators: Mapping[str, BaseEstimator],
-        evidence: Mapping[str, int],
-        verbose: int,
-    ) -> Annotator:
+    def fit(self, sources: Sequence[Source], evidence: dict[str, int], verbose: int) -> Annotator:
         groups = self._cluster(sources)
         n_folds, seed = min(_N_FOLDS, groups.max() + 1), int(self.random.integers(1 << 31))
         folds = Folds.stratified(self.reference.values, n_folds, groups, seed).of_row
-        held_out = self._held_out_rows(folds)
+        # Up to `_MAX_HELD_OUT` proteins an aspect, from as few folds as possible, sorted by fold.
+        order = np.lexsort((self.random.permutation(len(folds)), folds))
+        needed = [np.flatnonzero(np.diff(it.indptr)[order]) for it in self._labels.values()]
+        held_out = order[np.unique(np.concatenate([it[:_MAX_HELD_OUT] for it in needed]))]
         fitted, outputs = [], []
         for source in progress(sources, verbose, "sources"):
-            if isinstance(source, HomologySource):
-                logger.info("Finding the homologs of %s held-out proteins", f"{len(held_out):,}")
-                output = self._apply(source, held_out)
-            else:
-                logger.info("Learning from %s", source.name)
-                estimator = estimators.get(source.name)
-                source, output = self._fit_source(source, estimator, folds, held_out, seed)
+            source, output = self._fit_source(source, folds, held_out, seed)
             fitted.append(source)
             outputs.append(output)
         halves = self.random.permutation(np.arange(len(held_out)) % 2)
@@ -306,7 +264,7 @@ class _Trainer:
             own_outputs = [output[own] for output in outputs]
             trainer = _StackerTrainer(self, labels, folds, held_out[own], halves[own], own_outputs)
             best = [curves.best("f", ties="middle") for curves in trainer.curves()]
-            stackers[aspect], n_proteins[aspect] = mean_stacker(trainer.stackers), len(own)
+            stackers[aspect], n_proteins[aspect] = stacking.mean_stacker(trainer.stackers), len(own)
             fmax[aspect] = {name: it.value.item() for name, it in zip(names, best, strict=True)}
             thresholds[aspect] = best[-1].threshold.item()
             if isinstance(sources[0], HomologySource):
@@ -323,7 +281,8 @@ class _Trainer:
     def _cluster(self, sources: Sequence[Source]) -> Positions:
         """Number the groups of proteins with similar sequences or the very same embedding."""
         proteins = self.reference.proteins
-        everyone, links = np.arange(len(proteins)), eye_array(len(proteins), format="csr")
+        everyone = np.arange(len(proteins))
+        links: Any = eye_array(len(proteins), format="csr")
 
         def same_key(rows: Positions, keys: Any) -> csr_array:
             """A link from each of `rows` to the first one that has the same key."""
@@ -335,12 +294,10 @@ class _Trainer:
             if isinstance(source, HomologySource):
                 logger.info("Clustering the sequences")
                 hits = source.hits(self.inputs, proteins, self.n_jobs, sensitive=False)
-                links = links + same_key(everyone, clusters(hits, self.cluster_identity).tolist())
-                links = links + same_key(
-                    everyone, [it or k for k, it in enumerate(source.sequences)]
-                )
+                links += same_key(everyone, clusters(hits, self.cluster_identity).tolist())
+                links += same_key(everyone, [it or k for k, it in enumerate(source.sequences)])
             elif isinstance(source, TableSource) and source.is_dense_embedding:
-                links = links + same_key(source.rows, distinct_rows(source.points)[1].tolist())
+                links += same_key(source.rows, distinct_rows(source.points)[1].tolist())
         n_groups, groups = connected_components(links, directed=False)
         if n_groups == 1:
             raise InputError(
@@ -349,66 +306,44 @@ class _Trainer:
             )
         return np.asarray(groups, np.intp)
 
-    def _held_out_rows(self, folds: Positions) -> Positions:
-        """Up to `_MAX_HELD_OUT` proteins an aspect, from as few folds as possible, by fold."""
-        rows = np.lexsort((self.random.permutation(len(folds)), folds))
-        is_needed = np.zeros(len(rows), bool)
-        for labels in self._labels.values():
-            is_needed[np.flatnonzero(np.diff(labels.indptr)[rows])[:_MAX_HELD_OUT]] = True
-        return rows[is_needed]
-
     def _fit_source(
-        self,
-        source: KmerSource | TableSource,
-        estimator: BaseEstimator | None,
-        folds: Positions,
-        held_out: Positions,
-        seed: int,
+        self, source: Source, folds: Positions, held_out: Positions, seed: int
     ) -> tuple[Source, SourceOutput]:
         """The source fitted on all proteins, and its out-of-fold output for `held_out`."""
+
+        def apply(version: Source, rows: Positions) -> SourceOutput:
+            queries = [self.reference.proteins[row] for row in rows]
+            return version.apply(self.inputs, queries, _HELD_OUT_NEIGHBOURS, self.n_jobs)
+
+        if isinstance(source, HomologySource):
+            logger.info("Finding the homologs of %s held-out proteins", f"{len(held_out):,}")
+            return source, apply(source, held_out)
+        logger.info("Learning from %s", source.name)
+        estimator, ontology = self.estimators.get(source.name), self.ontology
         features, is_present = source.features(self.inputs, self.reference.proteins)
 
         def fitted(is_training: Mask) -> Source:
             tasks = make_tasks(features, self._labels, is_training, source.min_frequency)
-            classifier: TermClassifier = (
-                LogisticClassifier.fit(features, tasks, len(self.ontology), self.n_jobs)
-                if estimator is None
-                else EstimatorClassifier.fit(
-                    estimator, features, tasks, self.ontology, seed, self.n_jobs
-                )
-            )
+            classifier = fit_classifier(estimator, features, tasks, ontology, seed, self.n_jobs)
             return replace(source, classifier=classifier)
 
         outputs = [
-            self._apply(fitted(is_present & (folds != fold)), held_out[folds[held_out] == fold])
+            apply(fitted(is_present & (folds != fold)), held_out[folds[held_out] == fold])
             for fold in np.unique(folds[held_out])
         ]
         return fitted(is_present), SourceOutput.concat(outputs)
 
-    def _apply(self, source: Source, rows: Positions) -> SourceOutput:
-        queries = [self.reference.proteins[row] for row in rows]
-        return source.apply(self.inputs, queries, _HELD_OUT_NEIGHBOURS, self.n_jobs)
 
-
-@dataclass(frozen=True)
+@dataclass
 class _StackerTrainer:
-    """Fits and validates the stacker of one aspect.
+    """Fits and validates the stacker of one aspect, which has these `labels`.
+
+    `rows` are the reference proteins that are held out, and `outputs` are the sources' out-of-fold
+    outputs for them. Each of their two `halves` is validated by a stacker fitted on the other.
 
     A new protein may or may not have a close relative in the reference. So the stacker sees each
     held-out protein twice: with only itself hidden from the reference, and with its whole fold
     hidden, which includes its cluster.
-
-    Attributes
-    ----------
-    parent : _Trainer
-    labels, folds
-        The labels in this aspect and the fold, for every reference protein.
-    rows : ndarray
-        The reference proteins that are held out.
-    halves : ndarray
-        0 or 1 for each of `rows`. Each half is validated by a stacker fitted on the other.
-    outputs : sequence of SourceOutput
-        Each source's out-of-fold output for `rows`.
     """
 
     parent: _Trainer
@@ -418,16 +353,13 @@ class _StackerTrainer:
     halves: Positions
     outputs: Sequence[SourceOutput]
 
-    @cached_property
-    def _without_self(self) -> ReferenceLabels:
-        return ReferenceLabels(self.labels, np.arange(len(self.folds)))
+    def __post_init__(self) -> None:
+        self._without_self = ReferenceLabels(self.labels, np.arange(len(self.folds)))
+        self._without_fold = ReferenceLabels(self.labels, self.folds)
+        self.stackers = self._fit()
+        self._ensemble_scores = self._scores(self.outputs, self._without_fold)
 
-    @cached_property
-    def _without_fold(self) -> ReferenceLabels:
-        return ReferenceLabels(self.labels, self.folds)
-
-    @cached_property
-    def stackers(self) -> list[Perceptron]:
+    def _fit(self) -> list[Perceptron]:
         """For each half, the stacker that learned from the other."""
         samples = [
             sample
@@ -440,7 +372,7 @@ class _StackerTrainer:
             (features[halves != half], truth[halves != half], random)
             for half, random in enumerate(self.parent.random.spawn(2))
         ]
-        return list(run_tasks(fit_stacker, tasks, self.parent.n_jobs))
+        return list(run_tasks(stacking.fit_stacker, tasks, self.parent.n_jobs))
 
     def curves(self) -> Iterator[ThresholdCurves]:
         """The curves with whole folds hidden: for each source alone, and then for all."""
@@ -516,27 +448,23 @@ class _StackerTrainer:
     ) -> Iterator[tuple[Positions, Candidates]]:
         for part in row_slices(len(queries), step=BATCH_PROTEINS):
             batch = queries[part]
-            yield batch, find_candidates([it[batch] for it in outputs], reference, self.rows[batch])
+            own = [output[batch] for output in outputs]
+            yield batch, stacking.find_candidates(own, reference, self.rows[batch])
 
-    @cached_property
-    def _ensemble_scores(self) -> csr_array:
-        return self._scores(self.outputs, self._without_fold)
-
-    def _scores(self, outputs: Sequence[SourceOutput], reference: ReferenceLabels) -> csr_array:
-        """The final scores of `rows`, each from the stacker that did not learn from its half."""
+    def _scores(self, outputs: Sequence[SourceOutput], reference: ReferenceLabels) -> Any:
+        """The final CSR scores of `rows`, each from the stacker fitted on the other half."""
         blocks, ontology = [], self.parent.ontology
         for batch, pairs in self._candidates(outputs, reference, np.arange(len(self.rows))):
-            by_half = [stacker_probabilities(it, pairs.features) for it in self.stackers]
+            by_half = [stacking.stacker_probabilities(it, pairs.features) for it in self.stackers]
             probabilities = np.choose(self.halves[batch][pairs.rows], by_half)
-            scores = pairs.to_matrix(shrink_low_confidence(pairs, probabilities, ontology))
-            blocks.append(final_scores(scores, ontology, self.parent.n_jobs))
-        result: csr_array = vstack(blocks, "csr")
-        return result
+            scores = pairs.to_matrix(stacking.shrink_low_confidence(pairs, probabilities, ontology))
+            blocks.append(stacking.final_scores(scores, ontology, self.parent.n_jobs))
+        return vstack(blocks, "csr")
 
     def _evaluate(self, scores: csr_array, rows: Positions) -> ThresholdCurves:
         ontology, labels = self.parent.ontology, self.labels[rows]
         # Roots count only in an aspect that has several.
-        roots = not is_sole_root(ontology)[labels.indices].any()
+        roots = not stacking.is_sole_root(ontology)[labels.indices].any()
         return threshold_curves(scores, labels, ontology, roots=roots, n_jobs=self.parent.n_jobs)
 
     def _best_identities(self, reference: ReferenceLabels) -> Doubles:

@@ -36,7 +36,7 @@ def _estimators(context: click.Context, option: click.Parameter, given: tuple[st
     for text in given:
         source, _, name = text.rpartition("=")
         if not source or source in estimators:
-            raise click.BadParameter("Give one for each source, as in embeddings=AutoEnsemble.")
+            raise click.BadParameter("Give one for each source, as in esm=MultitaskNetwork.")
         if name not in SAVED_ESTIMATORS:
             raise click.BadParameter(
                 f"A model file cannot hold {name!r}. {choices(name, SAVED_ESTIMATORS)}"

@@ -18,13 +18,17 @@ from hierfast.core.files import FilePath, label, open_input, open_output
 from hierfast.errors import InputError
 from hierfast.ontology import Ontology
 
-FORMAT = 1
+FORMAT = 2
+"""The newest version of the format. Version 2 added estimators as sources of an annotator."""
 
 Model = TypeVar("Model")
 
 
-def write_model(path: FilePath, kind: str, fields: Mapping[str, Any]) -> None:
-    """Save `fields`: JSON's values, arrays of numbers, CSR arrays and ontologies, nested."""
+def write_model(path: FilePath, kind: str, fields: Mapping[str, Any], version: int = 1) -> None:
+    """Save `fields`: JSON's values, arrays of numbers, CSR arrays and ontologies, nested.
+
+    `version` is the oldest format that has these fields, so that older releases open what they can.
+    """
     arrays: dict[str, Any] = {}
 
     def encode(value: Any) -> Any:
@@ -40,7 +44,7 @@ def write_model(path: FilePath, kind: str, fields: Mapping[str, Any]) -> None:
         arrays[name := str(len(arrays))] = value
         return {"$array": name}
 
-    text = json.dumps({"hierfast": FORMAT, "kind": kind, "fields": fields}, default=encode)
+    text = json.dumps({"hierfast": version, "kind": kind, "fields": fields}, default=encode)
     contents = np.frombuffer(text.encode(), np.uint8)
     with open_output(path) as stream:
         np.savez_compressed(stream, allow_pickle=False, contents=contents, **arrays)

@@ -14,7 +14,7 @@ from sklearn.preprocessing import MaxAbsScaler
 
 import hierfast as hf
 from hierfast import learn
-from hierfast.annotate.classifiers import EstimatorClassifier, make_tasks
+from hierfast.annotate.classifiers import fit_classifier, make_tasks
 from hierfast.annotate.model import SAVED_ESTIMATORS
 from hierfast.annotate.sources import Inputs
 from tests.families import Proteome
@@ -83,7 +83,7 @@ def test_a_single_term_to_learn(estimator):
     chain, has_term = hf.Ontology.from_edges([("root", "t")]), np.arange(20) < 10
     X, labels = has_term[:, None] * 1.0, csr_array(np.c_[np.ones(20, bool), has_term])
     tasks = make_tasks(X, {"all": labels}, np.ones(20, bool), 0)
-    classifier = EstimatorClassifier.fit(estimator, X, tasks, chain, 0, 1)
+    classifier = fit_classifier(estimator, X, tasks, chain, 0, 1)
     scores = classifier.probabilities(X, np.ones(20, bool), 1).toarray()
     np.testing.assert_array_equal(scores > 0.5, labels.toarray())
 
@@ -121,17 +121,23 @@ def test_our_estimators_are_saved_as_plain_data(name, tmp_path, monkeypatch):
     np.testing.assert_array_equal(own_scores(hf.read_model(tmp_path / "model")), own_scores(model))
 
 
-def test_other_estimators_are_not_saved_but_can_be_pickled(tmp_path):
-    model = trained(RidgeClassifier())
+class OwnTree(learn.HierarchicalTree):
+    """A subclass may predict in another way than the class that it would come back as."""
+
+
+@pytest.mark.parametrize("kind", [RidgeClassifier, learn.AutoEnsemble, OwnTree])
+def test_other_estimators_are_not_saved_but_can_be_pickled(kind, tmp_path, monkeypatch):
+    monkeypatch.setattr("hierfast.annotate.training._N_FOLDS", 2)
+    model = trained(kind())
     (path := tmp_path / "model").write_text("old")
-    with pytest.raises(hf.InputError, match=r"cannot hold a RidgeClassifier.*pickle"):
+    with pytest.raises(hf.InputError, match=rf"cannot hold the estimator {kind.__name__}.*pickle"):
         model.save(path)
     assert path.read_text() == "old"
     assert_learned(pickle.loads(pickle.dumps(model)))
 
 
 @pytest.mark.parametrize(
-    ("old", "new"), [('"AllTermsLogistic"', '"collections.Counter"'), ('"coef_"', '"renamed_"')]
+    ("old", "new"), [('"AllTermsLogistic"', '"collections.Counter"'), ('"coef"', '"renamed"')]
 )
 def test_a_file_with_an_unknown_class_or_attribute_is_refused(old, new, tmp_path):
     trained(learn.AllTermsLogistic()).save(path := tmp_path / "model.npz")
@@ -149,6 +155,7 @@ def test_a_file_with_an_unknown_class_or_attribute_is_refused(old, new, tmp_path
         ({"feature": RidgeClassifier()}, "Did you mean 'features'"),
         ({"k-mers": RidgeClassifier()}, "no source 'k-mers'"),
         (RidgeClassifier(), "which source"),
+        (RandomForestClassifier(), "which source"),  # whose len() fails until it is fitted
         ({"features": RidgeClassifier}, "Give an instance"),
         ({"features": MaxAbsScaler()}, "predict_proba"),
         ({"features": LogisticRegression()}, "OneVsRestClassifier"),

@@ -1,12 +1,12 @@
 """`train` and `predict`, on a made-up proteome."""
 
-import json
 import logging
 import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
+from zipfile import ZipFile
 
 import numpy as np
 import pytest
@@ -239,10 +239,9 @@ def test_a_model_of_format_1_still_predicts(files):
 
 def test_a_model_is_saved_as_format_1_saved_it(tmp_path):
     hf.read_model(FORMAT_1).save(tmp_path / "model")
-    with np.load(FORMAT_1) as old, np.load(tmp_path / "model") as new:
-        assert json.loads(new["contents"].tobytes()) == json.loads(old["contents"].tobytes())
-        for name in set(old) - {"contents"}:
-            np.testing.assert_array_equal(new[name], old[name], strict=True)
+    with ZipFile(FORMAT_1) as old, ZipFile(tmp_path / "model") as new:
+        assert new.namelist() == old.namelist()
+        assert [name for name in old.namelist() if new.read(name) != old.read(name)] == []
 
 
 def test_only_verbose_calls_show_progress(ontology, files, tmp_path, capsys):
