@@ -18,7 +18,7 @@ import hierfast as hf
 from benchmarks import inputs
 from benchmarks.process import HIERFAST, Process
 from hierfast.core.cluster import connect
-from hierfast.io.scores import Source
+from hierfast.io.formats import Source
 
 
 @pytest.fixture

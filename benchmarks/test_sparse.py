@@ -11,7 +11,8 @@ from scipy.sparse import csr_array, eye_array
 
 import hierfast as hf
 from benchmarks import inputs
-from hierfast.io.scores import Source, open_scores
+from hierfast.io.formats import Source
+from hierfast.io.scores import open_scores
 
 POLARS = """
 import polars as pl, sys

@@ -3,9 +3,8 @@
 import lazy_loader
 
 from hierfast._kernels import instruction_set as instruction_set
+from hierfast._version import __version__ as __version__
 from hierfast.transforms.reconcile import reconcile as reconcile
-
-__version__ = "0.1.0"
 
 # The public names are listed in __init__.pyi. Each is imported on first use, which keeps
 # `import hierfast` about as quick as NumPy's.

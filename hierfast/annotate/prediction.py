@@ -22,9 +22,10 @@ from hierfast.core.protein_ids import ProteinIndex, accession
 from hierfast.core.ranking import filter_pairs, row_indices, top_k_per_row, values_at
 from hierfast.errors import InputError
 from hierfast.io.fasta import Sequences, fasta_batches
+from hierfast.io.formats import Source
 from hierfast.io.hits import Hits, read_hits
 from hierfast.io.ids import read_ids
-from hierfast.io.scores import Source, write_scores
+from hierfast.io.scores import write_scores
 from hierfast.io.writers import write_table
 from hierfast.learn.sequences import require_subjects
 

@@ -56,8 +56,8 @@ from hierfast.core.ranking import filter_pairs, first_values, values_at
 from hierfast.errors import InputError
 from hierfast.io.annotations import open_annotations
 from hierfast.io.fasta import Sequences, read_fasta
-from hierfast.io.gaf import Filter
 from hierfast.io.hits import Hits, read_hits
+from hierfast.io.records import Filter
 from hierfast.learn.neural import Perceptron
 from hierfast.learn.sequences import by_aspect, clusters, find_diamond, require_subjects
 from hierfast.metrics.curves import ThresholdCurves, threshold_curves

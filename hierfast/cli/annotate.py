@@ -23,7 +23,7 @@ from hierfast.cli.options import (
     source_options,
 )
 from hierfast.errors import choices, counted, examples
-from hierfast.io.gaf import Filter
+from hierfast.io.records import Filter
 from hierfast.io.writers import write_table
 from hierfast.ontology import Ontology
 

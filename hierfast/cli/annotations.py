@@ -21,9 +21,10 @@ from hierfast.core.containers import iter_batches
 from hierfast.core.files import open_output
 from hierfast.errors import counted
 from hierfast.io.annotations import read_annotations
-from hierfast.io.gaf import Filter
+from hierfast.io.formats import Source
 from hierfast.io.ids import read_ids
-from hierfast.io.scores import Source, write_scores
+from hierfast.io.records import Filter
+from hierfast.io.scores import write_scores
 from hierfast.io.text import guard
 from hierfast.metrics.baselines import information_accretion, naive_scores
 from hierfast.ontology import Ontology

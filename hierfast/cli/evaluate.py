@@ -29,18 +29,11 @@ from hierfast.core.containers import Annotations, Scores, concat_batches
 from hierfast.core.files import is_zarr
 from hierfast.errors import InputError, counted
 from hierfast.io.annotations import read_annotations
-from hierfast.io.gaf import Filter
+from hierfast.io.records import Filter
 from hierfast.io.scores import open_scores, read_scores
-from hierfast.io.species import files_in, read_species
+from hierfast.io.species import files_in, read_species, read_species_truths
 from hierfast.io.writers import write_results
-from hierfast.metrics.benchmark import (
-    METRICS,
-    PRESETS,
-    Benchmark,
-    Settings,
-    make_benchmark,
-    read_species_truths,
-)
+from hierfast.metrics.benchmark import METRICS, PRESETS, Benchmark, Settings, make_benchmark
 from hierfast.metrics.comparison import compare
 from hierfast.metrics.evaluation import score_against
 from hierfast.metrics.report import Report

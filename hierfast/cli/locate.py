@@ -25,11 +25,11 @@ from hierfast.cli.options import (
 from hierfast.errors import counted
 from hierfast.io.annotations import read_term_counts
 from hierfast.io.arff import read_arff
-from hierfast.io.gaf import Filter
 from hierfast.io.hits import read_hits
 from hierfast.io.ids import read_ids
-from hierfast.io.locations import read_locations
+from hierfast.io.lookups import read_locations
 from hierfast.io.ontologies import read_ontology
+from hierfast.io.records import Filter
 from hierfast.io.writers import write_table
 from hierfast.localize import CrossValidationResult, slim_locations
 from hierfast.localize.evaluation import FoldsOrLeaveOneOut

@@ -29,13 +29,18 @@ from hierfast.cli.options import (
 )
 from hierfast.core.files import is_zarr
 from hierfast.errors import counted
-from hierfast.io.ids import read_term_values
 from hierfast.methods import Method, get_method
 from hierfast.methods.method import Parameter, all_methods
 from hierfast.transforms.violations import Tally, Violations
 
 DATA = Path(hf.__file__).with_name("data")
 _MAX_ROWS = 14
+
+
+def _read_term_values(path: str) -> dict[str, float]:
+    from hierfast.io.lookups import read_term_values  # which loads Polars
+
+    return read_term_values(path)
 
 
 def method_options(command: Command) -> Command:
@@ -50,7 +55,7 @@ def method_options(command: Command) -> Command:
         given = {name: text for name in by_name if (text := options.pop(name))}
         for it in get_method(method).parameters():
             if it.name in given and not it.is_flag:
-                given[it.name] = it.parse(given[it.name], read_term_values)
+                given[it.name] = it.parse(given[it.name], _read_term_values)
         return command(*arguments, method=get_method(method, **given), **options)
 
     def option(name: str) -> Callable[[Command], Command]:

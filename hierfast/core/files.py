@@ -3,6 +3,7 @@
 import gzip
 import io
 import os
+import re
 import select
 import shutil
 import sys
@@ -12,7 +13,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any, Literal, Self, TypeGuard
+from typing import IO, Any, Self, TypeGuard
 
 from hierfast.core.parallel import stop_if_abandoned
 from hierfast.errors import InputError
@@ -22,6 +23,10 @@ FilePath = str | os.PathLike[str]
 
 MAX_LINE_BYTES = 1 << 26
 MAX_WHOLE_BYTES = 1 << 30
+_OTHER_FORMATS = re.compile(
+    r"\.(xlsx?|ods|docx?|pdf|png|jpe?g|svg|html?|xml|jsonl?|ya?ml|obo|owl|gff3?|gpad?|fa|faa|fasta"
+    r"|h5|hdf5|h5ad|mtx|mat|pkl|pickle|pt|rds|rdata|feather|arrow|db|sqlite|zip|tar|bz2|xz|zst)"
+)
 
 SUFFIX = ".hierfast-unfinished"
 """The end of the name of a folder that holds unfinished output."""
@@ -41,14 +46,10 @@ def suffix(path: FilePath) -> str:
     return Path(os.fspath(path).lower().removesuffix(".gz")).suffix
 
 
-def separator_for(path: FilePath) -> str:
-    """The field separator for a table written to `path`.
-
-    The extension of a format that hierfast cannot write, such as ``.xlsx``, raises an error.
-    """
-    if (kind := suffix(path)) in (".xlsx", ".xls", ".zip", ".bz2", ".xz", ".zst"):
+def require_writable(path: FilePath) -> None:
+    """Refuse a name that promises a format that is never written."""
+    if _OTHER_FORMATS.fullmatch(kind := suffix(path)):
         raise InputError(f"Cannot write {kind} files. Use .tsv or .csv, and add .gz to zip it.")
-    return "," if kind == ".csv" else "\t"
 
 
 def is_zipped(path: FilePath) -> bool:
@@ -90,16 +91,6 @@ def open_input(path: FilePath) -> Iterator[io.BufferedReader]:
         if stream.peek(1).startswith(b"\x1f"):
             stream = stack.enter_context(io.BufferedReader(_Unzipped(stream, label(path))))
         yield stream
-
-
-def format_of(stream: io.BufferedReader) -> Literal["npy", "npz", "parquet", "text"]:
-    """Detect the format of `stream` from its first bytes, without consuming them."""
-    start = stream.peek(6)
-    if start.startswith(b"\x93NUMPY"):
-        return "npy"
-    if start.startswith(b"PK\x03\x04"):
-        return "npz"
-    return "parquet" if start.startswith(b"PAR1\x15") else "text"  # PAR1 alone is a gene
 
 
 @contextmanager

@@ -12,14 +12,14 @@ from hierfast.core.containers import Positions, TermMatrixT
 from hierfast.errors import InputError, examples
 
 _UNIPROT_HEADER = re.compile(r"(?:sp|tr)\|([^|]+)(?:\|.*)?")
-_UNIPROT = r"[OPQ]\d[A-Z\d]{3}\d|[A-NR-Z]\d(?:[A-Z][A-Z\d]{2}\d){1,2}"
+UNIPROT_ACCESSION = r"[OPQ]\d[A-Z\d]{3}\d|[A-NR-Z]\d(?:[A-Z][A-Z\d]{2}\d){1,2}"
 _ACCESSION = re.compile(
-    rf"(?:^|[|:]|^AF-|^UNIREF\d+_)((?:{_UNIPROT})(?:-\d+)?|[A-Z]P_\d+)([-|:./\s].*)?$"
+    rf"(?:^|[|:]|^AF-|^UNIREF\d+_)((?:{UNIPROT_ACCESSION})(?:-\d+)?|[A-Z]P_\d+)([-|:./\s].*)?$"
 )
 # Only a long number takes a version: F52E1.4 and F52E1.7 are two genes.
 _OTHER = re.compile(r"(?s)(\w+[:|](?=[A-Za-z])|\d+\.(?=[A-Za-z])|)(.*?)((?<=\d{5})\.\d+|)\|?")
 _SYSTEMATIC = re.compile(r"\d{5}")
-_ISOFORM = re.compile(rf"({_UNIPROT})-\d+")
+_ISOFORM = re.compile(rf"({UNIPROT_ACCESSION})-\d+")
 
 
 def accession(identifier: str) -> str:

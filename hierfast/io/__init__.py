@@ -1,1 +1,1 @@
-"""The files that users bring. Each package chooses among its formats, which have a module each."""
+"""Reads the files that users bring, and writes the ones that they take away."""

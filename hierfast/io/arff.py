@@ -21,7 +21,10 @@ from hierfast.errors import InputError, counted, examples
 from hierfast.ontology import Ontology
 
 QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
-_UNCOMMENTED = re.compile(rf"(?:{QUOTED}|[^%])*")
+# A % starts a comment unless it is inside a word, as in ``salt_2%_after_5_min``.
+_UNCOMMENTED = re.compile(
+    rf"(?:{QUOTED}|[^%]|(?<=[^\s}}'\"])%(?=\S|\s+(?i:numeric|real|integer|string|\{{)))*"
+)
 _ATTRIBUTE = re.compile(rf"(?i)@attribute\s+({QUOTED}|[^\s{{]+)\s*(\{{.*\}}|\w+)\s*(.*)")
 _VALUE = re.compile(rf"{QUOTED}|[^\s,][^,]*")
 _SPLIT = re.compile(r"(?i)([-_.](train|valid|test)\w*)?\.arff(\.gz)?$")
@@ -35,7 +38,7 @@ _KINDS: dict[str, Kind] = {
 }
 
 _BLOCK_BYTES = 1 << 22
-_TOKEN = rf"{QUOTED}|%.*|[^\s,{{}}%]+|[{{}}]"
+_TOKEN = rf"{QUOTED}|%.*|[^\s,{{}}%]+(?:%[^\s,{{}}%]+)*|[{{}}]"
 
 logger = logging.getLogger(__name__)
 
@@ -113,7 +116,7 @@ def clus_hierarchy(entries: tuple[str, ...]) -> tuple[Ontology, dict[str, str]]:
 def find_labels(
     header: ArffHeader, path: FilePath, xml: FilePath | None
 ) -> tuple[Ontology, list[int]]:
-    """The labels of a multi-label file, and the place of each term among the attributes."""
+    """The labels of a multi-label file, and the position of each term among the attributes."""
     names = [attribute.name for attribute in header.attributes]
     if xml is None and (option := re.search(r"-C\s*(-?\d+)", header.relation)):
         count = int(option[1])
@@ -125,13 +128,15 @@ def find_labels(
         ontology = Ontology(names[:count] if count > 0 else names[count:], [], [])
     else:
         ontology = _read_mulan(xml or _xml_beside(path))
-    places = get_indexer(names, ontology.terms).tolist()
-    if lacking := [term for term, place in zip(ontology, places, strict=True) if place < 0]:
+    positions = get_indexer(names, ontology.terms).tolist()
+    if lacking := [
+        term for term, position in zip(ontology, positions, strict=True) if position < 0
+    ]:
         raise InputError(
             f"{label(path)} has no attribute for the labels {examples(lacking)}. Give the XML "
             "file that belongs to it as labels=."
         )
-    return ontology, places
+    return ontology, positions
 
 
 def _xml_beside(path: FilePath) -> Path:
@@ -163,7 +168,7 @@ def _read_mulan(path: FilePath) -> Ontology:
 class Cells:
     """The stored cells of some rows, in order.
 
-    A nominal value is its place in the declaration, and ``?`` is NaN.
+    A nominal value is its position in the declaration, and ``?`` is NaN.
     """
 
     lines: NDArray[Any]
@@ -222,7 +227,7 @@ class CellReader:
         rows = np.repeat(np.arange(len(lines)), sizes)
         columns = np.arange(len(texts)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
         if is_sparse.any():
-            # In "{ index value ... }", a value has an even place, and its index the one before.
+            # In "{ index value ... }", a value has an even position, and its index the one before.
             kept = np.flatnonzero(~is_sparse[rows] | ((columns > 0) & (columns % 2 == 0)))
             rows, columns, listed = rows[kept], columns[kept], is_sparse[rows[kept]]
             indices = texts.gather(kept[listed] - 1).cast(pl.Int64, strict=False).fill_null(-1)
@@ -329,28 +334,28 @@ def read_arff(path: FilePath, *, labels: FilePath | None = None) -> Dataset:
         header = read_header(stream, name)
         attributes = header.attributes
         terms: dict[str, str] = {}
-        places = [k for k, it in enumerate(attributes) if it.kind == "hierarchical"]
-        if len(places) + (labels is not None) > 1:
+        positions = [k for k, it in enumerate(attributes) if it.kind == "hierarchical"]
+        if len(positions) + (labels is not None) > 1:
             raise InputError(f"{name} has a hierarchical attribute and other labels. Keep one.")
-        if places:
-            ontology, terms = clus_hierarchy(attributes[places[0]].values)
+        if positions:
+            ontology, terms = clus_hierarchy(attributes[positions[0]].values)
         else:
-            ontology, places = find_labels(header, path, labels)
+            ontology, positions = find_labels(header, path, labels)
         reader, tables, label_blocks = CellReader(stream, name, header), [], []
         for cells in reader:
             tables.append(_table(cells, len(attributes)))
             if terms:
                 label_blocks.append(_listed_labels(reader, cells, ontology, terms))
             else:
-                columns = _dense(tables[-1][:, places])
+                columns = _dense(tables[-1][:, positions])
                 label_blocks.append(
-                    _labels(reader, cells, columns, [attributes[k] for k in places])
+                    _labels(reader, cells, columns, [attributes[k] for k in positions])
                 )
     if not tables:
         raise InputError(f"{name} has no rows after @data. Check that it was written in full.")
     is_dense = all(isinstance(table, np.ndarray) for table in tables)
     table = np.concatenate(tables) if is_dense else vstack([*map(csr_array, tables)], "csr")
-    X, names = _features(table, attributes, {*places}, name)
+    X, names = _features(table, attributes, {*positions}, name)
     Y = propagate_matrix(vstack(label_blocks, "csr").astype(bool), ontology)
     return Dataset(X, Y.astype(np.int8).toarray(), ontology, names)
 
@@ -359,8 +364,8 @@ def _table(cells: Cells, width: int) -> Any:
     """A column for each attribute."""
     if not cells.is_sparse:
         return cells.values.reshape(-1, width)
-    places = cells.rows.astype(np.int32), cells.columns.astype(np.int32)
-    return csr_array((cells.values, places), (len(cells.lines), width))
+    positions = cells.rows.astype(np.int32), cells.columns.astype(np.int32)
+    return csr_array((cells.values, positions), (len(cells.lines), width))
 
 
 def _dense(table: Any) -> NDArray[np.float64]:

@@ -85,9 +85,9 @@ def _batches(
             elif seen[protein] == hash(residues):
                 repeated.append(protein)
             else:
-                place = f"{name}, line {line}" if line else name
+                where = f"{name}, line {line}" if line else name
                 raise InputError(
-                    f"{place}: {protein} has a second, different sequence. The id is the first "
+                    f"{where}: {protein} has a second, different sequence. The id is the first "
                     "word of the header: give each sequence its own."
                 )
         _refuse_nucleotides(batch.values(), name)
@@ -142,10 +142,10 @@ def _residues(body: bytes, protein: str, name: str, line: int) -> str:
     if residues and not residues.isalpha():
         stray = re.sub(rb"[A-Z]", b"", residues)[:1]
         below = 1 + body.count(b"\n", 0, body.index(stray))
-        place = f"{name}, line {line + below}" if line else name
+        where = f"{name}, line {line + below}" if line else name
         remedy = "Start each header on a line of its own." if stray == b">" else "Remove it."
         raise InputError(
-            f"{place}: the sequence of {protein} holds {str(stray)[1:]}, which is no "
+            f"{where}: the sequence of {protein} holds {str(stray)[1:]}, which is no "
             f"amino acid. {remedy}"
         )
     return residues.decode()

@@ -14,22 +14,14 @@ from hierfast.core.containers import TermMatrix, get_indexer, take
 from hierfast.core.files import FilePath, label, open_input
 from hierfast.core.protein_ids import ProteinIndex, accession
 from hierfast.errors import InputError, counted
-from hierfast.io.rows import read_rows
-from hierfast.io.text import Table, column_key, is_index, is_number
+from hierfast.io.pairs import Numbering
+from hierfast.io.table import read_columns
+from hierfast.io.text import Table
 
 _THREE = {"query": 0, "subject": 1, "bits": 2}
 _TWELVE = {"query": 0, "subject": 1, "identity": 2, "bits": 11}
-# As BLAST, DIAMOND and MMseqs2 name their fields, and as people do.
-_HEADINGS = {
-    "query": r"query(id|acc|accver)?|q(seqid|acc|accver)",
-    "subject": r"(subject|target|hit)(id|acc|accver)?|s(seqid|acc|accver)",
-    "identity": r"[pf]ident|(percent)?identity",
-    "bits": r"bits|bitscore",
-}
-_FIRST_HEADINGS = re.compile(r"\D*|(\D+)1 \1[2]")
 _NOT_BITS = re.compile(r"ident|e.?val|len|cov", re.IGNORECASE)
 _SORTED_ROWS = 1 << 18
-_SCHEMA = {"query": pl.Categorical, "subject": pl.Categorical}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -101,8 +93,8 @@ class Hits(TermMatrix):
 def read_hits(path: FilePath) -> Hits:
     """Read the twelve standard columns, or three: query, subject and bit score.
 
-    A header may name them in any order, among others. A repeated pair keeps its best
-    alignment, and ``sp|ACC|NAME`` becomes ``ACC``.
+    A header, or the ``# Fields:`` comment of BLAST and DIAMOND, may name them in any order,
+    among others. A repeated pair keeps its best alignment, and ``sp|ACC|NAME`` becomes ``ACC``.
 
     Parameters
     ----------
@@ -115,8 +107,8 @@ def read_hits(path: FilePath) -> Hits:
         The bit scores and, if the table has them, the identities.
     """
     with open_input(path) as stream:
-        table = Table(stream, label(path), least=3)
-        frames = list(_frames(table)) if table.head else []
+        table = Table(stream, label(path), [*_TWELVE, "node"])
+        frames = list(_frames(table)) if table.rows else []
     if not sum(map(len, frames)):  # a search may well find nothing
         return Hits(csr_array((0, 0), dtype=np.float32), (), ())
     rows = pl.concat(frames)
@@ -156,67 +148,42 @@ def _in_order(row: Any, column: Any, bits: Any) -> Any:
     return np.concatenate([at[np.lexsort((-bits[at], column[at], row[at]))] for at in parts])
 
 
-def _take_header(table: Table) -> list[str]:
-    """The key of each column's heading, if there is a header. Row numbers have an empty one."""
-    first, last = table.head[0], table.head[-1]
-    keys = ["" if is_index(name) else column_key(name) for name in first]
-    named = list(filter(None, keys))
-    is_wordy = _FIRST_HEADINGS.fullmatch(" ".join(named[:2])) and not any(map(is_number, first[2:]))
-    if not is_wordy and named[:3] != ["0", "1", "2"]:
-        return []
-    table.skip_header()
-    # R writes no heading over its row numbers.
-    return ["", *keys] if len(last) == len(first) + 1 and last[0].isdigit() else keys
-
-
-def _columns(table: Table, keys: list[str]) -> dict[str, int]:
+def _columns(table: Table) -> dict[str, int]:
     """Where the headings put each field, or else where the number of columns does."""
-    named = {
-        field: keys.index(key)
-        for field, pattern in _HEADINGS.items()
-        for key in filter(re.compile(pattern).fullmatch, keys[::-1])
-    }
+    for line in table.preamble:
+        if line.startswith("# Fields:"):
+            table.names = line.removeprefix("# Fields:").strip(" \t,;").split(", ")
+    named = {role: at[0] for role in _TWELVE if (at := table.find(role))}
     if named.keys() >= _THREE.keys():
         return named
-    start = int(keys[:1] == [""])
-    if (width := len(keys or table.head[0]) - start) != 3 and width < 12:
+    columns = table.data_columns()
+    if len(columns) != 3 and len(columns) < 12:
         raise InputError(
-            f"{table.name} has {counted(width, 'column')}. Give the twelve standard ones "
+            f"{table.name} has {counted(len(columns), 'column')}. Give the twelve standard ones "
             "(--outfmt 6), or three: query, subject and bit score. Or name those in a header."
         )
-    columns = {field: start + k for field, k in (_THREE if width == 3 else _TWELVE).items()}
-    if keys and _NOT_BITS.search(heading := keys[columns["bits"]]):
+    found = {role: columns[k] for role, k in (_THREE if len(columns) == 3 else _TWELVE).items()}
+    if _NOT_BITS.search(heading := table.heading(found["bits"])):
         raise InputError(f"{table.name} has {heading!r} where the bit score belongs. Give that.")
-    return columns
+    return found
 
 
 def _frames(table: Table) -> Iterator[pl.DataFrame]:
-    columns = _columns(table, _take_header(table))
-    numeric = [name for name in columns if name not in _SCHEMA]
-    for texts in read_rows(table, columns, score="bits"):
-        frame = texts.with_columns(map(_numbers, texts[numeric])).cast(_SCHEMA)  # type: ignore[arg-type]
-        is_sound = pl.all_horizontal(pl.col(numeric).is_between(0, 1e30), pl.all().is_not_null())
-        for line in frame.filter(~is_sound.fill_null(False))["line"].head(1):
-            raise table.error(
-                line,
-                f"expected a query, a subject and a number for {' and '.join(numeric)}. "
-                "Mend the row or, if the file is truncated, copy it again.",
-            )
-        yield frame.drop("line")
-
-
-def _numbers(column: pl.Series) -> pl.Series:
-    if not column.dtype.is_numeric():
-        column = column.cast(pl.String).str.strip_chars().str.replace(",", ".", literal=True)
-    return column.cast(pl.Float32, strict=False)
+    columns = _columns(table)
+    numbers = [role for role in columns if role not in ("query", "subject")]
+    for frame in read_columns(table, columns, numbers=numbers):
+        frame = frame.filter(pl.col("subject") != "*")  # a query that DIAMOND could not align
+        is_valid = pl.all_horizontal(pl.col(numbers).is_between(0, 1e30))
+        for line in frame.filter(~is_valid)["line"].head(1):
+            raise table.error(line, "a bit score or identity is negative or too large. Mend it.")
+        ids = pl.col("query", "subject").cast(pl.Categorical)
+        yield frame.select(ids, pl.col(numbers).cast(pl.Float32))
 
 
 def _numbered(ids: pl.Series) -> tuple[tuple[str, ...], Any]:
-    """The distinct accessions in order of appearance, and each row's place among them."""
-    spellings = ids.unique(maintain_order=True)
-    accessions = [accession(text.strip().partition(" ")[0]) for text in spellings]
+    """The distinct accessions in order of appearance, and each row's position among them."""
+    numbering = Numbering()
+    numbers = numbering.number(ids)
+    accessions = [accession(text.partition(" ")[0]) for text in numbering]
     distinct = tuple(dict.fromkeys(accessions))
-    codes = spellings.to_physical().to_numpy()
-    places = np.empty(codes.max() + 1, np.int64)
-    places[codes] = get_indexer(distinct, accessions)
-    return distinct, places[ids.to_physical().to_numpy()]
+    return distinct, get_indexer(distinct, accessions)[numbers]

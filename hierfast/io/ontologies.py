@@ -17,13 +17,24 @@ import numpy as np
 from hierfast._kernels.obo import scan
 from hierfast.core.files import FilePath, decode, label, read_whole
 from hierfast.errors import InputError, choices, counted, examples
-from hierfast.io.text import PREFIXED_ID, Dialect, column_key, has_row_numbers, is_number, is_remark
+from hierfast.io.text import (
+    PREFIXED_ID,
+    SAMPLE_ROWS,
+    Header,
+    column_key,
+    find_header,
+    find_separator,
+    is_number,
+    is_remark,
+    split_fields,
+)
 from hierfast.ontology import Ontology
 from hierfast.ontology.ontology import MAX_TERMS
 
 logger = logging.getLogger(__name__)
 
 RELATIONS = ("is_a", "part_of")
+_SUB_RELATIONS = ("positively_regulates", "negatively_regulates")
 
 _TAGS = [
     *("id", "name", "namespace", "is_a", "relationship", "alt_id", "subset"),
@@ -33,12 +44,6 @@ _MODIFIERS = re.compile(r"\s+\{\s*[\w:/.#-]+\s*=.*\}$")
 _ESCAPE = re.compile(r"\\(.)")
 _RELATIONS = {"BFO:0000050": "part_of"}
 
-_SUFFIX = r"s?(term|go|node|class)?(ids?|acc|accession)?"
-_PARENT = re.compile(r"(parent|ancestor|super|object|isa)" + _SUFFIX)
-_CHILD = re.compile(r"(child|children|descendant|sub|subject)" + _SUFFIX)
-_TERM = re.compile(r"(term|go|node|class|id)" + _SUFFIX)
-_RELATION_HEADING = re.compile(r".*(relation|type|predicate).*|rel|edge(label)?|key")
-_UNDIRECTED_HEADER = {("source", "target"), ("from", "to"), ("src", "dst"), ("v1", "v2")}
 _RELATION = re.compile(r"is_a|part_of|has_part|occurs_in|(positively_|negatively_)?regulates")
 _SPELLINGS = {"isa": "is_a", "subclassof": "is_a", "rdfssubclassof": "is_a", "partof": "part_of"}
 _ROOTS = {"root", "GO:0003674", "GO:0005575", "GO:0008150", "HP:0000001"}
@@ -132,7 +137,7 @@ def read_ontology(
     source : path or networkx.DiGraph
         A file may be gzipped; ``"-"`` is standard input.
     relations : collection of str
-        The relations that make a term a parent.
+        The relations that make a term a parent. ``regulates`` includes its two kinds.
     drop_edges : iterable of (parent, child)
         Edges to leave out, for example to break a cycle.
 
@@ -142,6 +147,7 @@ def read_ontology(
         The live terms and their edges.
     """
     relations = [relations] if isinstance(relations, str) else list(relations)
+    given, relations = relations, [*relations, *_SUB_RELATIONS * ("regulates" in relations)]
     if hasattr(source, "is_directed"):
         name, draft = "The graph", parse_networkx(source, relations)
     else:
@@ -149,7 +155,7 @@ def read_ontology(
     if not draft.names:
         raise InputError(f"{name} has no terms. Check that it is an ontology, and complete.")
     stated = sorted(draft.stated_relations)
-    for relation in set(relations) - {*RELATIONS, *stated}:
+    for relation in set(given) - {*RELATIONS, *stated, *(it.partition("ly_")[2] for it in stated)}:
         raise InputError(
             f"{name} has no relation {relation!r}. {choices(relation, stated or RELATIONS)}"
         )
@@ -158,6 +164,10 @@ def read_ontology(
             f"{name} has no edge of {' or '.join(relations)}. Say which relations to follow, "
             f"with relations= or --relations. {choices('', stated[:20])}"
         )
+    loops = list(map(eq, draft.parents, draft.children))
+    if any(loops):
+        report_dropped(name, list(compress(draft.children, loops)), "from a term to itself")
+        draft.keep_edges(list(map(not_, loops)))
     draft.drop_edges(drop_edges)
     return draft.build()
 
@@ -335,20 +345,19 @@ def parse_edges(lines: list[tuple[int, str]], name: str, relations: Collection[s
     draft = Draft()
     if not lines:
         return draft
-    dialect = Dialect.of([line for _, line in lines[:20]], least=2)
-    rows = [dialect.split(line) for _, line in lines]
-    header = _header(rows, name)
-    if header:
-        lines, rows = lines[1:], rows[1:]
-        if header[0] and has_row_numbers(header, rows):
-            header = ["", *header]
-    parent, child, third, directed = _columns(header, rows)
+    separator = find_separator([line for _, line in lines[:SAMPLE_ROWS]])
+    rows = [split_fields(line, separator) for _, line in lines]
+    header, start = find_header(
+        name, rows[:SAMPLE_ROWS], ["parent", "child", "relation", "term", "node", "protein"]
+    )
+    lines, rows = lines[start:], rows[start:]
+    parent, child, third, directed = _edge_columns(header)
 
     unfollowed = []
     for (number, _), row in zip(lines, rows, strict=True):
         above, below, kind = ("".join(row[k : k + 1]) for k in (parent, child, third))
-        is_root = bool(header) and directed and above in ("", "NA")
-        if len(row) > max(len(header), 3) or not (below and (above or is_root)):
+        is_root = bool(header.names) and directed and above in ("", "NA")
+        if len(row) > max(len(header.names), 3) or not (below and (above or is_root)):
             raise InputError(
                 f"{name}, line {number}: expected a parent and a child, found {row!r:.80}. "
                 + _FORMATS
@@ -369,58 +378,31 @@ def parse_edges(lines: list[tuple[int, str]], name: str, relations: Collection[s
     if draft.parents:
         report_dropped(name, unfollowed, "of a relation that is not followed")
     if not directed:
-        _refuse_upside_down(draft, f"{name}: add the header 'child parent' or 'parent child'.")
+        _orient(draft, name, "Add the header 'child parent' or 'parent child'.")
     return draft
 
 
-def _header(rows: list[list[str]], name: str) -> list[str]:
-    """The first row's headings, or none if it is an edge."""
-    keys = list(map(column_key, rows[0]))
-    if _named_ends(keys) or tuple(filter(None, keys))[:2] in _UNDIRECTED_HEADER:
-        return keys
-    # Any other header shows itself by looking unlike the ids under it.
-    ids = [field for row in rows[1:] for field in row[:2]]
-    ends = list(filter(None, rows[0]))[:2]
-    unlike = any(
-        ids and all(map(looks, ids)) and not any(map(looks, ends))
-        for looks in (PREFIXED_ID.fullmatch, re.compile(r"\d").search)
-    )
-    lists_names = bool({"name", "description"} & {*keys}) and any(map(_TERM.fullmatch, keys))
-    half_named = any(_PARENT.fullmatch(key) or _CHILD.fullmatch(key) for key in keys)
-    if unlike or lists_names or (half_named and any(map(_RELATION_HEADING.fullmatch, keys))):
-        raise InputError(
-            f"{name} starts with {rows[0]!r:.80}, which does not say which columns hold the "
-            f"edges. Give an edge list the header 'parent child'. {_FORMATS}"
-        )
-    return []
-
-
-def _named_ends(header: list[str]) -> tuple[int, int] | None:
-    """The columns of the parents and the children, if `header` names them."""
-    parents, children, terms = (
-        [k for k, key in enumerate(header) if role.fullmatch(key)]
-        for role in (_PARENT, _CHILD, _TERM)
-    )
-    if sum(map(bool, (parents, children, terms))) < 2:
-        return None
-    return (parents or terms)[0], (children or terms)[0]
-
-
-def _columns(header: list[str], rows: list[list[str]]) -> tuple[int, int, int, bool]:
+def _edge_columns(header: Header) -> tuple[int, int, int, bool]:
     """Where the parent, child and relation are, and whether the file says which end is which."""
-    if not header:
-        middles = [row[1] for row in rows[:20] if len(row) == 3]
-        is_sentence = any(_RELATION.fullmatch(_relation(word)) for word in middles)
-        return (2, 0, 1, True) if is_sentence else (0, 1, 2, False)
-    named = _named_ends(header)
-    parent, child = named or [k for k, key in enumerate(header) if key][:2]
-    thirds = (
-        k
-        for k, key in enumerate(header)
-        if _RELATION_HEADING.fullmatch(key)
-        or any(_RELATION.fullmatch(_relation("".join(row[k : k + 1]))) for row in rows[:20])
-    )
-    return parent, child, next(thirds, len(header)), bool(named)
+    columns = header.data_columns()
+    relations = [
+        k for k in columns if any(_RELATION.fullmatch(_relation(it)) for it in header.sample(k))
+    ]
+    if not header.names:
+        return (2, 0, 1, True) if relations[:1] == [1] and header.width == 3 else (0, 1, 2, False)
+    third = [*header.find("relation"), *relations, header.width][0]
+    parents, children = header.find("parent"), header.find("child")
+    terms = header.find("term") or [
+        k for k in header.find("protein") if k not in parents + children
+    ]
+    if sum(map(bool, (parents, children, terms))) > 1:
+        return (parents or terms)[0], (children or terms)[0], third, True
+    if len(columns) < 2 or (header.is_named and len(header.find("node")) < 2):
+        raise InputError(
+            f"{header.name} starts with {header.names!r:.80}, which does not say which columns "
+            f"hold the edges. Give an edge list the header 'parent child'. {_FORMATS}"
+        )
+    return columns[0], columns[1], third, False
 
 
 def parse_networkx(graph: Any, relations: Collection[str]) -> Draft:
@@ -446,7 +428,8 @@ def parse_networkx(graph: Any, relations: Collection[str]) -> Draft:
         else:
             draft.add_edge(str(head), str(tail), key[0])
     report_dropped("The graph", crossing, "across namespaces")
-    _refuse_upside_down(draft, "Edges must run from parent to child: pass graph.reverse().")
+    if not draft.stated_relations and _direction(draft) < 0:
+        raise InputError("The edges must run from parent to child. Pass graph.reverse().")
     return draft
 
 
@@ -454,23 +437,36 @@ def _relation(word: str) -> str:
     return _SPELLINGS.get(column_key(word), re.sub(r"[ -]", "_", word.lower()))
 
 
-def _refuse_upside_down(draft: Draft, remedy: str) -> None:
-    """Refuse edges that are plainly read backwards. Where nothing tells, their order stands."""
-    parents, children = set(draft.parents), set(draft.children)
-    roots, leaves = parents - children, children - parents
-    edges = list(zip(draft.parents, draft.children, strict=True))
-    if len(roots) >= 10 and len(roots) > 2 * len(leaves):  # hierarchies widen downwards
-        sign = f"give {len(roots):,} roots and only {len(leaves):,} leaves"
-    elif misplaced := leaves & _ROOTS:
-        sign = f"make a leaf of {min(misplaced)}"
-    elif edges and all(parent.startswith(f"{child}.") for parent, child in edges):
-        sign = "put {} above {}".format(*edges[0])
-    else:
-        return
-    raise InputError(
-        f"Read as parent then child, these edges {sign}, so they may be the other way round. "
-        + remedy
-    )
+def _orient(draft: Draft, name: str, remedy: str) -> None:
+    """Read edges that do not say which end is the parent in the way that their shape shows."""
+    direction = _direction(draft)
+    if direction == 0:
+        raise InputError(f"{name} could have the parent or the child first. {remedy}")
+    if direction < 0:
+        draft.parents, draft.children = draft.children, draft.parents
+        logger.warning("%s: read the edges as 'child parent', which their shape shows.", name)
+
+
+def _direction(draft: Draft) -> int:
+    """1 if the edges plainly run from parent to child, -1 if the other way, and otherwise 0.
+
+    A chain looks alike from both ends, and keeps the documented order.
+    """
+    edges = set(zip(draft.parents, draft.children, strict=True))
+    firsts, seconds = {it for it, _ in edges}, {it for _, it in edges}
+    roots, leaves = firsts - seconds, seconds - firsts
+    if (roots | leaves) & _ROOTS:
+        return 1 if roots & _ROOTS else -1
+    for sign in (1, -1):
+        if all(edge[::sign][1].startswith(f"{edge[::sign][0]}.") for edge in edges):
+            return sign
+    is_forest, is_inverted_forest = len(seconds) == len(edges), len(firsts) == len(edges)
+    if is_forest or len(leaves) >= 2 * len(roots) or len(roots) <= 1:  # hierarchies widen downwards
+        return 1
+    # Two or three edges into one term may as well be a term with that many parents.
+    if len(edges) > 3 and (is_inverted_forest or (len(leaves) == 1 and len(roots) > 3)):
+        return -1
+    return -1 if len(roots) >= 10 and len(roots) > 2 * len(leaves) else 0
 
 
 def parse_scheme(lines: list[tuple[int, str]], name: str) -> Draft | None:
@@ -490,8 +486,8 @@ def parse_scheme(lines: list[tuple[int, str]], name: str) -> Draft | None:
     funcat = [_FUNCAT.fullmatch(line) for _, line in lines]
     if 2 * sum(map(bool, funcat)) <= len(lines):
         return None
-    for place, (match, (number, line)) in enumerate(zip(funcat, lines, strict=True)):
-        is_header = place == 0 and not line.lstrip(' \t"')[0].isdigit()
+    for k, (match, (number, line)) in enumerate(zip(funcat, lines, strict=True)):
+        is_header = k == 0 and not line.lstrip(' \t"')[0].isdigit()
         if not match and not is_header:
             raise InputError(
                 f"{name}, line {number}: {line[:60]!r} is not a FunCat class. "
@@ -520,7 +516,7 @@ def _name(match: re.Match[str]) -> str:
     """The next cell of a table, or else the rest of the line."""
     rest = (match["rest"] or "").lstrip(" ")
     if rest.startswith((",", ";", "\t")):
-        return next(filter(None, Dialect(rest[0]).split(rest)), "")
+        return next(filter(None, split_fields(rest, rest[0])), "")
     return rest[1:-1] if rest.startswith('"') and rest.endswith('"') else rest
 
 

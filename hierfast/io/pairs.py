@@ -130,7 +130,7 @@ class Pairs:
 
         If `signed`, a pair with a negative score is kept apart from the same pair without.
         """
-        terms, places = self._match_terms()
+        terms, positions = self._match_terms()
         proteins = tuple(self._proteins)
         for start, stop in pairwise(self._batch_bounds()):
             parts = [run.rows(start, stop) for run in self._runs]
@@ -138,7 +138,7 @@ class Pairs:
                 np.concatenate([np.empty(0, dtype), *(part[k] for part in parts)], dtype=dtype)
                 for k, dtype in enumerate([np.dtype(np.int32), np.dtype(np.int32), self._dtype])
             )
-            columns = places.take(numbers)
+            columns = positions.take(numbers)
             if signed:
                 columns = 2 * columns + (scores < 0)
             data, indices, indptr = group(rows, columns, scores, stop - start, 2 * len(terms))
@@ -168,12 +168,18 @@ class Pairs:
         ids, ontology = tuple(self._terms), self.ontology
         if ontology is None:
             return ids, np.arange(len(ids), dtype=np.int32)
-        places = ontology.locate(ids)
+        positions = ontology.locate(ids)
         report_matches(
-            ontology, ids, places, self._term_uses, unit="row", action="dropped", source=self.name
+            ontology,
+            ids,
+            positions,
+            self._term_uses,
+            unit="row",
+            action="dropped",
+            source=self.name,
         )
-        self.n_unknown = int(self._term_uses[places < 0].sum())
-        return ontology.terms, places
+        self.n_unknown = int(self._term_uses[positions < 0].sum())
+        return ontology.terms, positions
 
     def _batch_bounds(self) -> list[int]:
         sizes = np.zeros(self.n_proteins, np.int64)

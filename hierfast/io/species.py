@@ -1,16 +1,22 @@
-"""Lists of files, one for each species, and the terms that each taxon cannot have."""
+"""The inputs of a run over many species: their files, their truths and their constraints."""
 
 import re
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from hierfast.core.files import SUFFIX, FilePath, is_zarr, label, open_input
-from hierfast.errors import InputError
-from hierfast.io.ids import taxon_number
-from hierfast.io.text import Table, column_key
+import polars as pl
 
-_HEADINGS = {"file", "path", "scores", "taxon", "taxonid", "species", "term"}
+from hierfast.core.containers import Annotations, get_indexer, take
+from hierfast.core.files import SUFFIX, FilePath, is_pipe, is_zarr, label, open_input
+from hierfast.errors import InputError, examples
+from hierfast.io.annotations import read_annotations
+from hierfast.io.formats import open_file
+from hierfast.io.ids import taxon_number
+from hierfast.io.records import Filter, Records
+from hierfast.io.table import read_fields
+from hierfast.io.text import Table, unguard
+from hierfast.ontology import Ontology
 
 
 @dataclass(frozen=True)
@@ -53,7 +59,7 @@ def read_species(path: FilePath) -> list[Species]:
     else:
         found = [
             Species(Path(path).parent / file, taxon_number(taxon, path))
-            for file, taxon in _pairs(path, "a file and a taxon", first={"file", "path", "scores"})
+            for file, taxon in _pairs(path, "file", "taxon")
         ]
     if not found:
         raise InputError(f"{path} lists no files of scores.")
@@ -69,23 +75,72 @@ def read_species(path: FilePath) -> list[Species]:
 def read_constraints(path: FilePath) -> dict[str, list[str]]:
     """The forbidden terms of each taxon, from rows of ``taxon term``."""
     forbidden: dict[str, list[str]] = {}
-    for taxon, term in _pairs(path, "a taxon and a term", first={"taxon", "taxonid", "species"}):
+    for taxon, term in _pairs(path, "taxon", "term"):
         forbidden.setdefault(taxon_number(taxon, path), []).append(term)
     if not forbidden:
         raise InputError(f"{path} holds no constraints. Give rows of a taxon and a term.")
     return forbidden
 
 
-def _pairs(path: FilePath, expected: str, first: set[str]) -> list[tuple[str, str]]:
-    """Rows of two fields. A header may swap them, by putting one of `first` second."""
+def _pairs(path: FilePath, *roles: str) -> Iterator[tuple[str, str]]:
+    """Yield the fields of two `roles` in each row. A header may put them in any columns."""
     with open_input(path) as stream:
-        table = Table(stream, label(path), least=2)
-        keys = list(map(column_key, table.head[0])) if table.head else []
-        if _HEADINGS.intersection(keys):
-            table.skip_header()
-        rows = [row for block in table.blocks() for row in table.rows(block)]
-    for line, fields in rows:
-        if len(fields) != 2 or not all(fields):
-            raise table.error(line, f"expected just {expected}, found {fields!r:.80}.")
-    order = -1 if first.intersection(keys[1:]) else 1
-    return [(fields[::order][0], fields[::order][1]) for _, fields in rows]
+        table = Table(stream, label(path), roles)
+        one, other = (table.find(role) for role in roles)
+        first, second = (one or [int(other == [0])])[0], (other or [int(one != [1])])[0]
+        for line, fields in read_fields(table):
+            is_whole = max(first, second) < len(fields) <= max(len(table.names), 2)
+            if not (is_whole and fields[first] and fields[second]):
+                expected = " and a ".join(roles)
+                raise table.error(line, f"expected just a {expected}, found {fields!r:.80}.")
+            yield fields[first], fields[second]
+
+
+def read_species_truths(
+    listing: list[Species], path: FilePath, ontology: Ontology, filters: Filter
+) -> Iterator[Annotations]:
+    """Read each species' truth: its file in the folder `path`, or its taxon's part of a GAF."""
+    if Path(path).is_dir() and not is_zarr(path):
+        files = [_file_of(species, Path(path)) for species in listing]
+        return (read_annotations(file, ontology, **vars(filters)) for file in files)
+    taxa = [species.taxon for species in listing if species.taxon]
+    if len(taxa) < len(listing) or is_pipe(path):
+        raise InputError(
+            f"Which annotations are those of {listing[0].name}? Make TRUTH a folder with a file "
+            "of each species' name, or give a manifest of taxa and a GAF file."
+        )
+    truth = read_annotations(path, ontology, **vars(replace(filters, taxa=taxa)))
+    members = _proteins_and_taxa(path, taxa)
+    members = members.with_columns(
+        row=get_indexer(truth.proteins, map(unguard, members["protein"]))
+    )
+    members = members.filter(pl.col("row") >= 0)
+    if lacking := sorted(set(taxa) - set(members["taxon"])):
+        raise InputError(f"{path} has no annotations for taxon {examples(lacking)}. Leave it out.")
+    parts = (members.filter(taxon=taxon)["row"].sort().to_numpy() for taxon in taxa)
+    return (
+        Annotations(take(truth.values, rows), [truth.proteins[row] for row in rows], truth.terms)
+        for rows in parts
+    )
+
+
+def _file_of(species: Species, folder: Path) -> Path:
+    files = [file for file in files_in(folder) if Species(file).name == species.name]
+    if len(files) != 1:
+        raise InputError(f"{folder} needs one file called {species.name}, not {len(files)}.")
+    return files[0]
+
+
+def _proteins_and_taxa(gaf: FilePath, taxa: list[str]) -> pl.DataFrame:
+    protein, taxon = (pl.col(it).cast(pl.String).str.strip_chars() for it in ("protein", "taxon"))
+    with open_file(gaf, None, scored=False) as records:
+        assert isinstance(records, Records)  # or the filter by taxon would have been refused
+        pairs = (it.select(protein, taxon.str.extract(r"(\d+)")).unique() for it in records.frames)
+        parts = [frame.filter(pl.col("taxon").is_in(taxa)) for frame in pairs]
+    members = pl.concat(parts).unique()
+    if shared := members.filter(pl.col("protein").is_duplicated())["protein"].unique().to_list():
+        raise InputError(
+            f"{gaf} has proteins of more than one taxon ({examples(sorted(shared))}). "
+            "Make TRUTH a folder with a file for each species."
+        )
+    return members

@@ -10,8 +10,8 @@ import numpy as np
 from hierfast.core.containers import Scores, numbered_ids
 from hierfast.core.files import FilePath, Workspace, is_zarr, readable
 from hierfast.errors import InputError, MissingExtraError, counted
+from hierfast.io.formats.arrays import BATCH_BYTES, require_ids
 from hierfast.io.ids import read_ids
-from hierfast.io.npy import BATCH_BYTES, require_ids
 from hierfast.ontology.plan import as_ids
 
 try:
@@ -24,7 +24,6 @@ _MEMBERS = {"scores", "proteins", "terms"}
 _FINISHED = "hierfast_finished"
 # Zarr leaves out chunks of zeros, and then nobody can tell them from lost ones.
 _CONFIG = {"write_empty_chunks": True}
-_FAULTS = ValueError, RuntimeError, TypeError
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ class ZarrRows:
     terms: tuple[str, ...]
 
     def load(self) -> Scores:
-        with readable(self.name, *_FAULTS):
+        with readable(self.name):
             values = self.array[self.rows]
         return Scores(values, self.proteins, self.terms)
 
@@ -52,7 +51,7 @@ class ZarrReader:
         terms: FilePath | Iterable[str] | None,
         proteins: FilePath | Iterable[str] | None,
     ) -> None:
-        with readable(path, *_FAULTS):
+        with readable(path):
             store = _zarr.open(Path(path).resolve(), mode="r")
             members: dict[str, Any] = (
                 dict(store.arrays()) if isinstance(store, zarr.Group) else {"scores": store}
@@ -65,20 +64,17 @@ class ZarrReader:
             _require_chunks(members[name], path)
         self._name, self._scores = path, members["scores"]
         self.n_proteins, n_terms = self._scores.shape
-        self._proteins = (
+        self._proteins: Any = (
             members.get("proteins") if proteins is None else read_ids(proteins, self.n_proteins)
         )
         if terms is not None:
             self._terms = read_ids(terms, n_terms)
         else:
-            self._terms = as_ids(members["terms"][:]) if "terms" in members else ()
+            with readable(path):
+                self._terms = as_ids(members["terms"][:]) if "terms" in members else ()
         require_ids(len(self._terms), n_terms, str(path), "terms")
         if self._proteins is not None:
-            n_ids = (
-                len(self._proteins)
-                if isinstance(self._proteins, tuple)
-                else self._proteins.shape[0]
-            )
+            n_ids = self._proteins.shape[0] if proteins is None else len(self._proteins)
             require_ids(n_ids, self.n_proteins, str(path), "proteins")
 
     def __iter__(self) -> Iterator[Scores]:
@@ -92,11 +88,9 @@ class ZarrReader:
         step = min(max(chunk, fitting // chunk * chunk), 4 * fitting)
         for start in range(skipped * step, max(1, self.n_proteins), step):
             rows = slice(start, min(start + step, self.n_proteins))
-            ids = (
-                numbered_ids(start, rows.stop)
-                if self._proteins is None
-                else as_ids(self._proteins[rows])
-            )
+            with readable(self._name):
+                named = self._proteins
+                ids = numbered_ids(start, rows.stop) if named is None else as_ids(named[rows])
             yield ZarrRows(self._name, self._scores, rows, ids, self._terms)
 
 
@@ -190,6 +184,6 @@ class ZarrSink:
 
 
 def _holds_only_scores(path: Path) -> bool:
-    with readable(path, *_FAULTS):
+    with readable(path):
         store = _zarr.open(path, mode="r")
     return not isinstance(store, zarr.Group) or set(store) <= _MEMBERS

@@ -17,15 +17,17 @@ from hierfast.core.containers import (
     Positions,
     as_id_tuple,
     check_sparse_indices,
+    concat_batches,
     expand_to_ontology,
+    take,
 )
-from hierfast.core.files import FilePath, label, open_input
+from hierfast.core.files import FilePath, label
 from hierfast.core.propagation import propagate_matrix
+from hierfast.core.protein_ids import ProteinIndex
 from hierfast.errors import InputError, examples
-from hierfast.io.annotations import annotation_frames
-from hierfast.io.gaf import Filter
+from hierfast.io.annotations import annotation_rows
 from hierfast.io.pairs import Pairs
-from hierfast.io.text import Table, guard
+from hierfast.io.records import Filter
 from hierfast.learn.base import label_matrix
 from hierfast.ontology import Ontology, Relation
 
@@ -207,18 +209,14 @@ def evidence_weights(
         The weight of each annotated pair of a protein and a term.
     """
     proteins, weight = as_id_tuple(proteins), _weight_of_row(weights, others)
-    ids = [*proteins, *map(guard, proteins)]
-    is_wanted = pl.col("protein").cast(pl.String).str.strip_chars().is_in(ids)
-    with open_input(path) as stream, Pairs(label(path), ontology) as pairs:
-        table = Table(stream, label(path), least=2)
-        for frame in annotation_frames(table, ontology, Filter())[0] if table.head else ():
-            if "evidence" not in frame:
-                raise InputError(f"{label(path)} has no evidence codes. Give a GAF or GPAD file.")
-            rows = frame.filter(is_wanted & ~pl.col("negated")).with_columns(weight=weight)
-            pairs.add(rows["protein"], rows["term"], rows["weight"].to_numpy() / _WEIGHT_SCALE)
+    with Pairs(label(path), ontology) as pairs:
+        for rows in annotation_rows(path, ontology, Filter(), proteins, needs="evidence"):
+            values = rows.with_columns(weight=weight)["weight"].to_numpy()
+            pairs.add(rows["protein"], rows["term"], values / _WEIGHT_SCALE)
         if not pairs.n_rows:
             raise InputError(f"{label(path)} annotates none of {examples(proteins)}. Use its ids.")
-        direct = sum(batch.align(proteins).values for batch in pairs.batches())
+        direct = concat_batches(pairs.batches())
+    direct = take(direct.values, ProteinIndex(direct.proteins).find(proteins))
     return csr_array(propagate_matrix(direct, ontology) * _WEIGHT_SCALE)
 
 
@@ -226,5 +224,7 @@ def _weight_of_row(weights: Mapping[str, float], others: float) -> pl.Expr:
     for code, weight in [*weights.items(), ("others", others)]:
         require_positive(f"The weight of {code}", weight)
     codes = sorted(weights, key=lambda code: code.lower() == "experimental")
-    own = (pl.when(Filter(code).condition()).then(float(weights[code])) for code in codes)
+    own = (
+        pl.when(Filter(code).conditions()["evidence"]).then(float(weights[code])) for code in codes
+    )
     return pl.coalesce(*own, float(others)).cast(pl.Float32)

@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
 from itertools import repeat
 from math import ceil
 from numbers import Real
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
 from hierfast.core.checks import require_choice, require_count
@@ -26,21 +24,14 @@ from hierfast.core.containers import (
     Scores,
     check_unique,
     expand_to_ontology,
-    get_indexer,
-    take,
 )
-from hierfast.core.files import FilePath, is_path, is_pipe, is_zarr, label, open_input
+from hierfast.core.files import FilePath, is_path
 from hierfast.core.propagation import annotated_aspects, propagate_matrix
 from hierfast.core.protein_ids import ProteinIndex
 from hierfast.core.ranking import at_least, keep_top
 from hierfast.core.sweep import FillAbsent, Sweep
 from hierfast.errors import InputError, examples
-from hierfast.io.annotations import read_annotations
-from hierfast.io.gaf import Filter, columns_of
-from hierfast.io.ids import read_term_values
-from hierfast.io.rows import read_rows
-from hierfast.io.species import Species, files_in
-from hierfast.io.text import Table, unguard
+from hierfast.io.lookups import read_term_values
 from hierfast.ontology import Ontology
 from hierfast.ontology.ontology import report_matches
 from hierfast.ontology.plan import as_ids, plan_for
@@ -304,57 +295,3 @@ def _weights(ia: Any, ontology: Ontology, scores: Input | None) -> Doubles:
         if ontology.terms[indices[k]] == ids[k]:  # a term's own value wins over an old id's
             weights[indices[k]] = numbers[k]
     return weights[:-1]
-
-
-def read_species_truths(
-    listing: list[Species], path: FilePath, ontology: Ontology, filters: Filter
-) -> Iterator[Annotations]:
-    """Read each species' truth: its file in the folder `path`, or its taxon's part of a GAF."""
-    if Path(path).is_dir() and not is_zarr(path):
-        files = [_file_of(species, Path(path)) for species in listing]
-        return (read_annotations(file, ontology, **vars(filters)) for file in files)
-    taxa = [species.taxon for species in listing if species.taxon]
-    if len(taxa) < len(listing) or is_pipe(path):
-        raise InputError(
-            f"Which annotations are those of {listing[0].name}? Make TRUTH a folder with a file "
-            "of each species' name, or give a manifest of taxa and a GAF file."
-        )
-    truth = read_annotations(path, ontology, **vars(replace(filters, taxa=taxa)))
-    members = _proteins_and_taxa(path, taxa)
-    members = members.with_columns(
-        row=get_indexer(truth.proteins, map(unguard, members["protein"]))
-    )
-    members = members.filter(pl.col("row") >= 0)
-    if lacking := sorted(set(taxa) - set(members["taxon"])):
-        raise InputError(f"{path} has no annotations for taxon {examples(lacking)}. Leave it out.")
-    parts = (members.filter(taxon=taxon)["row"].sort().to_numpy() for taxon in taxa)
-    return (
-        Annotations(take(truth.values, rows), [truth.proteins[row] for row in rows], truth.terms)
-        for rows in parts
-    )
-
-
-def _file_of(species: Species, folder: Path) -> Path:
-    files = [file for file in files_in(folder) if Species(file).name == species.name]
-    if len(files) != 1:
-        raise InputError(f"{folder} needs one file called {species.name}, not {len(files)}.")
-    return files[0]
-
-
-def _proteins_and_taxa(gaf: FilePath, taxa: list[str]) -> pl.DataFrame:
-    texts = pl.col("protein", "taxon").cast(pl.String).str.strip_chars()
-    number = pl.col("taxon").str.extract(r"(\d+)")
-    with open_input(gaf) as stream:
-        table = Table(stream, label(gaf), least=2)
-        columns = {name: (columns_of(table) or {})[name] for name in ("protein", "taxon")}
-        parts = [
-            rows.select(texts).unique().with_columns(number).filter(pl.col("taxon").is_in(taxa))
-            for rows in read_rows(table, columns)
-        ]
-    members = pl.concat(parts).unique()
-    if shared := members.filter(pl.col("protein").is_duplicated())["protein"].unique().to_list():
-        raise InputError(
-            f"{gaf} has proteins of more than one taxon ({examples(sorted(shared))}). "
-            "Make TRUTH a folder with a file for each species."
-        )
-    return members

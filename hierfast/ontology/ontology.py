@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import repeat
@@ -26,6 +27,8 @@ _GO_ASPECTS = {
     }.items()
     for short in shorts
 }
+
+_ENZYME = re.compile(r"(?:EC[: ])?(\d+\.\d+\.\d+)\.n?\d+")
 
 logger = logging.getLogger(__name__)
 
@@ -176,7 +179,7 @@ class Ontology:
         return iter(self.terms)
 
     def __contains__(self, term: object) -> bool:
-        return term in self._index
+        return self._find(term) >= 0
 
     def __repr__(self) -> str:
         return f"<Ontology: {len(self):,} terms, {len(self.parent_csr.indices):,} edges>"
@@ -194,8 +197,8 @@ class Ontology:
         int
             Its position in `terms`.
         """
-        if term in self._index:
-            return self._index[term]
+        if (position := self._find(term)) >= 0:
+            return position
         if term in self.obsolete:
             raise UnknownTermError(f"{term!r} is obsolete and has no single replacement.")
         raise UnknownTermError(
@@ -215,7 +218,17 @@ class Ontology:
         ndarray of int
             The position of each in the ontology, or -1 for one that is unknown or obsolete.
         """
-        return np.fromiter(map(self._index.get, _many(terms), repeat(-1)), np.int32)
+        terms = list(_many(terms))
+        positions = np.fromiter(map(self._index.get, terms, repeat(-1)), np.int32, len(terms))
+        for k in np.flatnonzero(positions < 0).tolist():
+            positions[k] = self._find(terms[k])
+        return positions
+
+    def _find(self, term: Any) -> int:
+        """The position of `term`, or -1. An EC number that is not listed counts as its class."""
+        if term not in self._index and (match := _ENZYME.fullmatch(str(term))):
+            term = f"{match[1]}.-"
+        return self._index.get(term, -1)
 
     def resolve(self, term: str) -> str:
         """Follow an alternative or replaced id.

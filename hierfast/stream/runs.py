@@ -16,15 +16,16 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from hierfast import __version__
+from hierfast._version import __version__
 from hierfast.core.batches import progress_bar
 from hierfast.core.cluster import map_in_order
 from hierfast.core.containers import Annotations, Scores
-from hierfast.core.files import FilePath, Workspace, is_path, is_pipe, open_output, suffix
+from hierfast.core.files import FilePath, Workspace, is_path, is_pipe, open_output
 from hierfast.core.sweep import Absent, result_dtype
 from hierfast.errors import InputError, examples
+from hierfast.io.formats import Content, Layout, OutputFile, Source
 from hierfast.io.ids import id_file
-from hierfast.io.scores import MATRIX_FORMATS, Layout, Source, open_scores, open_sink, read_scores
+from hierfast.io.scores import open_scores, open_sink, read_scores
 from hierfast.methods import Method, get_method
 from hierfast.ontology import Ontology
 from hierfast.ontology.plan import plan_for
@@ -298,7 +299,7 @@ def propagate_file(
         The numbers of proteins, and of annotations before and after.
     """
     from hierfast.io.annotations import open_annotations, write_annotations
-    from hierfast.io.gaf import Filter
+    from hierfast.io.records import Filter
     from hierfast.transforms.propagate import propagate
     from hierfast.transforms.select import select
 
@@ -493,9 +494,10 @@ class _Run:
     @contextmanager
     def _open_source(self) -> Iterator[Source]:
         """One file is streamed, but normalising and averaging need all the scores at once."""
-        ontology, ids = self.steps.ontology, {"terms": self.terms, "proteins": self.proteins}
+        ontology = self.steps.ontology
+        ids: dict[str, Any] = {"terms": self.terms, "proteins": self.proteins}
         if len(self.paths) == 1 and not self.normalise:
-            with open_scores(self.paths[0], ontology, **ids) as source:  # type: ignore[arg-type]
+            with open_scores(self.paths[0], ontology, **ids) as source:
                 yield source
             return
         from hierfast.transforms.combine import average, normalise
@@ -506,12 +508,12 @@ class _Run:
         yield Source.of(parts[0] if len(parts) == 1 else average(parts, ontology))
 
     def _open_sink(self, workspace: Workspace, source: Source) -> Any:
-        steps, layout = self.steps, self.layout
-        if steps.selection and suffix(self.output) not in MATRIX_FORMATS:
-            layout = layout or "long"
-        content: Literal["cafa", "scores"] = "cafa" if steps.cafa else "scores"
+        steps = self.steps
+        content: Content = "cafa" if steps.cafa else "selection" if steps.selection else "scores"
         return open_sink(
-            workspace, source, steps.ontology, layout, content, self.names, steps.n_jobs
+            OutputFile(
+                workspace, source, steps.ontology, self.layout, content, self.names, steps.n_jobs
+            )
         )
 
     def _tasks(

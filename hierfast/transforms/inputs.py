@@ -29,9 +29,6 @@ from hierfast.errors import InputError, examples
 from hierfast.ontology import Ontology
 from hierfast.ontology.plan import as_ids, plan_for
 
-SCORE_ROLES = ("protein", "term", "score")
-LABEL_ROLES = ("protein", "term")
-
 
 class Shaped(Protocol):
     """A dense, sparse or Dask array, a tensor, or a data frame."""
@@ -159,10 +156,10 @@ def is_dict_of_terms(data: Any) -> bool:
     return isinstance(data, Mapping) and not hasattr(data, "tocsr")
 
 
-def unwrap(scores: Any, ontology: Ontology, roles: Sequence[str] = SCORE_ROLES) -> Input:
+def unwrap(scores: Any, ontology: Ontology, *, labels: bool = False) -> Input:
     """The dense or CSR matrix inside `scores`, copied only if need be.
 
-    A data frame whose columns play `roles` is a long table.
+    A data frame with a column of terms is a long table. With `labels` it needs no scores.
     """
     if type(scores) is np.ndarray and scores.ndim == 2:
         return Input(scores)
@@ -174,7 +171,7 @@ def unwrap(scores: Any, ontology: Ontology, roles: Sequence[str] = SCORE_ROLES) 
         )
     if is_instance(scores, "scipy.sparse", "sparray", "spmatrix"):
         return _unwrap_sparse(check_sparse_indices(scores))
-    if is_frame(scores) and (long := _unwrap_long(scores, ontology, list(roles))):
+    if is_frame(scores) and (long := _unwrap_long(scores, ontology, labels)):
         return long
     if is_instance(scores, "pandas", "DataFrame"):
         return _unwrap_pandas(scores)
@@ -206,7 +203,7 @@ def as_input(
 
         scores = read_scores(data, ontology, terms=terms)
         return replace(as_input(scores, ontology), is_long=scores.is_sparse)
-    given = unwrap(data, ontology, LABEL_ROLES if labels or is_pair_frame(data) else SCORE_ROLES)
+    given = unwrap(data, ontology, labels=labels or is_pair_frame(data))
     if is_lazy(given.values) and not (lazy and given.values.shape[0] >= 0):
         given = replace(given, values=given.values.compute())
     return given.with_terms(ontology, terms)
@@ -272,12 +269,12 @@ def _unwrap_sparse(matrix: Any) -> Input:
     return Input(values, wrap=wrap)
 
 
-def _unwrap_long(frame: Any, ontology: Ontology, roles: list[str]) -> Input | None:
+def _unwrap_long(frame: Any, ontology: Ontology, labels: bool) -> Input | None:
     if frame.shape[1] > 100 or all(getattr(d, "kind", "O") in "biuf" for d in frame.dtypes):
         return None  # plainly wide, so Polars need not be loaded
     from hierfast.transforms.long_frames import from_long_frame
 
-    found = from_long_frame(frame, ontology, roles)
+    found = from_long_frame(frame, ontology, scored=not labels)
     if found is None:
         return None
     scores, back = found

@@ -8,56 +8,56 @@ import polars as pl
 
 from hierfast.core.containers import Scores, concat_batches
 from hierfast.core.ranking import sort_by_score
-from hierfast.io.annotations import find_label, label_values
-from hierfast.io.long import add_frame, long_columns, text_columns
 from hierfast.io.pairs import Pairs
-from hierfast.io.text import is_index
+from hierfast.io.records import Filter, find_roles, frame_header, frame_records, is_long_frame
+from hierfast.io.table import as_numbers
+from hierfast.io.text import SAMPLE_ROWS, Header
 from hierfast.ontology import Ontology
 
 
 def from_long_frame(
-    frame: Any, ontology: Ontology, roles: list[str]
+    frame: Any, ontology: Ontology, scored: bool
 ) -> tuple[Scores, Callable[[Scores], Any]] | None:
     """The scores in `frame` and the way back to such a frame; None if it is not long.
 
-    Where `roles` has no score, a column of labels, if there is one, takes its place.
+    Unless it is `scored`, it holds annotations, and any column of labels stands in for scores.
     """
-    names = long_columns(list(frame.columns), _text_columns(frame), roles)
-    if names is None:
+    names, is_polars = list(frame.columns), isinstance(frame, pl.DataFrame)
+    is_text = [
+        not (it.is_numeric() or it == pl.Boolean) if is_polars else it.kind not in "biuf"
+        for it in frame.dtypes
+    ]
+    if not is_long_frame(Header("", [], list(map(str, names))), is_text):
         return None
-    columns = [_column(frame, name) for name in names]
-    if "score" not in roles and (label := _label_name(frame, names)) is not None:
-        names.append(label)
-        columns.append(label_values(_column(frame, label)).clip(lower_bound=0))
-    with Pairs("The table", ontology) as pairs:
-        add_frame(pairs, pl.DataFrame(columns))
+    head = frame.head(SAMPLE_ROWS)
+    header = frame_header(
+        "The table", names, zip(*(head[it].to_list() for it in names), strict=True)
+    )
+    roles = find_roles(header, ontology, scored=scored)
+    if scored and "score" not in roles:
+        return None
+    rows = pl.DataFrame({role: _column(frame, names[at]) for role, at in roles.items()})
+    if not scored and "score" in rows:
+        rows = rows.with_columns(as_numbers(rows["score"]).clip(lower_bound=0))
+    with Pairs(header.name, ontology) as pairs:
+        for part in frame_records(header, roles, [rows]).select(ontology, Filter(), scored=True):
+            pairs.add(part["protein"], part["term"], part["score"].to_numpy())
         scores = concat_batches(pairs.batches())
-        if "score" in roles:
+        if scored:
             pairs.report_repeats()
 
     def back(result: Scores) -> Any:
-        rows = sort_by_score(result, ontology).values.tocoo()
+        pairs = sort_by_score(result, ontology).values.tocoo()
+        protein, term = names[roles["protein"]], names[roles["term"]]
         fields = {
-            names[0]: _ids_like(frame[names[0]], result.proteins, rows.row),
-            names[1]: _ids_like(frame[names[1]], result.terms, rows.col),
+            protein: _ids_like(frame[protein], result.proteins, pairs.row),
+            term: _ids_like(frame[term], result.terms, pairs.col),
         }
-        fields.update(dict.fromkeys(names[2:], rows.data))
-        return type(frame)({name: fields[name] for name in frame.columns if name in fields})
+        if "score" in roles:
+            fields[names[roles["score"]]] = pairs.data
+        return type(frame)({name: fields[name] for name in names if name in fields})
 
     return scores, back
-
-
-def _text_columns(frame: Any) -> list[bool]:
-    if isinstance(frame, pl.DataFrame):
-        return text_columns(frame.schema)
-    return [dtype.kind not in "biuf" for dtype in frame.dtypes]
-
-
-def _label_name(frame: Any, taken: list[Any]) -> Any:
-    names = list(frame.columns)
-    others = [k for k, name in enumerate(names) if name not in taken and not is_index(str(name))]
-    place = find_label(list(map(str, names)), others, lambda k: _column(frame, names[k]))
-    return None if place is None else names[place]
 
 
 def _column(frame: Any, name: Any) -> pl.Series:
@@ -77,10 +77,12 @@ def _column(frame: Any, name: Any) -> pl.Series:
     return pl.Series(str(name), [*map(str, distinct), None], pl.String).gather(codes)
 
 
-def _ids_like(column: Any, ids: Sequence[str], places: Any) -> Any:
-    """The `ids` at `places`, as numbers again if `column` held numbers."""
+def _ids_like(column: Any, ids: Sequence[str], positions: Any) -> Any:
+    """The `ids` at `positions`, as numbers again if `column` held numbers."""
     if isinstance(column, pl.Series):
         labels = pl.Series(ids, dtype=pl.String)
-        return (labels.cast(column.dtype) if column.dtype.is_numeric() else labels).gather(places)
+        return (labels.cast(column.dtype) if column.dtype.is_numeric() else labels).gather(
+            positions
+        )
     dtype = np.dtype(column.dtype.type if column.dtype.kind in "iuf" else object)
-    return np.array(ids, object).astype(dtype).take(places)
+    return np.array(ids, object).astype(dtype).take(positions)

@@ -26,7 +26,6 @@ from hierfast.ontology import Ontology
 from hierfast.ontology.ontology import report_matches
 from hierfast.ontology.plan import as_ids
 from hierfast.transforms.inputs import (
-    LABEL_ROLES,
     Input,
     LabelsLike,
     Numbers,
@@ -75,7 +74,7 @@ def propagate(
     array([ True,  True, False])
     """
     data = as_annotations(annotations, ontology) if is_dict_of_terms(annotations) else annotations
-    given = unwrap(data, ontology, LABEL_ROLES).with_terms(ontology, terms)
+    given = unwrap(data, ontology, labels=True).with_terms(ontology, terms)
     if is_lazy(given.values):
         lazy = reconcile(given.values, ontology, "max", terms=given.terms, n_jobs=n_jobs)
         return cast(SameKind, given.wrap(lazy.astype(given.values.dtype)))
@@ -174,7 +173,7 @@ def _labels_beside(data: Any, ontology: Ontology, beside: Input) -> Annotations:
     if isinstance(data, TermMatrix | Mapping):
         labels, has_ids = as_annotations(data, ontology), True
     else:
-        matrix = unwrap(data, ontology, LABEL_ROLES)
+        matrix = unwrap(data, ontology, labels=True)
         columns = beside.terms_if(matrix.values.shape[1]) if matrix.terms is None else None
         labels = as_annotations(matrix.table or data, ontology, columns)
         has_ids = matrix.has_protein_ids

@@ -13,8 +13,9 @@ from hierfast.core.containers import Scores, iter_batches
 from hierfast.core.files import FilePath
 from hierfast.core.propagation import propagate_to_ontology
 from hierfast.errors import InputError
-from hierfast.io.scores import Source, write_batches
-from hierfast.io.writers import count_breaches
+from hierfast.io.formats import Source
+from hierfast.io.formats.tables import count_breaches
+from hierfast.io.scores import write_batches
 from hierfast.ontology import Ontology
 from hierfast.transforms.inputs import ScoresLike, as_input
 from hierfast.transforms.violations import Violation, violations

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 import hierfast as hf
 from hierfast.cli import main
-from hierfast.io import npy
+from hierfast.io.formats import arrays
 from tests.graphs import assert_identical, from_text, random_scores
 from tests.process import python
 from tests.variants import each_method
@@ -87,7 +87,7 @@ def test_flags_reach_the_method(flags, method, parameters):
 
 @pytest.mark.parametrize("order", "CF")
 def test_a_matrix_larger_than_a_batch(order, monkeypatch):
-    monkeypatch.setattr(npy, "BATCH_BYTES", 100)
+    monkeypatch.setattr(arrays, "BATCH_BYTES", 100)
     scores = SCORES.astype(np.float32, order)
     np.save("in.npy", scores)
     result = run("toy.obo in.npy --terms terms.txt -o out.npy")
@@ -158,11 +158,11 @@ def test_bad_arguments(arguments, message):
     ("table", "message"),
     [
         ("", "holds no scores"),
-        ("protein a b c\nP1 0 0 0\nP2 0 nan 0\n", "protein P2 for term b is nan"),
+        ("protein a b c\nP1 0 0 0\nP2 0 nan 0\n", "protein P2 for term b is 'nan'"),
         ("protein a b c\nP1 0 0 0\nP2 0 high 0\n", "line 3: P2 has 'high' under b"),
         ("protein a b c\nP1 0 0 0\nP2 0 7 0\n", "from 0 to 1"),
         ("protein a b c\nP1 0 0 0\nP2 0 0", "truncated"),
-        ("P1 a 0.5\nP2 b nan\n", "protein P2 for term b is nan"),
+        ("P1 a 0.5\nP2 b nan\n", "protein P2 for term b is 'nan'"),
         ("protein a b a\nP1 0 0 0\n", "Duplicate columns: a"),
         ("protein x y z\nP1 0 0 0\n", "right ontology"),
     ],
@@ -180,7 +180,7 @@ def test_truncated_matrices(name, kept):
 
 
 def test_a_bad_score_in_the_last_batch(monkeypatch):
-    monkeypatch.setattr(npy, "BATCH_BYTES", 100)
+    monkeypatch.setattr(arrays, "BATCH_BYTES", 100)
     np.save("in.npy", np.vstack([SCORES, [0, 0, np.inf, 0]]))
     assert_refused("toy.obo in.npy --terms terms.txt", "protein 19 for term c is inf")
 

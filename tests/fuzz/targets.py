@@ -13,8 +13,8 @@ import numpy as np
 import hierfast as hf
 from hierfast.io import text as table
 from hierfast.io.annotations import read_term_counts
-from hierfast.io.ids import read_ids, read_term_values
-from hierfast.io.locations import read_locations
+from hierfast.io.ids import read_ids
+from hierfast.io.lookups import read_locations, read_term_values
 from hierfast.io.species import read_constraints
 from hierfast.localize.model import LocationModel
 
@@ -67,6 +67,7 @@ TARGETS: dict[str, list[Reader]] = {
     "schemes": [ontology],
     "gaf": [*ANNOTATIONS, partial(hf.read_annotations, taxa=9606, since="2020-01-01")],
     "annotations": ANNOTATIONS,
+    "tools": [*SCORES, *ANNOTATIONS, partial(hf.read_scores, columns=[1, 2])],
     "long": SCORES,
     "wide": SCORES,
     "arrays": [partial(hf.read_scores, terms=GO.terms), partial(hf.read_features, ids=["P1"])],
@@ -92,7 +93,7 @@ def run(target: str, path: Path) -> int:
     A small sample and small blocks let short files reach all paths.
     """
     n_results = 0
-    with patch.multiple(table, BLOCK_BYTES=64, _SAMPLE_LINES=3):
+    with patch.multiple(table, BLOCK_BYTES=64, SAMPLE_ROWS=3):
         for read in TARGETS[target]:
             with suppress(hf.InputError):
                 read(path)

@@ -42,6 +42,25 @@ def test_ids_are_text(write, edge):
     assert read_ontology(write(",".join(edge))).edges == [edge]
 
 
+@pytest.mark.parametrize(
+    ("text", "root"),
+    [
+        ("".join(f"t{k} top\n" for k in range(10)), "top"),
+        ("GO:0005634 GO:0005575\n", "GO:0005575"),
+        ("1.1 1\n1.1.2 1.1\n", "1"),
+        ("kinase enzyme\nprotease enzyme\nenzyme function\nbinding function\n", "function"),
+    ],
+)
+def test_edges_from_child_to_parent_are_known_by_their_shape(write, caplog, text, root):
+    assert read_ontology(write(text)).roots == (root,)
+    assert "read the edges as 'child parent'" in caplog.text
+
+
+def test_a_relation_includes_its_kinds(write):
+    path = write("b positively_regulates a\nc negatively_regulates a\nd is_a a\n")
+    assert read_ontology(path, relations=["regulates"]).children("a") == ("b", "c")
+
+
 def test_unfollowed_edges_are_counted(write, caplog):
     read_ontology(write(EDGE_LISTS["relations"]))
     assert "1 edge of a relation that is not followed: X:3 regulates X:1" in caplog.text
@@ -51,14 +70,11 @@ def test_unfollowed_edges_are_counted(write, caplog):
     ("text", "message"),
     [
         ("a b\nb c\nc\n", "line 3: expected a parent and a child"),
-        ("term1,term2\nX:1,X:2\n", "does not say which columns"),
         ("id,name\n1,metabolism\n1.01,amino acids\n", "does not say which columns"),
         ("child,relation\nb,is_a\n", "does not say which columns"),
         ("child,parents\nX:3,X:1|X:2\n", "line 2: a cell has several ids"),
+        ("a c\nb c\n", "the parent or the child first"),
         ("a b regulates\n", "no edge of is_a or part_of"),
-        ("".join(f"t{k} root\n" for k in range(10)), "other way round"),
-        ("GO:0005634 GO:0005575\n", "make a leaf of GO:0005575"),
-        ("1.1 1\n1.1.2 1.1\n", "put 1.1 above 1, so they may be the other way round"),
         ("01 a\n01.01 b\n1.2 c\n", "line 3.*not a FunCat class"),
         ("1.-.-.- a\n1.1.-.- b\n2.7 c\n", "line 3.*not an EC class"),
         ("1.-.-.- a\n1.-.2.- b\n", "line 2.*not an EC class"),

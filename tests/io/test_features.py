@@ -28,6 +28,7 @@ def assert_features(features, names):
         ('"a" "b"\n"007" 0.5 NA\n"NA" NA -2\n"P3"  1  3\n', "ab"),
         (",protein,a,b\n0,007,0.5,\n1,NA,,-2\n2,P3,1,3\n", "ab"),
         (",0,1\n007,0.5,\nNA,,-2\nP3,1,3\n", "01"),
+        ("name,0,1\n007,0.5,\nname,0,1\nNA,,-2\nP3,1,3\n", "01"),
         ("007 0.5 NA\nNA NA -2\nP3 1 3\n", "01"),
     ],
 )
@@ -83,6 +84,7 @@ def test_one_column_of_numbers_is_wide(write):
     "text",
     [
         "007\tPF2\nNA\tPF1\n007\tPF1\n007\tPF1\n",
+        "Domains\nprotein\tfeature\n007\tPF1\nNA\tPF1\n007\tPF2\n",
         "protein,feature\n007,PF1\nNA,PF1\n007,PF2\n",
         "Entry\tPfam\n007\tPF1;PF2;\nP3\t\nNA\tPF1;\n",
         "protein domain start end\n007 PF1 5 80\nNA PF1 1 70\n007 PF2 90 200\n",
@@ -172,12 +174,10 @@ def test_parquet_files(tmp_path):
         ("protein,a,b\nP1,1,2\nP2,1,high\n", "line 3: P2 has 'high' under b"),
         ("Entry\tMass\tpI\nP1\t950\t6.5\nP2\t43,653\t7\n", "line 3: P2 has '43,653' under Mass"),
         ("id;mass;pI\nP1;43.653;6,5\n", "line 2: P1 has '43.653' under mass"),
-        ("name,0,1\nP1,1,2\nname,0,1\nP2,3,4\n", "repeats its header"),
         ("protein,a\nP1,1\nTOTAL,1\n", "row called 'TOTAL'"),
         ("protein,a,b\nP1,1,inf\n", "b of protein P1 is infinite"),
         ("protein,a,b\nP1,1,2\nP1,1,3\n", "Duplicate id: P1"),
         ("protein,organism,mass\nP1,yeast,2\n", "both text and numbers"),
-        ("Domains\nprotein\tfeature\nP1\tPF1\n", "above its header"),
         ("0.5,1\n0.25,2\n", "does not name its proteins"),
     ],
 )

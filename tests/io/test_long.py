@@ -119,7 +119,7 @@ def test_written_best_first_with_ancestors_first_and_no_zeros(tmp_path):
 
 @pytest.mark.parametrize(("most", "n_notes"), [(11, 1), (12, 0)])
 def test_many_rows_are_announced(tmp_path, monkeypatch, caplog, most, n_notes):
-    monkeypatch.setattr("hierfast.io.writers.MANY_ROWS", most)
+    monkeypatch.setattr("hierfast.io.formats.tables.MANY_ROWS", most)
     write_scores(Scores(np.ones((3, 4)), list("PQR"), TOY.terms), tmp_path / "x", layout="long")
     assert caplog.text.count("about 12 rows. --min-score") == n_notes
 

@@ -15,6 +15,8 @@ WIDE = "protein\tX:1\tX:2\n007\t0.5\t0.25\nNA\t0\t1\n"
 NAMED = {
     "tabs": WIDE,
     "aligned": "# scores\nid   X:1  X:2\n007  .5   2.5e-1\n# more\nNA   0    1\n",
+    "title": "My scores\n\n" + WIDE,
+    "remarks": "X:1,note,protein,X:2,length\n0.5,good,007,0.25,90\n0,,NA,1,70\n",
     "commented header": "#" + WIDE,
     "pandas": ",X:1,X:2\n007,0.5,0.25\nNA,0.0,1.0\n",
     "pandas, numbered": ",name,X:1,X:2\n0,P7,0.5,0.25\n1,P8,0.0,1.0\n",
@@ -84,7 +86,6 @@ def test_blocks_keep_rows_and_line_numbers(write, monkeypatch):
     [
         (b"", "no scores"),
         (b"P1,0.5,0.25\nP2,0,1\n", "Put a header of term ids"),
-        (b"My scores\n\nprotein,X:1,X:2\nP1,0,1\n", "names no terms"),
         (b"protein,X:1\nP1,0,5\n", "line 2: expected a protein id and 1 value,"),
         (b"protein,X:1,X:2\nP1,NA,1\n", "line 2.*P1 has 'NA' under X:1"),
         (b"protein,X:1\nP1,0.5\nGrand Total,0.5\n", "row called 'Grand Total'"),

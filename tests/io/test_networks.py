@@ -19,6 +19,7 @@ def edges(network):
         "007\tNA\t0.5\nNA\tP3\t2\n",
         "007 NA .5\nNA 007 .5\nP3 NA 2\nNA P3 2\nP3 P3 1\n",
         "# a note\nsource,target,weight\n007,NA,0.5\nP3,NA,2e0\nP3,NA,1\n007,P3,0\n",
+        "Pairs,,\nprotein1,protein2,weight\n007,NA,0.5\nprotein1,protein2,weight\nNA,P3,2\n",
         "a;b;w\n007;NA;0,5\nNA;P3;2\n",
         "protein1 protein2 coexpression combined_score\n007 NA 1 0.5\nNA P3 0 2\n",
         "#node1\tnode2\thomology\tcombined_score\n007\tNA\t1\t0.5\nNA\tP3\t0\t2\n",
@@ -59,9 +60,9 @@ def test_weights_can_be_named_or_ignored(write):
     path = write("bait prey pcc pubmed\nP1 P2 0.5 123\n")
     assert edges(read_network(path, weight="pcc")) == {("P1", "P2"): 0.5}
     assert edges(read_network(path, weight=False)) == {("P1", "P2"): 1}
-    with pytest.raises(InputError, match="Did you mean 'pcc'"):
+    with pytest.raises(InputError, match=r"no column 'pc'.*'pcc'"):
         read_network(path, weight="pc")
-    with pytest.raises(InputError, match="no column 'bait' of weights"):
+    with pytest.raises(InputError, match="named twice"):
         read_network(path, weight="bait")
 
 
@@ -79,17 +80,15 @@ def test_loops_and_conflicts_are_reported_but_both_directions_are_not(write, cap
     [
         ("", "no edges"),
         ("source target\n", "no edges"),
-        ("Pairs,,\nprotein1,protein2,weight\nA,B,1\n", "above its header"),
-        ("A B\nC\n", "line 2: expected two proteins"),
-        ("A B 1\nC D\n", "line 2.*finite number"),
+        ("A B\nC\n", "line 2: expected a protein and a neighbour"),
+        ("A B 1\nC D\n", "line 2.*and a weight"),
         ("A B 1\nC D nan\n", "line 2.*finite number"),
         ("A B 1\n\nC D -1\n", "line 3: the weight is -1"),
         ("A pp B\nC pp D\n", "not two proteins and a weight"),
         ("A,B,0,5\n", "not two proteins and a weight"),
         ("source target\n1 2 0.5\n2 3 0.25\n", "numbers under no heading"),
-        ("A\tB\t900\nA\tC\t1,200\n", "line 2: the number is '1,200'"),
-        ("A;B;0,5\nA;C;1.200\n", "line 2: the number is '1.200'"),
-        ("from to\n" + "A B\n" * 30 + "from to\nC D\n", "repeats its header"),
+        ("A\tB\t900\nA\tC\t1,200\n", "line 2: the weight is '1,200'"),
+        ("A;B;0,5\nA;C;1.200\n", "line 2: the weight is '1.200'"),
         ("gene1 gene2 pvalue\nA B 0.01\n", "numbers under pvalue"),
         ("A B\n" * 30 + "C D 0.5\n", "line 31.*more fields"),
     ],

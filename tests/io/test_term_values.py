@@ -1,7 +1,7 @@
 import pytest
 
 from hierfast import InputError
-from hierfast.io.ids import read_term_values
+from hierfast.io.lookups import read_term_values
 
 
 @pytest.mark.parametrize(
@@ -26,7 +26,7 @@ def test_values(saved, text):
         ("term ia\n", "no values"),
         ("X:1 NA\nX:2 1\n", "line 1.*finite number"),
         ("X:1 1\n\nX:2 inf\n", "line 3.*finite number"),
-        ("term,depth,ia\nX:1,3,0.5\n", "line 2: X:1 has several numbers"),
+        ("term,depth,ia\nX:1,3,0.5\n", "columns depth and ia"),
         ("X:1 1\nX:1 2\n", "line 2: X:1 already has"),
     ],
 )

@@ -50,7 +50,7 @@ def test_a_table_needs_a_column_of_codes(tmp_path):
     (path := tmp_path / "a.csv").write_text("protein,term,evidence\nP1,GO:2,IEA\n")
     assert evidence_weights(path, GO, "P1", {"IEA": 0.5}).toarray().tolist() == [[0.5, 0.5, 0]]
     path.write_text("protein,term\nP1,GO:2\n")
-    with pytest.raises(hf.InputError, match="no evidence codes"):
+    with pytest.raises(hf.InputError, match="no column 'evidence'"):
         evidence_weights(path, GO, "P1", {"IEA": 0.5})
 
 
@@ -58,5 +58,5 @@ def test_refuses_ids_that_the_file_lacks(gaf):
     with pytest.raises(hf.InputError, match="annotates none of TP53"):
         evidence_weights(gaf, GO, ["TP53"], {"IEA": 0.5})
     gaf.write_text("")
-    with pytest.raises(hf.InputError, match="annotates none of P1"):
+    with pytest.raises(hf.InputError, match="holds no annotations"):
         evidence_weights(gaf, GO, ["P1"], {"IEA": 0.5})

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import hierfast as hf
-from hierfast.io.ids import read_term_values
+from hierfast.io.lookups import read_term_values
 from tests.metrics.samples import TWO, WIDE, labels
 
 

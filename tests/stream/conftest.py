@@ -7,7 +7,8 @@ import pytest
 
 import hierfast as hf
 from hierfast.cli.reconcile import DATA
-from hierfast.io import npy, pairs, parquet, scores as sinks, zarr
+from hierfast.io import pairs, zarr
+from hierfast.io.formats import arrays, tables
 
 OBO = DATA / "go.obo.gz"
 TRUTH = DATA / "truth.tsv.gz"
@@ -27,7 +28,7 @@ def flat(go):
 @pytest.fixture
 def small_batches(monkeypatch):
     """About ten batches of `flat`, and a spill for its long table."""
-    for module in npy, parquet, sinks, zarr:
+    for module in arrays, tables, zarr:
         monkeypatch.setattr(module, "BATCH_BYTES", 16_000)
     monkeypatch.setattr("hierfast.io.text.BLOCK_BYTES", 60_000)
     monkeypatch.setattr(pairs, "MEMORY_ROWS", 5000)

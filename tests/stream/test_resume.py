@@ -21,8 +21,8 @@ from tests.stream.conftest import OBO, after_each_batch, assert_same, interrupt
 pytestmark = pytest.mark.usefixtures("small_batches")
 
 KILLED = """
-import contextlib, os, signal, sys, hierfast as hf, hierfast.io.npy, hierfast.stream.runs
-hierfast.io.npy.BATCH_BYTES = 16_000
+import contextlib, os, signal, sys, hierfast as hf, hierfast.io.formats.arrays, hierfast.stream.runs
+hierfast.io.formats.arrays.BATCH_BYTES = 16_000
 counts = []
 def advance(count):
     counts.append(count)

@@ -53,7 +53,7 @@ def test_a_missing_label_is_refused(frame):
 
 
 def test_scores_never_stand_in_for_proteins():
-    with pytest.raises(InputError, match="'term'"):
+    with pytest.raises(InputError, match="no column of proteins"):
         propagate(pd.DataFrame({"term": ["G:4"], "score": [0.5]}, index=["P1"]), TOY)
 
 

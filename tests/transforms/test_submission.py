@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from hierfast import InputError, Ontology, Scores, read_scores, write_cafa
-from hierfast.io.scores import Source
+from hierfast.io.formats import Source
 from hierfast.transforms.submission import check
 from tests.io.samples import TOY
 

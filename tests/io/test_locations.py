@@ -4,8 +4,8 @@ import pytest
 
 import hierfast as hf
 from hierfast.io.annotations import read_term_counts
-from hierfast.io.gaf import Filter
-from hierfast.io.locations import read_locations
+from hierfast.io.lookups import read_locations
+from hierfast.io.records import Filter
 from tests.io.samples import TOY, gaf_row, rows
 
 
@@ -23,6 +23,7 @@ def written(tmp_path):
     [
         "P1\tcell wall\nP1\tnucleus\nP2\tNucleus\nP3\tNA\nP4\n",
         "\ufeffprotein\tlocation\r\nsp|P1|X\tcell wall; nucleus\r\n\r\nP2\tnucleus\r\n",
+        "Title\nprotein\tlocation\nP1\tcell wall;nucleus\nP2\tnucleus\n",
         "id,cell wall,nucleus\nP1,1e0,yes\nP2,,1.0\n",
         "P1,cell wall,nucleus\nP2,nucleus\n",
         ',Entry,species,Subcellular location\n0,P1,rat,"cell wall, nucleus"\n1,P2,pig,nucleus\n',
@@ -42,7 +43,6 @@ def test_forms_of_a_table_of_locations(written, text):
         ("", "no locations"),
         ("P1 cell wall\nP2 nucleus\n", "line 1: blanks"),
         ("P1\tnucleus\n\tnucleus\n", "line 2: the protein id"),
-        ("Title\nprotein\tlocation\nP1\tnucleus\n", "above"),
         ("P1\tSUBCELLULAR LOCATION: Nucleus {ECO:1}.\n", "free text"),
         ("P1\tnucleus\t0.9\n", "0.9 is no location"),
         ("protein\tspecies\tplace\nP1\trat\tnucleus\n", "Head the right one"),

@@ -1,17 +1,19 @@
-"""NumPy's own files: ``.npy`` with lists of ids beside it, and ``.npz``."""
+"""Matrices in binary files: ``.npy`` with lists of ids beside it, ``.npz``, and Zarr stores."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from io import BytesIO
 from itertools import islice
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 from numpy.lib import format as npy_format
 
-from hierfast.core.containers import Scores, numbered_ids
-from hierfast.core.files import FilePath, Workspace, is_pipe, readable
+from hierfast.core.batches import row_slices
+from hierfast.core.containers import Scores, as_dense, numbered_ids
+from hierfast.core.files import FilePath, Workspace, is_pipe, is_zarr, is_zipped, readable
 from hierfast.errors import InputError
+from hierfast.io.formats import Evidence, Format, Ids, InputFile, OutputFile, Sink, Source
 from hierfast.io.ids import id_file, read_ids, write_ids
 from hierfast.ontology.plan import as_ids
 
@@ -42,16 +44,12 @@ def require_ids(n_ids: int, expected: int, name: str, axis: str) -> None:
         )
 
 
-def read_npz(
-    stream: IO[bytes],
-    name: str,
-    terms: FilePath | Sequence[str] | None,
-    proteins: FilePath | Sequence[str] | None,
-) -> Scores:
+def _read_npz(file: InputFile) -> Source:
     """The arrays ``scores``, ``terms`` and ``proteins``; files or lists may supply the ids."""
-    with readable(name), np.load(stream if stream.seekable() else BytesIO(stream.read())) as file:
-        arrays = {key: np.asarray(file[key]) for key in {"scores", "terms", "proteins"} & {*file}}
-        held = ", ".join(file)
+    stream, name, terms, proteins = file.stream, file.name, file.terms, file.proteins
+    with readable(name), np.load(stream if stream.seekable() else BytesIO(stream.read())) as npz:
+        arrays = {key: np.asarray(npz[key]) for key in {"scores", "terms", "proteins"} & {*npz}}
+        held = ", ".join(npz)
     if "scores" not in arrays or not ("terms" in arrays or terms is not None):
         raise InputError(
             f"{name} holds the arrays {held}. It needs 'scores', 'terms' and, to name the rows, "
@@ -67,27 +65,21 @@ def read_npz(
         else:
             ids.append(numbered_ids(0, size) if path is None else read_ids(path, size))
         require_ids(len(ids[-1]), size, name, axis)
-    return Scores(arrays["scores"].reshape(shape), *ids)
+    return Source.of(Scores(arrays["scores"].reshape(shape), *ids))
 
 
-class NpyReader:
+class _NpyReader:
     """A ``.npy`` file, read in batches of rows so that memory stays flat."""
 
-    def __init__(
-        self,
-        stream: IO[bytes],
-        name: str,
-        terms: FilePath | Sequence[str],
-        proteins: FilePath | Sequence[str] | None,
-    ) -> None:
-        self._stream, self._name = stream, name
+    def __init__(self, file: InputFile) -> None:
+        self._stream, self._name = stream, name = file.stream, file.name
         with readable(name):
             old = npy_format.read_magic(stream) == (1, 0)
             read = npy_format.read_array_header_1_0 if old else npy_format.read_array_header_2_0
             shape, self._by_column, self._dtype = read(stream)
         self.n_proteins, n_terms = _as_matrix(shape, self._dtype, name)
-        self._terms = read_ids(terms, n_terms)
-        self._proteins = read_ids(proteins, self.n_proteins) if proteins else None
+        self._terms = _ids_beside(file, file.terms, "terms", n_terms) or ()
+        self._proteins = _ids_beside(file, file.proteins, "proteins", self.n_proteins)
         require_ids(len(self._terms), n_terms, name, "terms")
         if self._proteins is not None:
             require_ids(len(self._proteins), self.n_proteins, name, "proteins")
@@ -125,7 +117,25 @@ class NpyReader:
             raise InputError(f"{self._name} is truncated: scores are missing. Copy it again.")
 
 
-def npy_header(dtype: np.dtype[Any], n_proteins: int, n_terms: int) -> bytes:
+def _ids_beside(file: InputFile, given: Ids, axis: str, size: int) -> tuple[str, ...] | None:
+    if given is None and id_file(file.path, axis).is_file():
+        given = id_file(file.path, axis)
+    return None if given is None else read_ids(given, size)
+
+
+def _read_npy(file: InputFile) -> Source:
+    reader = _NpyReader(file)
+    return Source(reader, n_proteins=reader.n_proteins)
+
+
+def _read_zarr(file: InputFile) -> Source:
+    from hierfast.io.zarr import ZarrReader
+
+    reader = ZarrReader(file.path, file.terms, file.proteins)
+    return Source(reader, n_proteins=reader.n_proteins)
+
+
+def _npy_header(dtype: np.dtype[Any], n_proteins: int, n_terms: int) -> bytes:
     """NumPy pads it so that its length does not depend on the number of rows."""
     header = BytesIO()
     descr = npy_format.dtype_to_descr(dtype)
@@ -147,18 +157,20 @@ class _Matrix:
         self._terms = batch.terms
         self._dtype = np.dtype(state.setdefault("dtype", batch.values.dtype.str))
         if not self._stream.tell():
-            self._stream.write(npy_header(self._dtype, 0, len(batch.terms)))
+            self._stream.write(_npy_header(self._dtype, 0, len(batch.terms)))
         self._stream.write(np.ascontiguousarray(batch.values, self._dtype).ravel().data)
         state["rows"] += len(batch.proteins)
 
     def close(self) -> None:
         self._stream.seek(0)
-        self._stream.write(npy_header(self._dtype, self._workspace.state["rows"], len(self._terms)))
+        self._stream.write(
+            _npy_header(self._dtype, self._workspace.state["rows"], len(self._terms))
+        )
         self._stream.flush()
 
 
-class NpySink(_Matrix):
-    """The matrix, and beside it the ids that the format has no place for."""
+class _NpySink(_Matrix):
+    """The matrix, and beside it the ids that the format cannot hold."""
 
     def __init__(self, workspace: Workspace) -> None:
         if is_pipe(workspace.path):
@@ -179,7 +191,7 @@ class NpySink(_Matrix):
         )
 
 
-class NpzSink(_Matrix):
+class _NpzSink(_Matrix):
     def __init__(self, workspace: Workspace) -> None:
         self._output = workspace.open("output", workspace.path)
         super().__init__(workspace, is_output=False)
@@ -198,3 +210,71 @@ class NpzSink(_Matrix):
             proteins=np.array([it for line in self._proteins for it in json.loads(line)], str),
             terms=np.array(self._terms, str),
         )
+
+
+class Densified:
+    """Feeds `sink` dense rows, a few at a time."""
+
+    def __init__(self, sink: Sink) -> None:
+        self._sink, self.close = sink, sink.close
+
+    def write(self, batch: Scores) -> None:
+        step = BATCH_BYTES // 8 // max(1, len(batch.terms)) if batch.is_sparse else None
+        for rows in row_slices(len(batch.proteins), step=step):
+            self._sink.write(
+                Scores(as_dense(batch.values[rows]), batch.proteins[rows], batch.terms)
+            )
+
+
+def _open_zarr(file: OutputFile) -> Sink:
+    from hierfast.io.zarr import ZarrSink
+
+    return ZarrSink(file.workspace, file.source.n_proteins)
+
+
+def _matrix_format(
+    name: str,
+    title: str,
+    is_one: Callable[[InputFile], bool],
+    read: Callable[[InputFile], Source],
+    open_sink: Callable[[OutputFile], Sink],
+) -> Format:
+    def checked_read(file: InputFile) -> Source:
+        if file.columns or not is_one(file):
+            raise InputError(
+                f"{file.name} must be {title}, without --columns, to be read as {name}."
+            )
+        return read(file)
+
+    def write(file: OutputFile) -> Sink:
+        if file.layout == "long" or file.names or file.content == "cafa":
+            raise InputError(f"A .{name} file holds a bare matrix. For a long table, write .tsv.")
+        if is_zipped(file.workspace.path):
+            raise InputError(f"Only text can be zipped, not .{name}. Leave out .gz.")
+        sink = open_sink(file)
+        # A cluster's workers write dense batches straight into a Zarr store.
+        return sink if name == "zarr" and file.source.layout == "wide" else Densified(sink)
+
+    def recognise(file: InputFile) -> Evidence:
+        return Evidence.SIGNATURE if is_one(file) else Evidence.NONE
+
+    return Format(name, title, recognise, checked_read, (f".{name}",), write, is_table=False)
+
+
+FORMATS = [
+    _matrix_format(
+        "npy",
+        "a NumPy matrix",
+        lambda file: file.start.startswith(b"\x93NUMPY"),
+        _read_npy,
+        lambda file: _NpySink(file.workspace),
+    ),
+    _matrix_format(
+        "npz",
+        "a NumPy archive",
+        lambda file: file.start.startswith(b"PK\x03\x04"),
+        _read_npz,
+        lambda file: _NpzSink(file.workspace),
+    ),
+    _matrix_format("zarr", "a Zarr store", lambda file: is_zarr(file.path), _read_zarr, _open_zarr),
+]
