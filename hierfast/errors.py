@@ -50,12 +50,14 @@ def choices(given: object, known: Iterable[str]) -> str:
     return (f"Did you mean {close[0]!r}? " if close else "") + f"Choose from: {', '.join(names)}."
 
 
-def bad_score(value: float, protein: object, term: str) -> InputError:
+def bad_score(
+    value: float, protein: object, term: str, reason: str = "This method needs scores from 0 to 1"
+) -> InputError:
     """The error for a score that failed the range check."""
     if value != value:
         remedy = "Fill in missing scores, with 0 if that is what they mean."
     elif abs(float(value)) > 1e300:
         remedy = "Clip the scores to a finite range."
     else:
-        remedy = "This method needs scores from 0 to 1: rescale them, or apply a sigmoid to logits."
+        remedy = f"{reason}: rescale them, logits with --normalise sigmoid (hierfast.normalise)."
     return InputError(f"The score of protein {protein} for term {term} is {value!s}. {remedy}")

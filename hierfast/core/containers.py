@@ -548,6 +548,13 @@ def find_bad_score(matrix: Any, low: float, high: float) -> tuple[int, int, Any]
     return None
 
 
+def refuse_negative(scores: Scores, reason: str) -> None:
+    """Refuse logits where `reason` says that they cannot be used."""
+    if found := find_bad_score(scores.values, 0, np.inf):
+        row, column, value = found
+        raise bad_score(value, scores.proteins[row], scores.terms[column], reason)
+
+
 def check_sparse_indices(matrix: Any) -> Any:
     """Return `matrix`, or raise `InputError` if it is sparse and an index is out of bounds.
 

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from hierfast.core.batches import concat, row_slices
 from hierfast.core.checks import require_choice
-from hierfast.core.containers import Scores, get_indexer, iter_batches, map_batches
+from hierfast.core.containers import Scores, get_indexer, iter_batches, map_batches, refuse_negative
 from hierfast.core.propagation import propagate_matrix, propagate_to_ontology
 from hierfast.core.protein_ids import ProteinIndex
 from hierfast.core.sweep import result_dtype
@@ -24,12 +24,12 @@ _GRID = 1024
 def normalise(
     scores: SameKind | Numbers,
     ontology: Ontology,
-    method: Literal["max", "quantile"] = "max",
+    method: Literal["max", "quantile", "sigmoid"] = "max",
     *,
     per_term: bool = True,
     terms: Iterable[str] | None = None,
 ) -> SameKind:
-    """Bring raw scores, such as margins or bit scores, into [0, 1], keeping their order.
+    """Bring raw scores, such as logits or bit scores, into [0, 1], keeping their order.
 
     Parameters
     ----------
@@ -37,9 +37,10 @@ def normalise(
         Anything that `reconcile` takes. Of sparse scores, only the stored ones count.
     ontology : Ontology
         The hierarchy of the terms.
-    method : {"max", "quantile"}
-        "max" divides by the largest score, after shifting negative scores up to 0.
-        "quantile" first gives every term the same distribution, the mean of them all.
+    method : {"max", "quantile", "sigmoid"}
+        "max" divides by the largest score, and refuses negative ones. "quantile" gives every
+        term the same distribution, the mean of them all, and then rescales that. "sigmoid" is
+        ``1 / (1 + exp(-score))``, for logits and margins.
     per_term : bool
         For "max": scale each term by itself, or all by one factor.
     terms : sequence of str, optional
@@ -53,15 +54,21 @@ def normalise(
     Examples
     --------
     >>> toy = Ontology.from_edges([("a", "b")])
-    >>> normalise([[8, -2], [2, 2]], toy)
+    >>> normalise([[8, 0], [2, 2]], toy)
     array([[1.  , 0.  ],
            [0.25, 1.  ]])
+    >>> normalise([0, -2], toy, "sigmoid").round(2)
+    array([0.5 , 0.12])
     """
-    require_choice("method", method, "max", "quantile")
+    require_choice("method", method, "max", "quantile", "sigmoid")
     given = as_input(scores, ontology, terms)
     raw, dtype = given.scores, result_dtype(given.scores.values.dtype)
+    if method == "sigmoid":
+        return cast(SameKind, given.like(map_batches(_sigmoid, raw)))
     raw.require_within()
-    if method == "quantile":
+    if method == "max":
+        refuse_negative(raw, "Scaling by the maximum needs scores from 0 up")
+    else:
         raw = replace(raw, values=_with_same_distribution(raw))
     low, high = _ranges(raw)
     if method == "quantile" or not per_term:
@@ -76,6 +83,15 @@ def normalise(
         return csr_array((values.astype(dtype), matrix.indices, matrix.indptr), matrix.shape)
 
     return cast(SameKind, given.like(map_batches(scaled, raw)))
+
+
+def _sigmoid(scores: Scores) -> Any:
+    scores.require_within(-np.inf, np.inf)  # masked logits are infinite
+    result = scores.values.astype(result_dtype(scores.values.dtype))
+    values = result.data if scores.is_sparse else result
+    with np.errstate(over="ignore"):
+        np.reciprocal(1 + np.exp(-values), out=values)
+    return result
 
 
 def _ranges(scores: Scores) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

@@ -27,9 +27,23 @@ def test_normalise(kind, options, expected):
     assert csr_array(result).toarray() == pytest.approx(np.array(expected))
 
 
-def test_negative_scores_are_shifted():
+def test_margins_can_be_ranked_but_not_divided_by_their_maximum():
     raw = long(("P1", "G:1", -2), ("P2", "G:1", 0), ("P3", "G:1", 2))
-    assert [score for *_, score in rows(normalise(raw, TOY))] == [0, 0.5, 1]
+    assert [score for *_, score in rows(normalise(raw, TOY, "quantile"))] == [0, 0.5, 1]
+    with pytest.raises(InputError, match=r"P1 for term G:1 is -2.*--normalise sigmoid"):
+        normalise(raw, TOY)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_sigmoid(dtype):
+    logits = np.array([[-np.inf, -1000], [0, np.log(3)], [1000, np.inf]], dtype)
+    result = normalise(logits, TOY, "sigmoid", terms=TERMS)
+    assert result == pytest.approx(np.array([[0, 0], [0.5, 0.75], [1, 1]]), abs=1e-3)
+    assert logits[1, 0] == 0
+
+
+def test_sigmoid_leaves_absent_pairs_absent():
+    assert rows(normalise(long(("P1", "G:2", 0)), TOY, "sigmoid")) == [("P1", "G:2", 0.5)]
 
 
 def test_infinity_is_named():
