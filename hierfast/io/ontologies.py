@@ -38,7 +38,7 @@ _SUB_RELATIONS = ("positively_regulates", "negatively_regulates")
 
 _TAGS = [
     *("id", "name", "namespace", "is_a", "relationship", "alt_id", "subset"),
-    *("is_obsolete", "replaced_by", "default-namespace"),
+    *("is_obsolete", "replaced_by", "default-namespace", "data-version"),
 ]
 _MODIFIERS = re.compile(r"\s+\{\s*[\w:/.#-]+\s*=.*\}$")
 _ESCAPE = re.compile(r"\\(.)")
@@ -78,6 +78,7 @@ class Draft:
     aliases: dict[str, str] = field(default_factory=dict)
     obsolete: set[str] = field(default_factory=set)
     slims: dict[str, list[str]] = field(default_factory=dict)
+    version: str = ""
     stated_relations: set[str] = field(default_factory=set)
     """Every relation in the file, followed or not."""
 
@@ -119,6 +120,7 @@ class Draft:
             aliases=self.aliases,
             obsolete=self.obsolete,
             slims=self.slims,
+            version=self.version,
         )
 
 
@@ -217,7 +219,7 @@ def parse_obo(data: bytes, name: str, relations: Collection[str]) -> Draft:
         return zip(terms, _first_words(values), strict=True)
 
     default = next(iter(_first_words(tags["default-namespace"][1])), "")
-    draft = Draft(dict.fromkeys(ids, ""))
+    draft = Draft(dict.fromkeys(ids, ""), version=_prose("".join(tags["data-version"][1][:1])))
     draft.aspects = dict.fromkeys(draft.names, default)
     draft.aspects.update(words("namespace"))
     named, names = column("name")

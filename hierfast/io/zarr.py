@@ -74,7 +74,7 @@ class ZarrReader:
                 self._terms = as_ids(members["terms"][:]) if "terms" in members else ()
         require_ids(len(self._terms), n_terms, str(path), "terms")
         if self._proteins is not None:
-            n_ids = self._proteins.shape[0] if proteins is None else len(self._proteins)
+            n_ids = members["proteins"].shape[0] if proteins is None else len(self._proteins)
             require_ids(n_ids, self.n_proteins, str(path), "proteins")
 
     def __iter__(self) -> Iterator[Scores]:

@@ -55,6 +55,8 @@ class Ontology:
         The obsolete ids that have no single replacement.
     slims : mapping of str to iterable of str, optional
         The terms of each named subset.
+    version : str, optional
+        The name of the release.
 
     Attributes
     ----------
@@ -68,6 +70,8 @@ class Ontology:
         Each term's parents and children as ``indptr`` and ``indices`` into `terms`.
     obsolete : frozenset of str
         The obsolete ids that have no single replacement.
+    version : str
+        An OBO file's ``data-version``, or "" where there is none.
 
     Examples
     --------
@@ -90,6 +94,7 @@ class Ontology:
         aliases: Mapping[str, str] | None = None,
         obsolete: Iterable[str] = (),
         slims: Mapping[str, Iterable[str]] | None = None,
+        version: str = "",
     ) -> None:
         if not 0 < len(terms) <= MAX_TERMS:
             raise InputError(f"An ontology needs 1 to {MAX_TERMS:,} terms, not {len(terms):,}.")
@@ -121,6 +126,7 @@ class Ontology:
         self._index.update((alias, self._index[term]) for alias, term in self._aliases.items())
         self.obsolete = frozenset(term for term in obsolete if term not in self._index)
         self._slims = {name: tuple(members) for name, members in (slims or {}).items()}
+        self.version = version
 
     @classmethod
     def from_edges(cls, edges: Iterable[Sequence[Any]], *, terms: Iterable[Any] = ()) -> Ontology:
@@ -156,7 +162,7 @@ class Ontology:
         Returns
         -------
         dict
-            What ``Ontology(**arguments)`` needs to make the same ontology.
+            What ``Ontology(**arguments)`` needs to make the same ontology, but for its `version`.
         """
         return {
             "terms": self.terms,
@@ -414,6 +420,7 @@ class Ontology:
             aliases=self._aliases,
             obsolete=self.obsolete,
             slims=self._slims,
+            version=self.version,
         )
 
 

@@ -148,3 +148,13 @@ def test_all_of_go(real_data):
 def test_published_files(real_data, name, n_terms, n_roots):
     ontology = read_ontology(real_data / "public/formats" / name)
     assert (len(ontology), len(ontology.roots)) == (n_terms, n_roots)
+
+
+def test_the_version_is_the_data_version_and_outlives_a_subset(tmp_path):
+    path, term = tmp_path / "x.obo", "[Term]\nid: A:1\n"
+    path.write_text(f"format-version: 1.2\ndata-version: releases/2024-01-17\n\n{term}")
+    ontology = read_ontology(path)
+    assert ontology.version == ontology.subset(["A:1"]).version == "releases/2024-01-17"
+    assert "version" not in ontology.arguments()  # older releases must load a saved ontology
+    path.write_text(term)
+    assert read_ontology(path).version == ""
