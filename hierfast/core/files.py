@@ -1,5 +1,7 @@
 """Opens input files and pipes, and writes output that appears only when it is complete."""
 
+import fcntl
+import filecmp
 import gzip
 import io
 import os
@@ -12,6 +14,7 @@ import weakref
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import IO, Any, Self, TypeGuard
 
@@ -30,6 +33,9 @@ _OTHER_FORMATS = re.compile(
 
 SUFFIX = ".hierfast-unfinished"
 """The end of the name of a folder that holds unfinished output."""
+
+# For each enclosing `guard_inputs`, the files that were read, and the version of each.
+_inputs: ContextVar[tuple[dict[Path, object], ...]] = ContextVar("inputs", default=())
 
 
 def is_path(value: object) -> TypeGuard[FilePath]:
@@ -78,8 +84,55 @@ def is_pipe(path: FilePath) -> bool:
 
 
 @contextmanager
+def guard_inputs() -> Iterator[None]:
+    """Delimit a run, in which no output may replace a file that was read, or follow its change.
+
+    Runs may be nested. An output is checked for changes only in the inputs of the innermost.
+    """
+    token = _inputs.set((*_inputs.get(), {}))
+    try:
+        yield
+    finally:
+        _inputs.reset(token)
+
+
+def note_inputs(*paths: FilePath) -> None:
+    """Tell `guard_inputs` of files that are read later, or not through `open_input`."""
+    for read in _inputs.get()[-1:]:
+        for path in paths:
+            if not is_pipe(path) and (version := _version(file := Path(path).resolve())):
+                read.setdefault(file, version)
+
+
+def require_unread(path: FilePath) -> None:
+    """Refuse to write over a file that this run reads, or into a store that it reads."""
+    target = Path(path).resolve()
+    if any(it in read for read in _inputs.get() for it in (target, *target.parents)):
+        raise InputError(f"The output would replace {path}, which this run reads. Name another.")
+
+
+def _require_unchanged_inputs() -> None:
+    for read in _inputs.get()[-1:]:
+        for path, version in read.items():
+            if _version(path) not in (version, []):  # a temporary input may be gone by now
+                raise InputError(
+                    f"{path} changed while it was being read, so nothing was written. "
+                    "Run this again once that file is complete."
+                )
+
+
+def _version(path: Path) -> list[tuple[int, int, int]]:
+    """What changes whenever a file, or any file of a store, is written."""
+    with suppress(FileNotFoundError):
+        statuses = map(Path.stat, filter(Path.is_file, [path, *sorted(path.rglob("*"))]))
+        return [(it.st_ino, it.st_size, it.st_mtime_ns) for it in statuses]
+    return []
+
+
+@contextmanager
 def open_input(path: FilePath) -> Iterator[io.BufferedReader]:
     """Open `path` as a binary stream, which is unzipped if its content is gzipped."""
+    note_inputs(path)
     with ExitStack() as stack:
         stream: Any = sys.stdin.buffer
         if str(path) != "-":
@@ -160,17 +213,22 @@ class Workspace:
         The temporary folder.
     state : dict
         What the writer must remember to resume, in plain types. See `hierfast.stream.resume`.
+    replaces : list of path
+        The inputs of the run that the output may take the place of.
     """
 
     def __init__(self, path: FilePath) -> None:
         self.path = path
         self.state: dict[str, Any] = {}
+        self.replaces: list[FilePath] = []
         self._sizes: dict[str, int] = {}  # how much to keep of the drafts of an earlier run
         self._streams: dict[str, IO[bytes]] = {}
         self._targets: dict[Path, Path] = {}
         self._open_files = ExitStack()
 
     def __enter__(self) -> Self:
+        if not (self.replaces or is_pipe(self.path)):
+            require_unread(self.path)
         self._make_folder()
         # Polars raises KeyboardInterrupt and then Python does, which can skip `__exit__`.
         self._finalizer = weakref.finalize(self, self._abandon, self.folder)
@@ -184,6 +242,9 @@ class Workspace:
                     stream.flush()
                 self._publish()
                 is_over = True
+        except InputError:
+            is_over = True
+            raise
         finally:
             with suppress(OSError):  # a full disk fails again on closing
                 self._open_files.close()
@@ -228,17 +289,36 @@ class Workspace:
             self.folder = Path(tempfile.mkdtemp(SUFFIX, f"{target.name[:200]}.", target.parent))
 
     def _publish(self) -> None:
-        for draft, target in reversed(self._targets.items()):  # the main file last
-            if target.exists():
-                shutil.copymode(target, draft)
-            if target.is_dir():
-                target.replace(self.folder / "replaced")
-            draft.replace(target)
+        _require_unchanged_inputs()
+        replaceable = [Path(it).resolve() for it in self.replaces]
+        for draft, target in list(self._targets.items())[1:]:  # the files beside the main one
+            is_same = target.is_file() and filecmp.cmp(draft, target, shallow=False)
+            if not (is_same or target in replaceable):
+                require_unread(target)
+        with _one_writer(self.folder.parent) if len(self._targets) > 1 else ExitStack():
+            for draft, target in reversed(self._targets.items()):  # the main file last
+                if target.exists():
+                    shutil.copymode(target, draft)
+                if target.is_dir():
+                    target.replace(self.folder / "replaced")
+                draft.replace(target)
 
     @staticmethod
     def _abandon(folder: Path) -> None:
         """Deal with the folder of a run that failed or was interrupted."""
         shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def _one_writer(folder: Path) -> Iterator[None]:
+    """Keep other threads and processes from moving files that belong together into `folder`."""
+    with ExitStack() as stack:
+        with suppress(OSError):  # some cluster file systems have no locks
+            descriptor = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            stack.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)  # a fork may hold a copy
+        yield
 
 
 @contextmanager

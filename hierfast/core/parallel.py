@@ -36,11 +36,21 @@ def count_threads(n_jobs: int | None) -> int:
     if n_jobs is None:
         if _called_by_dask():
             return 1
-        limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-        return min(_cores(), int(limit)) if limit.isdecimal() and int(limit) else _cores()
+        return min(_cores(), _setting("OMP_NUM_THREADS") or _cores())
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
         raise InputError(f"n_jobs is {n_jobs!r}. Give a number of threads, or None for all cores.")
     return int(n_jobs) if n_jobs > 0 else max(1, _cores() + 1 + int(n_jobs))
+
+
+def limit_threads(n_jobs: int | None) -> None:
+    """Make `n_jobs` the number of threads of this whole process, for the command line.
+
+    Polars sizes its pool only once, so this must come before it is imported.
+    """
+    count = str(count_threads(n_jobs))
+    for name in ("OMP_NUM_THREADS", "POLARS_MAX_THREADS"):
+        if n_jobs is not None or name not in os.environ:
+            os.environ[name] = count
 
 
 def spread(
@@ -189,19 +199,34 @@ def _counting(
 
 def _cores() -> int:
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    return min(cores, _cgroup_quota() or cores)
+    return min(cores, _cgroup_quota() or cores, _setting("SLURM_CPUS_PER_TASK") or cores)
+
+
+def _setting(name: str) -> int:
+    """The number that an environment variable starts with, or 0."""
+    text = os.environ.get(name, "").partition(",")[0].strip()
+    return int(text) if text.isdecimal() else 0
 
 
 @cache
-def _cgroup_quota(root: Path = Path("/sys/fs/cgroup")) -> int | None:
-    """The number of cores that a container's CPU quota allows, under cgroup v2 or v1."""
-    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        try:
-            quota, period = " ".join((root / name).read_text() for name in names).split()
-        except OSError:
-            continue
-        return math.ceil(int(quota) / int(period)) if quota.isdecimal() else None
-    return None
+def _cgroup_quota(
+    root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")
+) -> int | None:
+    """The fewest cores that this process's cgroup or any above it allows, under v2 or v1."""
+    groups, quotas = {Path()}, []
+    with suppress(OSError):
+        for line in membership.read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            if {"", "cpu"} & set(controllers.split(",")):
+                groups |= {own := Path(group.lstrip("/")), *own.parents}
+    for group in groups:
+        version_1 = [root / "cpu" / group / f"cpu.cfs_{it}_us" for it in ("quota", "period")]
+        for files in ([root / group / "cpu.max"], version_1):
+            with suppress(OSError):
+                quota, period = " ".join(map(Path.read_text, files)).split()
+                if quota.isdecimal():
+                    quotas.append(math.ceil(int(quota) / int(period)))
+    return min(quotas, default=None)
 
 
 def _called_by_dask() -> bool:

@@ -52,7 +52,7 @@ def find_diamond() -> str:
             "`apt install diamond-aligner` or `conda install -c bioconda diamond`, or give the "
             "results of your own search with --hits."
         )
-    return program
+    return str(Path(program).absolute())  # it is run in another folder
 
 
 def search(

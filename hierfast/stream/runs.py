@@ -8,27 +8,40 @@ from __future__ import annotations
 
 import json
 import logging
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, Any, Literal
 
 from hierfast._version import __version__
 from hierfast.core.batches import progress_bar
 from hierfast.core.cluster import map_in_order
 from hierfast.core.containers import Annotations, Scores
-from hierfast.core.files import FilePath, Workspace, is_path, is_pipe, open_output
+from hierfast.core.files import (
+    FilePath,
+    Workspace,
+    guard_inputs,
+    is_path,
+    is_pipe,
+    label,
+    note_inputs,
+    require_unread,
+    suffix,
+)
 from hierfast.core.sweep import Absent, result_dtype
 from hierfast.errors import InputError, examples
-from hierfast.io.formats import Content, Layout, OutputFile, Source
+from hierfast.io.formats import Content, Layout, OutputFile, Source, writer_for
 from hierfast.io.ids import id_file
 from hierfast.io.scores import open_scores, open_sink, read_scores
 from hierfast.methods import Method, get_method
 from hierfast.ontology import Ontology
 from hierfast.ontology.plan import plan_for
+from hierfast.stream.proteins import ForbiddenProteins, OutsideSlim, ProteinLog
 from hierfast.stream.resume import ResumableWorkspace, fingerprint
 from hierfast.transforms.violations import Tally, reconcile_counting
 
@@ -38,6 +51,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
     from hierfast.io.species import Species
+    from hierfast.io.text import Columns
     from hierfast.transforms.inputs import LabelsLike
     from hierfast.transforms.propagate import Slim
     from hierfast.transforms.select import Bans
@@ -45,11 +59,13 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 Ids = FilePath | Iterable[str] | None
-Normalisation = Literal["max", "quantile"] | None
+Normalisation = Literal["max", "quantile", "sigmoid"] | None
 
 _FINISHED_SPECIES = ".hierfast-unfinished.json"
+_HOLD_SCORES = ("long", "parquet", "npy", "npz", "zarr")
 
 
+@guard_inputs()
 def reconcile_file(
     scores: FilePath | Sequence[FilePath],
     output: FilePath,
@@ -58,18 +74,21 @@ def reconcile_file(
     *,
     terms: Ids = None,
     proteins: Ids = None,
+    format: str | None = None,
+    columns: Columns | None = None,
     normalise: Normalisation = None,
-    forbidden: LabelsLike | None = None,
+    forbidden: LabelsLike | FilePath | None = None,
     forbidden_terms: Sequence[str] = (),
     absent: Absent = "unscored",
     slim: Slim | None = None,
-    min_score: float = 0,
+    min_score: float | None = None,
     most_specific: bool = False,
     top: int | None = None,
     per_aspect: bool = False,
     cafa: bool = False,
     layout: Layout | None = None,
     names: bool = False,
+    taxon: int | str | None = None,
     resume: bool = False,
     client: Client | None = None,
     n_jobs: int | None = None,
@@ -94,9 +113,12 @@ def reconcile_file(
         The reconciler, as in `reconcile`.
     terms, proteins : path or list of str, optional
         The ids of the columns and rows of a bare matrix, as in `read_scores`.
-    normalise : {"max", "quantile"}, optional
-        First bring raw scores into [0, 1] with this method of `normalise`.
-    forbidden : Annotations or dict, optional
+    format, columns : optional
+        The format of the scores and the columns to read, as in `read_scores`.
+    normalise : {"max", "quantile", "sigmoid"}, optional
+        First bring raw scores into [0, 1] with this method of `normalise`. Only "sigmoid" works
+        a batch at a time; the others hold all the scores in memory.
+    forbidden : Annotations, dict or path, optional
         Terms that particular proteins cannot have, as in `forbid`.
     forbidden_terms : sequence of str
         Terms that no protein can have. They and their descendants get the score 0.
@@ -105,13 +127,16 @@ def reconcile_file(
     slim : list of str, Ontology, path or str, optional
         Map the result to this slim, as `to_slim` does.
     min_score, most_specific, top, per_aspect : optional
-        Keep only some terms of each protein, as `select` does.
+        Keep only some terms of each protein, as `select` does. A format without scores, such as
+        GAF, needs one of these; ``min_score=0`` keeps every term that scores above 0.
     cafa : bool
         Write a CAFA submission, in which every term comes with its ancestors.
     layout : {"long", "wide"}, optional
         The layout of a table. By default it is the input's, or long if terms are selected.
     names : bool
         Add each term's name and aspect to a long table.
+    taxon : int, optional
+        The NCBI taxon that a GAF output states.
     resume : bool
         Raise an error rather than start over.
     client : distributed.Client, optional
@@ -130,14 +155,21 @@ def reconcile_file(
     """
     selection = _Selection(min_score, most_specific, top, per_aspect)
     method, slim = get_method(method, **parameters), _slim_ids(slim, ontology)
+    forbidden = _read_forbidden(forbidden, ontology)
     steps = _Steps(
         ontology, method, forbidden, forbidden_terms, absent, slim, selection, cafa, n_jobs
     )
     paths = [scores] if is_path(scores) else list(scores)  # type: ignore[arg-type]
-    run = _Run(paths, output, steps, terms, proteins, normalise, layout, names)
-    return run.execute(resume, client, verbose)
+    reading = _Reading(terms, proteins, format, columns)
+    run = _Run(paths, output, steps, reading, normalise, layout, names, taxon)
+    named = None if forbidden is None else ForbiddenProteins(forbidden)
+    if named and is_pipe(output) and not any(map(is_pipe, run.inputs)):
+        _find_forbidden([run], named)  # what a pipe was sent cannot be taken back
+    outcome = run.execute(resume, client, verbose, named)
+    return _report([outcome], named)[0]
 
 
+@guard_inputs()
 def reconcile_species(
     listing: FilePath,
     folder: FilePath,
@@ -147,18 +179,21 @@ def reconcile_species(
     constraints: FilePath | Mapping[str, Iterable[str]] | Mapping[int, Iterable[str]] | None = None,
     terms: Ids = None,
     proteins: Ids = None,
+    format: str | None = None,
+    columns: Columns | None = None,
     normalise: Normalisation = None,
-    forbidden: LabelsLike | None = None,
+    forbidden: LabelsLike | FilePath | None = None,
     forbidden_terms: Sequence[str] = (),
     absent: Absent = "unscored",
     slim: Slim | None = None,
-    min_score: float = 0,
+    min_score: float | None = None,
     most_specific: bool = False,
     top: int | None = None,
     per_aspect: bool = False,
     cafa: bool = False,
     layout: Layout | None = None,
     names: bool = False,
+    taxon: int | str | None = None,
     resume: bool = False,
     client: Client | None = None,
     n_jobs: int | None = None,
@@ -182,10 +217,12 @@ def reconcile_species(
     constraints : path or mapping, optional
         The terms that each taxon cannot have; in a file, rows of ``taxon term``. Without a
         manifest, a file's name must hold its taxon, as ``team_1_9606.tsv`` does.
-    terms, proteins, normalise, forbidden, forbidden_terms, absent : optional
+    terms, proteins, format, columns, normalise, forbidden, forbidden_terms, absent : optional
         How to read and prepare each file's scores, as in `reconcile_file`.
     slim, min_score, most_specific, top, per_aspect, cafa, layout, names : optional
         What to write of each result, as in `reconcile_file`.
+    taxon : int, optional
+        The NCBI taxon that a GAF output states, for a species whose own taxon is not known.
     resume, client, n_jobs, verbose : optional
         How to run, as in `reconcile_file`.
     **parameters
@@ -199,36 +236,94 @@ def reconcile_species(
     from hierfast.io.species import read_species
 
     all_species, folder = read_species(listing), Path(folder)
-    constrained = _constrained_terms(all_species, constraints, ontology)
+    taxa, constrained = _taxa_and_constraints(all_species, constraints, ontology)
     if any((folder / it.path.name).resolve() == it.path.resolve() for it in all_species):
         raise InputError(f"The results would replace the scores in {folder}. Name another folder.")
     selection = _Selection(min_score, most_specific, top, per_aspect)
     method, slim = get_method(method, **parameters), _slim_ids(slim, ontology)
+    forbidden = _read_forbidden(forbidden, ontology)
     steps = _Steps(
         ontology, method, forbidden, tuple(forbidden_terms), absent, slim, selection, cafa, n_jobs
     )
+    reading = _Reading(terms, proteins, format, columns)
+
+    def runs() -> Iterator[_Run]:
+        for species, own_taxon, own_terms in zip(all_species, taxa, constrained, strict=True):
+            own_steps = replace(steps, forbidden_terms=(*steps.forbidden_terms, *own_terms))
+            paths, output = [species.path], folder / species.path.name
+            yield _Run(
+                paths, output, own_steps, reading, normalise, layout, names, own_taxon or taxon
+            )
+
+    for run in runs():
+        note_inputs(*run.inputs)
+    for species in all_species:
+        require_unread(folder / species.path.name)
+    named = None if forbidden is None else ForbiddenProteins(forbidden)
+    if named:
+        _find_forbidden(runs(), named)
 
     folder.mkdir(parents=True, exist_ok=True)
     record = folder / _FINISHED_SPECIES
-    finished = json.loads(record.read_text()) if record.exists() else {}
-    for species, own_terms in zip(all_species, constrained, strict=True):
-        own_steps = replace(steps, forbidden_terms=(*steps.forbidden_terms, *own_terms))
-        output = folder / species.path.name
-        run = _Run([species.path], output, own_steps, terms, proteins, normalise, layout, names)
+    finished = _read_finished(record)
+    for species, run in zip(all_species, runs(), strict=True):
         earlier = finished.get(species.name)
-        if earlier and output.exists() and run.fingerprints and earlier["run"] == run.fingerprints:
+        is_same = earlier and run.fingerprints and earlier["run"] == run.fingerprints
+        if is_same and Path(run.output).exists():
             continue
         if earlier and resume:
-            raise InputError(f"Cannot resume: {output} came from another run. Leave out --resume.")
-        tally = run.execute(resume, client, verbose, has_all_proteins=False)
-        finished[species.name] = {"run": run.fingerprints, "tally": asdict(tally)}
-        with open_output(record) as stream:
-            stream.write(json.dumps(finished).encode())
+            raise InputError(
+                f"Cannot resume: {run.output} came from another run. Leave out --resume."
+            )
+        finished[species.name] = {"run": run.fingerprints} | run.execute(
+            resume, client, verbose, named
+        )
+        with record.open("a") as stream:
+            stream.write("\n" + json.dumps({species.name: finished[species.name]}))
     record.unlink()
-    tallies = {it.name: Tally(**finished[it.name]["tally"]) for it in all_species}
-    if steps.bans:
-        steps.bans.require_matches(sum(tally.n_restricted for tally in tallies.values()))
-    return tallies
+    tallies = _report([finished[it.name] for it in all_species], named)
+    return {it.name: tally for it, tally in zip(all_species, tallies, strict=True)}
+
+
+def _read_finished(record: Path) -> dict[str, Any]:
+    """The species that an earlier run finished. Each has a line, which a crash may have cut."""
+    finished: dict[str, Any] = {}
+    for line in record.read_bytes().splitlines() if record.exists() else ():
+        with suppress(ValueError):
+            finished |= json.loads(line)
+    return finished
+
+
+def _find_forbidden(runs: Iterable[_Run], named: ForbiddenProteins) -> None:
+    """Read until a protein is among the `named`, and fail if none is."""
+    for run in runs:
+        with _quiet(), run.open_source() as source:
+            for batch in source.batches:
+                named.see(batch.proteins)
+                if not named.is_unmatched:
+                    return
+    named.require_match()
+
+
+def _report(outcomes: list[dict[str, Any]], named: ForbiddenProteins | None) -> list[Tally]:
+    """Log once what the `outcomes` of `_Run.execute` left out, and return their tallies."""
+    sum((OutsideSlim(**it["outside"]) for it in outcomes), OutsideSlim()).report()
+    if named:
+        named.seen.update(*(it["seen"] for it in outcomes))
+        named.report()
+    return [Tally(**it["tally"]) for it in outcomes]
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Hold back the messages about a file that will be read again."""
+    package = logging.getLogger("hierfast")
+    level = package.level
+    package.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        package.setLevel(level)
 
 
 @dataclass
@@ -243,14 +338,21 @@ class PropagationCounts:
         Their annotations in the input and in the output.
     n_negated : int
         The ``NOT`` annotations, which were left out.
+    n_outside_slim : int
+        The proteins that reached no term of the slim.
+    n_unmatched : int
+        The proteins with forbidden terms that the input lacks.
     """
 
     n_proteins: int = 0
     n_before: int = 0
     n_after: int = 0
     n_negated: int = 0
+    n_outside_slim: int = 0
+    n_unmatched: int = 0
 
 
+@guard_inputs()
 def propagate_file(
     annotations: FilePath,
     output: FilePath,
@@ -262,6 +364,10 @@ def propagate_file(
     taxa: Collection[int | str] | None = None,
     since: date | str | None = None,
     before: date | str | None = None,
+    format: str | None = None,
+    columns: Columns | None = None,
+    forbidden: LabelsLike | FilePath | None = None,
+    forbidden_terms: Sequence[str] = (),
     slim: Slim | None = None,
     most_specific: bool = False,
     names: bool = False,
@@ -281,7 +387,15 @@ def propagate_file(
     terms : path or list of str, optional
         The id of each column of a bare matrix.
     proteins, evidence, taxa, since, before : optional
-        Which rows to keep, as in `read_annotations`.
+        Which rows to keep, as in `read_annotations`. A GAF output states the taxon, if `taxa`
+        has only one.
+    format, columns : optional
+        The format of the file and the columns to read, as in `read_annotations`.
+    forbidden : Annotations, dict or path, optional
+        Terms that particular proteins cannot have, as in `forbid`.
+    forbidden_terms : sequence of str
+        Terms that no protein can have. Annotations to a forbidden term or to its descendants
+        are dropped before propagating.
     slim : list of str, Ontology, path or str, optional
         Keep only the terms of this slim, as `to_slim` does.
     most_specific : bool
@@ -301,29 +415,71 @@ def propagate_file(
     from hierfast.io.annotations import open_annotations, write_annotations
     from hierfast.io.records import Filter
     from hierfast.transforms.propagate import propagate
-    from hierfast.transforms.select import select
+    from hierfast.transforms.select import Bans, select
 
-    kept_terms = _slim_ids(slim, ontology)
+    kept_terms, forbidden = _slim_ids(slim, ontology), _read_forbidden(forbidden, ontology)
+    named = None if forbidden is None else ForbiddenProteins(forbidden)
+    bans = Bans(ontology, forbidden_terms, forbidden) if named or forbidden_terms else None
     counts = PropagationCounts()
 
-    def propagated(batch: Annotations) -> Annotations:
-        result = propagate(batch, ontology, n_jobs=n_jobs).align(terms=kept_terms)
-        if most_specific:
-            result = select(result, ontology, most_specific=True, n_jobs=n_jobs)
-        counts.n_proteins += len(batch.proteins)
-        counts.n_before += batch.values.nnz
-        counts.n_after += result.values.nnz
-        counts.n_negated += 0 if batch.negatives is None else batch.negatives.nnz
-        advance(len(batch.proteins))
-        return result
+    def propagated(batches: Iterable[Annotations], log: ProteinLog) -> Iterator[Annotations]:
+        outside = OutsideSlim()
+        for batch in batches:
+            log.add(batch.proteins)
+            counts.n_proteins += len(batch.proteins)
+            counts.n_before += batch.values.nnz
+            counts.n_negated += 0 if batch.negatives is None else batch.negatives.nnz
+            if named:
+                named.see(batch.proteins)
+            if bans:
+                allowed = bans.apply(Scores(batch.values, batch.proteins, batch.terms))
+                batch = replace(batch, values=allowed)
+            result = propagate(batch, ontology, n_jobs=n_jobs).align(terms=kept_terms)
+            if kept_terms is not None:
+                outside += OutsideSlim.of(result)
+            if most_specific:
+                result = select(result, ontology, most_specific=True, n_jobs=n_jobs)
+            counts.n_after += result.values.nnz
+            advance(len(batch.proteins))
+            yield result
+        log.require_unique()
+        if named:
+            named.require_match()
+            counts.n_unmatched = named.report()
+        outside.report()
+        counts.n_outside_slim = outside.count
 
     wanted = Filter(evidence, taxa, since, before)
+    note_inputs(annotations, *filter(is_path, [terms]))
     with (
-        open_annotations(annotations, ontology, proteins, wanted, terms) as batches,
+        open_annotations(
+            annotations, ontology, proteins, wanted, terms, format=format, columns=columns
+        ) as batches,
+        TemporaryFile() as ids,
         progress_bar(verbose, "proteins") as advance,
     ):
-        write_annotations(map(propagated, batches), output, ontology, names=names)
+        results = propagated(batches, ProteinLog(ids, label(annotations)))
+        write_annotations(results, output, ontology, names=names, taxon=_only_taxon(taxa))
     return counts
+
+
+def _only_taxon(taxa: Collection[int | str] | None) -> str | None:
+    listed = taxa if isinstance(taxa, Collection) and not isinstance(taxa, str) else [taxa]
+    numbers = {number for taxon in listed for number in re.findall(r"\d+", str(taxon))}
+    return numbers.pop() if len(numbers) == 1 else None
+
+
+def _read_forbidden(
+    forbidden: LabelsLike | FilePath | None, ontology: Ontology
+) -> Annotations | None:
+    if forbidden is None:
+        return None
+    from hierfast.io.annotations import read_annotations
+    from hierfast.transforms.inputs import as_annotations
+
+    if is_path(forbidden):
+        return read_annotations(forbidden, ontology)
+    return as_annotations(forbidden, ontology)
 
 
 def _slim_ids(slim: Slim | None, ontology: Ontology) -> tuple[str, ...] | None:
@@ -334,12 +490,12 @@ def _slim_ids(slim: Slim | None, ontology: Ontology) -> tuple[str, ...] | None:
     return slim_terms(ontology, slim)
 
 
-def _constrained_terms(
+def _taxa_and_constraints(
     all_species: Sequence[Species],
     constraints: FilePath | Mapping[Any, Iterable[str]] | None,
     ontology: Ontology,
-) -> list[tuple[str, ...]]:
-    """The terms that `constraints` forbid to each species."""
+) -> tuple[list[str | None], list[tuple[str, ...]]]:
+    """Each species' taxon where it is known, and the terms that `constraints` forbid to it."""
     from hierfast.io.species import read_constraints
     from hierfast.transforms.propagate import slim_terms
 
@@ -347,7 +503,8 @@ def _constrained_terms(
         by_taxon = {str(taxon): list(terms) for taxon, terms in constraints.items()}
     else:
         by_taxon = {} if constraints is None else read_constraints(constraints)
-    listed = {it: by_taxon.get(it.taxon_among(by_taxon) or "") for it in all_species}
+    taxa = [species.taxon_among(by_taxon) for species in all_species]
+    listed = {it: by_taxon.get(taxon or "") for it, taxon in zip(all_species, taxa, strict=True)}
     unconstrained = [species.path.name for species, terms in listed.items() if terms is None]
     if by_taxon and len(unconstrained) == len(all_species):
         raise InputError(
@@ -356,7 +513,7 @@ def _constrained_terms(
         )
     if by_taxon and unconstrained:
         logger.warning("No terms are forbidden for %s.", examples(unconstrained))
-    return [
+    return taxa, [
         slim_terms(ontology, terms, f"The constraints of {species.name}") if terms else ()
         for species, terms in listed.items()
     ]
@@ -366,7 +523,7 @@ def _constrained_terms(
 class _Selection:
     """The arguments of `select`. It is false if they would keep every term."""
 
-    min_score: float
+    min_score: float | None
     most_specific: bool
     top: int | None
     per_aspect: bool
@@ -381,13 +538,14 @@ class _Steps:
 
     ontology: Ontology
     method: Method
-    forbidden: LabelsLike | None
+    forbidden: Annotations | None
     forbidden_terms: Sequence[str]
     absent: Absent
     slim: Sequence[str] | None
     selection: _Selection
     cafa: bool
     n_jobs: int | None
+    sigmoid: bool = False
 
     @cached_property
     def bans(self) -> Bans | None:
@@ -397,8 +555,12 @@ class _Steps:
 
         return Bans(self.ontology, self.forbidden_terms, self.forbidden)
 
-    def apply(self, batch: Scores) -> tuple[Scores, Tally]:
-        ontology, n_jobs = self.ontology, self.n_jobs
+    def apply(self, batch: Scores) -> tuple[Scores, Tally, OutsideSlim]:
+        ontology, n_jobs, outside = self.ontology, self.n_jobs, OutsideSlim()
+        if self.sigmoid:
+            from hierfast.transforms.combine import normalise
+
+            batch = normalise(batch, ontology, "sigmoid")
         batch, tally = reconcile_counting(
             self._forbid(batch), ontology, self.method, absent=self.absent, n_jobs=n_jobs
         )
@@ -410,18 +572,30 @@ class _Steps:
             from hierfast.transforms.propagate import to_slim
 
             batch = to_slim(batch, ontology, self.slim, n_jobs=n_jobs)  # type: ignore[assignment]
+            outside = OutsideSlim.of(batch)
         if self.selection:
             from hierfast.transforms.select import select
 
-            batch = select(batch, ontology, **asdict(self.selection), n_jobs=n_jobs)
+            tests = asdict(self.selection) | {"min_score": self.selection.min_score or 0}
+            batch = select(batch, ontology, **tests, n_jobs=n_jobs)
         if self.cafa:
             from hierfast.core.propagation import propagate_to_ontology
 
             batch = propagate_to_ontology(batch, ontology, n_jobs)
-        return batch, tally
+        return batch, tally, outside
 
     def _forbid(self, batch: Scores) -> Scores:
         return replace(batch, values=self.bans.apply(batch)) if self.bans else batch
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """The keywords of `open_scores`."""
+
+    terms: Ids
+    proteins: Ids
+    format: str | None
+    columns: Columns | None
 
 
 @dataclass(frozen=True)
@@ -431,42 +605,65 @@ class _Run:
     paths: Sequence[FilePath]
     output: FilePath
     steps: _Steps
-    terms: Ids
-    proteins: Ids
+    reading: _Reading
     normalise: Normalisation
     layout: Layout | None
     names: bool
+    taxon: int | str | None
+
+    @property
+    def inputs(self) -> list[FilePath]:
+        """The scores, and the files of ids that they may need."""
+        inputs = list(self.paths)
+        for axis in ("terms", "proteins"):
+            if is_path(given := getattr(self.reading, axis)):
+                inputs.append(given)
+            elif given is None:
+                inputs += [id_file(path, axis) for path in self.paths if suffix(path) == ".npy"]
+        return inputs
 
     @cached_property
     def fingerprints(self) -> dict[str, str] | None:
         """What must be unchanged for one run to finish another; None if there is a pipe."""
-        inputs = [*self.paths, *filter(is_path, [self.terms, self.proteins])]
-        if any(map(is_pipe, [*inputs, self.output])):
+        if any(map(is_pipe, [*self.inputs, self.output])):
             return None
-        inputs += [id_file(path, axis) for path in self.paths for axis in ("terms", "proteins")]
+        beside = [id_file(path, axis) for path in self.paths for axis in ("terms", "proteins")]
         options = {field.name: getattr(self.steps, field.name) for field in fields(self.steps)}
         del options["n_jobs"]
         return {
-            "input": fingerprint(*map(Path, inputs), self.terms, self.proteins),
+            "input": fingerprint(*map(Path, self.inputs + beside), self.reading),
             "ontology": fingerprint(options.pop("ontology")),
             "method": fingerprint(options.pop("method")),
-            "options": fingerprint(options, self.normalise, self.layout, self.names),
+            "options": fingerprint(options, self.normalise, self.layout, self.names, self.taxon),
             "version of hierfast": __version__,
         }
 
+    @guard_inputs()
     def execute(
-        self, resume: bool, client: Client | None, verbose: bool, has_all_proteins: bool = True
-    ) -> Tally:
-        """Write the output. With `has_all_proteins`, `forbidden` must match some of them."""
+        self, resume: bool, client: Client | None, verbose: bool, named: ForbiddenProteins | None
+    ) -> dict[str, Any]:
+        """Write the output, and return the counts for `_report` in plain types."""
+        note_inputs(*self.inputs)
+        steps = replace(self.steps, sigmoid=self.normalise == "sigmoid" and self._is_streamed)
         if self.fingerprints:
             workspace: Workspace = ResumableWorkspace(self.output, self.fingerprints, resume)
         elif resume:
             raise InputError("A run on a pipe cannot be resumed. Use files, or leave out --resume.")
         else:
             workspace = Workspace(self.output)
-        with workspace, self._open_source() as source:
+        if Path(self.output).resolve() in [
+            Path(it).resolve() for it in self.paths if not is_pipe(it)
+        ]:
+            workspace.replaces = [
+                self.output,
+                id_file(self.output, "terms"),
+                id_file(self.output, "proteins"),
+            ]
+        with workspace, self.open_source() as source:
             state = workspace.state
             tally = Tally(**state.get("tally", {}))
+            outside = OutsideSlim(**state.get("outside", {}))
+            log = ProteinLog(workspace.open("ids"), label(self.paths[0]))
             if n_done := state.setdefault("batches", 0):
                 logger.warning(
                     "Resuming %s after %s proteins.", self.output, f"{tally.n_proteins:,}"
@@ -475,44 +672,66 @@ class _Run:
             tasks = self._tasks(source, n_done, sink, on_cluster=client is not None)
             with progress_bar(verbose, "proteins", source.n_proteins) as advance:
                 advance(tally.n_proteins)
-                for result, batch_tally in map_in_order(_process, self.steps, tasks, client):
+                for proteins, result, batch_tally, batch_outside in map_in_order(
+                    _process, steps, tasks, client
+                ):
                     # Before a batch and not after it, so that a resumed run has one to write.
                     if state["batches"] and isinstance(workspace, ResumableWorkspace):
                         workspace.checkpoint()
+                    if named or source.layout == "wide":
+                        log.add(proteins)
                     if result is None:
                         sink.advance(batch_tally.n_proteins)
                     else:
                         sink.write(result)
-                    tally += batch_tally
-                    state.update(batches=state["batches"] + 1, tally=asdict(tally))
+                    tally, outside = tally + batch_tally, outside + batch_outside
+                    state.update(
+                        batches=state["batches"] + 1, tally=asdict(tally), outside=asdict(outside)
+                    )
                     advance(batch_tally.n_proteins)
-            if self.steps.bans and has_all_proteins:
-                self.steps.bans.require_matches(tally.n_restricted)
+            log.require_unique()
+            seen = [at for proteins in log for at in named.see(proteins)] if named else []
+            if named:
+                named.require_match()
             sink.close()
-        return tally
+        return {"tally": asdict(tally), "outside": asdict(outside), "seen": seen}
+
+    @property
+    def _is_streamed(self) -> bool:
+        """Averaging needs all the scores at once, and so does scaling by their range or ranks."""
+        return len(self.paths) == 1 and self.normalise in (None, "sigmoid")
 
     @contextmanager
-    def _open_source(self) -> Iterator[Source]:
-        """One file is streamed, but normalising and averaging need all the scores at once."""
+    def open_source(self) -> Iterator[Source]:
         ontology = self.steps.ontology
-        ids: dict[str, Any] = {"terms": self.terms, "proteins": self.proteins}
-        if len(self.paths) == 1 and not self.normalise:
-            with open_scores(self.paths[0], ontology, **ids) as source:
+        if self._is_streamed:
+            with open_scores(self.paths[0], ontology, **vars(self.reading)) as source:
                 yield source
             return
         from hierfast.transforms.combine import average, normalise
 
-        parts = [read_scores(path, ontology, **ids) for path in self.paths]
+        parts = [read_scores(path, ontology, **vars(self.reading)) for path in self.paths]
         if self.normalise:
             parts = [normalise(part, ontology, self.normalise) for part in parts]
         yield Source.of(parts[0] if len(parts) == 1 else average(parts, ontology))
 
     def _open_sink(self, workspace: Workspace, source: Source) -> Any:
         steps = self.steps
-        content: Content = "cafa" if steps.cafa else "selection" if steps.selection else "scores"
+        # With a threshold of 0 a table keeps its layout, and a format without scores has its terms.
+        is_chosen = steps.selection or (
+            steps.selection.min_score == 0 and writer_for(self.output).name not in _HOLD_SCORES
+        )
+        content: Content = "cafa" if steps.cafa else "selection" if is_chosen else "scores"
         return open_sink(
             OutputFile(
-                workspace, source, steps.ontology, self.layout, content, self.names, steps.n_jobs
+                workspace,
+                source,
+                steps.ontology,
+                self.layout,
+                content,
+                self.names,
+                steps.n_jobs,
+                self.taxon,
             )
         )
 
@@ -539,11 +758,12 @@ class _Run:
                 yield batch, None
 
 
-def _process(steps: _Steps, task: tuple[Any, Any]) -> tuple[Scores | None, Tally]:
+def _process(
+    steps: _Steps, task: tuple[Any, Any]
+) -> tuple[Sequence[str], Scores | None, Tally, OutsideSlim]:
     """Apply `steps` to a batch. The result is None if it went straight to the output."""
     batch, slot = task
-    result, tally = steps.apply(batch if isinstance(batch, Scores) else batch.load())
-    if slot is None:
-        return result, tally
-    slot.fill(result.values)
-    return None, tally
+    result, tally, outside = steps.apply(batch if isinstance(batch, Scores) else batch.load())
+    if slot is not None:
+        slot.fill(result.values)
+    return batch.proteins, result if slot is None else None, tally, outside

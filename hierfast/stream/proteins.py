@@ -1,0 +1,106 @@
+"""What a run learns about its proteins only by seeing every batch."""
+
+import json
+import logging
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, compress
+from typing import IO
+
+import numpy as np
+
+from hierfast.core.containers import Annotations, TermMatrix
+from hierfast.core.protein_ids import ProteinIndex, no_shared_protein
+from hierfast.errors import InputError, counted, examples
+
+logger = logging.getLogger(__name__)
+
+
+class ProteinLog:
+    """The ids of each batch, kept in `stream` so that they neither fill memory nor get lost."""
+
+    def __init__(self, stream: IO[bytes], source: str) -> None:
+        self._stream, self._source = stream, source
+
+    def add(self, proteins: Sequence[str]) -> None:
+        if len(set(proteins)) < len(proteins):
+            self._refuse_repeats(proteins)
+        self._stream.write(json.dumps(proteins).encode() + b"\n")
+
+    def __iter__(self) -> Iterator[list[str]]:
+        self._stream.seek(0)
+        return map(json.loads, self._stream)
+
+    def require_unique(self) -> None:
+        """Refuse a protein that is in two batches. This takes nine bytes a protein."""
+        hashes = np.fromiter(map(hash, chain.from_iterable(self)), np.int64)
+        hashes.sort()
+        if shared := set(hashes[1:][hashes[1:] == hashes[:-1]][:1000].tolist()):
+            self._refuse_repeats([it for it in chain.from_iterable(self) if hash(it) in shared])
+
+    def _refuse_repeats(self, proteins: Sequence[str]) -> None:
+        if repeated := [it for it, times in Counter(proteins).items() if times > 1]:
+            raise InputError(
+                f"{self._source} has more than one row for {examples(repeated)}. "
+                "Keep one row a protein."
+            )
+
+
+class ForbiddenProteins:
+    """Follows which of the proteins that `forbidden` names have been seen."""
+
+    def __init__(self, forbidden: Annotations) -> None:
+        pairs = forbidden.values if forbidden.negatives is None else forbidden.negatives
+        self._index, self._has_bans = ProteinIndex(forbidden.proteins), np.diff(pairs.indptr) > 0
+        self.seen: set[int] = set()
+        self._others: Sequence[str] = ()
+
+    @property
+    def is_unmatched(self) -> bool:
+        """Whether there are bans and no protein has matched, as with ids of another kind."""
+        return not self.seen and bool(self._has_bans.any())
+
+    def see(self, proteins: Sequence[str]) -> list[int]:
+        """Take note of `proteins`, and return the positions of those that are named."""
+        positions = self._index.find(proteins)
+        found: list[int] = positions[positions >= 0].tolist()
+        self.seen.update(found)
+        self._others = self._others or proteins[:4]
+        return found
+
+    def require_match(self) -> None:
+        if self.is_unmatched:
+            raise no_shared_protein(self._others, self._index.ids, ("input", "forbidden pairs"))
+
+    def report(self) -> int:
+        """Log and count the proteins whose bans were never applied."""
+        is_missed = self._has_bans.copy()
+        is_missed[list(self.seen)] = False
+        if missed := list(compress(self._index.ids, is_missed)):
+            proteins = counted(len(missed), "protein")
+            logger.warning(
+                "The input lacks %s with forbidden terms: %s", proteins, examples(missed)
+            )
+        return len(missed)
+
+
+@dataclass
+class OutsideSlim:
+    """The proteins that reach no term of a slim: their number, and the first few."""
+
+    count: int = 0
+    first: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, slimmed: TermMatrix) -> "OutsideSlim":
+        ids = list(compress(slimmed.proteins, (slimmed.values != 0).sum(axis=1) == 0))
+        return cls(len(ids), ids[:4])
+
+    def __add__(self, other: "OutsideSlim") -> "OutsideSlim":
+        return OutsideSlim(self.count + other.count, (self.first + other.first)[:4])
+
+    def report(self) -> None:
+        if self.count:
+            proteins = counted(self.count, "protein")
+            logger.warning("%s reached no slim term: %s", proteins, examples(self.first))
