@@ -311,9 +311,9 @@ class _Trainer:
     ) -> tuple[Source, SourceOutput]:
         """The source fitted on all proteins, and its out-of-fold output for `held_out`."""
 
-        def apply(version: Source, rows: Positions) -> SourceOutput:
+        def apply(trained: Source, rows: Positions) -> SourceOutput:
             queries = [self.reference.proteins[row] for row in rows]
-            return version.apply(self.inputs, queries, _HELD_OUT_NEIGHBOURS, self.n_jobs)
+            return trained.apply(self.inputs, queries, _HELD_OUT_NEIGHBOURS, self.n_jobs)
 
         if isinstance(source, HomologySource):
             logger.info("Finding the homologs of %s held-out proteins", f"{len(held_out):,}")
