@@ -1,4 +1,4 @@
-"""Ctrl-C ends a command, and leaves no process, temporary folder or partial file behind."""
+"""Ctrl-C or SIGTERM ends a command, and leaves no process, temporary folder or partial file behind."""
 
 import os
 import signal
@@ -34,15 +34,16 @@ def start(folder, command, **options):
     )
 
 
-def assert_aborted(process, folder):
+def assert_aborted(process, folder, status=1):
     with process:
-        assert process.wait(120) == 1
+        assert process.wait(120) == status
         assert process.stderr.read().split()[-1] == b"Aborted!"
     assert not list((folder / "temporary").iterdir())
     assert not list(folder.glob("*out*"))
 
 
-def test_while_diamond_runs(tmp_path):
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 1), (signal.SIGTERM, 143)])
+def test_while_diamond_runs(tmp_path, number, status):
     """Only hierfast gets the signal, as from ``kill``, so it must end the search itself."""
     proteome = Proteome.made()
     (tmp_path / "fasta").write_text(proteome.fasta(proteome.known))
@@ -59,15 +60,15 @@ def test_while_diamond_runs(tmp_path):
         while not select([search], [], [], 0.1)[0]:
             assert process.poll() is None, process.stderr.read().decode()
         assert search.readline() == "running\n"
-        process.send_signal(signal.SIGINT)
-        assert_aborted(process, tmp_path)
+        process.send_signal(number)
+        assert_aborted(process, tmp_path, status)
         assert select([search], [], [], 60)[0], "The search still holds its end of the pipe"
 
 
-def interrupted_while_reading(folder, header, row):
+def interrupted_while_reading(folder, header, row, number=signal.SIGINT):
     process = start(folder, "reconcile obo - -o out.tsv", stdin=subprocess.PIPE, bufsize=0)
     process.stdin.write(header + row * 100_000)  # more than a pipe holds, so it is being read
-    process.send_signal(signal.SIGINT)
+    process.send_signal(number)
     return process
 
 
@@ -88,6 +89,11 @@ def test_while_a_table_without_end_is_read(tmp_path, header, row):
         for _ in range(1000):
             process.stdin.write(row * 100_000)
     assert_aborted(process, tmp_path)
+
+
+def test_sigterm_while_a_pipe_is_stalled(tmp_path):
+    process = interrupted_while_reading(tmp_path, b"", b"P1\tT:3\t0.5\n", signal.SIGTERM)
+    assert_aborted(process, tmp_path, 143)
 
 
 def test_a_second_interrupt_that_skips_the_clean_up(tmp_path):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +16,7 @@ from hierfast.annotate.classifiers import EstimatorClassifier, LogisticClassifie
 from hierfast.annotate.sources import HomologySource, Inputs, KmerSource, Source, TableSource
 from hierfast.core import model_file
 from hierfast.core.files import FilePath
+from hierfast.core.versions import Versions
 from hierfast.errors import InputError
 from hierfast.io.hits import Hits
 from hierfast.learn.forest import NODE, HierarchicalForest, HierarchicalTree, Trees
@@ -45,6 +46,9 @@ class Annotator:
         For each aspect that it predicts, the network that combines the sources.
     validation : Validation
         How well it did on held-out proteins, and its thresholds. Print it to see them.
+    versions : dict
+        The versions of hierfast, the ontology and DIAMOND, as far as training used them. It is
+        empty for a model from a release that recorded none.
     """
 
     ontology: Ontology
@@ -53,6 +57,7 @@ class Annotator:
     sources: Sequence[Source]
     stackers: Mapping[str, Perceptron]
     validation: Validation
+    versions: Versions = field(default_factory=dict)
 
     def __repr__(self) -> str:
         names = ", ".join(source.name for source in self.sources)
@@ -75,6 +80,7 @@ class Annotator:
             "sources": (sources := list(map(_encode_source, self.sources))),
             "stackers": {aspect: _encode_stacker(it) for aspect, it in self.stackers.items()},
             "validation": _fields(self.validation),
+            "versions": self.versions,
         }
         version = 2 if any("estimator" in source for source in sources) else 1
         model_file.write_model(path, _KIND, fields, version)
@@ -196,7 +202,7 @@ def read_model(path: FilePath) -> Annotator:
     Annotator
         The model, for `predict`.
     """
-    return model_file.read_model(path, _KIND, _decode)
+    return model_file.read_model(path, BUILDERS)
 
 
 def _attributes(kind: type) -> dict[str, str]:
@@ -227,13 +233,17 @@ def _decode(**fields: Any) -> Annotator:
     fields["sources"] = list(map(_decode_source, fields["sources"]))
     fields["stackers"] = {aspect: _decode_stacker(it) for aspect, it in fields["stackers"].items()}
     fields["validation"] = _from_fields(Validation, fields["validation"])
-    model: Annotator = _from_fields(Annotator, fields)
+    model: Annotator = _from_fields(Annotator, fields, versions=fields.get("versions", {}))
     if model.labels.shape != (len(model.proteins), len(model.ontology)):
         raise ValueError("the labels do not fit the proteins and terms")
     # Parts that do not fit together fail on any protein, so one without data is enough to try.
     nothing = Inputs(hits=Hits(csr_array((0, 0)), (), ()))
     stack(model, [source.apply(nothing, ["?"], 1, 1) for source in model.sources])
     return model
+
+
+BUILDERS = {_KIND: _decode}
+"""For `hierfast.core.model_file.read_model`."""
 
 
 def _encode_stacker(stacker: Perceptron) -> dict[str, Any]:

@@ -22,10 +22,11 @@ from hierfast.core.protein_ids import ProteinIndex, accession
 from hierfast.core.ranking import filter_pairs, row_indices, top_k_per_row, values_at
 from hierfast.errors import InputError
 from hierfast.io.fasta import Sequences, fasta_batches
-from hierfast.io.formats import Source
+from hierfast.io.formats import Content, Source, writer_for
+from hierfast.io.formats.gene_sets import AnnotationSink
 from hierfast.io.hits import Hits, read_hits
 from hierfast.io.ids import read_ids
-from hierfast.io.scores import write_scores
+from hierfast.io.scores import write_batches
 from hierfast.io.writers import write_table
 from hierfast.learn.sequences import require_subjects
 
@@ -115,6 +116,7 @@ def predict_file(
     path: FilePath,
     *,
     summary: bool = False,
+    taxon: int | str | None = None,
     sequences: Sequences | None = None,
     hits: Hits | FilePath | None = None,
     embeddings: Tables | None = None,
@@ -131,9 +133,13 @@ def predict_file(
     model : Annotator or path
         The result of `train`, or the file that it was saved in.
     path : path
-        The file to write. Its extension chooses the format.
+        The file to write. Its extension chooses the format. GAF, GMT, a topGO map and TERM2GENE
+        have no scores, and hold the terms that reach the model's thresholds.
     summary : bool, default False
-        Write `Prediction.summary` in place of the long table of all scores.
+        Write `Prediction.summary` in place of the long table of all scores. In a format without
+        scores, keep only the most specific terms.
+    taxon : int, optional
+        The NCBI taxon that a GAF file states, by default that of an unidentified species.
     sequences, hits, embeddings, features, networks, proteins, n_jobs, verbose : optional
         As for `predict`.
 
@@ -142,6 +148,8 @@ def predict_file(
     dict
         The proteins that got no terms, or only terms from k-mers, each with the reason.
     """
+    sink = writer_for(path).write
+    is_selection = isinstance(sink, type) and issubclass(sink, AnnotationSink)
     model, unannotated = _as_model(model), {}
     tables = {"embeddings": embeddings, "features": features, "networks": networks}
     batches = _predict_batches(model, sequences, hits, tables, proteins, n_jobs)
@@ -151,12 +159,17 @@ def predict_file(
             unannotated.update(part.unannotated)
             yield part
 
-    if summary:
+    def written(scores: Scores) -> Scores:
+        if not is_selection:
+            return scores
+        return replace(scores, values=_chosen(model, scores.values, only_most_specific=summary))
+
+    if summary and not is_selection:
         write_table((part.summary for part in parts()), path)
     else:
-        write_scores(
-            Source((it.scores for it in parts()), "long"), path, model.ontology, n_jobs=n_jobs
-        )
+        source = Source((written(part.scores) for part in parts()), "long")
+        content: Content = "selection" if is_selection else "scores"
+        write_batches(source, path, model.ontology, content=content, n_jobs=n_jobs, taxon=taxon)
     return unannotated
 
 
@@ -246,15 +259,9 @@ def _predict_batch(
     model: Annotator, outputs: Sequence[SourceOutput], proteins: Sequence[str]
 ) -> Prediction:
     stacked, *source_scores = stack(model, outputs)
-    ontology, (aspects, codes) = model.ontology, model.ontology.aspect_codes
+    ontology = model.ontology
     scores = stacking.final_scores(stacked, ontology, n_jobs=1)
-
-    # The summary has the most specific terms that reach their thresholds, the best first.
-    by_aspect = [model.validation.thresholds.get(name or "all", np.inf) for name in aspects]
-    thresholds = np.array(by_aspect, np.float32)[codes]
-    thresholds[stacking.is_sole_root(ontology)] = np.inf
-    passed = filter_pairs(scores, scores.data >= thresholds[scores.indices])
-    chosen = top_k_per_row(most_specific(passed, ontology, n_jobs=1), len(ontology))
+    chosen = top_k_per_row(_chosen(model, scores, only_most_specific=True), len(ontology))
 
     is_present = np.array([output.is_present for output in outputs])
     beyond_kmers = is_present[[not isinstance(source, KmerSource) for source in model.sources]]
@@ -268,6 +275,16 @@ def _predict_batch(
         _summary(model, outputs, proteins, chosen, source_scores),
         {protein: why for protein, why in zip(proteins, reasons.tolist(), strict=True) if why},
     )
+
+
+def _chosen(model: Annotator, scores: csr_array, only_most_specific: bool) -> csr_array:
+    """The scores that reach their aspects' thresholds. A root says nothing, and is left out."""
+    ontology, (aspects, codes) = model.ontology, model.ontology.aspect_codes
+    by_aspect = [model.validation.thresholds.get(name or "all", np.inf) for name in aspects]
+    thresholds = np.array(by_aspect, np.float32)[codes]
+    thresholds[stacking.is_sole_root(ontology)] = np.inf
+    passed = filter_pairs(scores, scores.data >= thresholds[scores.indices])
+    return most_specific(passed, ontology, n_jobs=1) if only_most_specific else passed
 
 
 def _summary(

@@ -53,11 +53,13 @@ from hierfast.core.parallel import run_tasks
 from hierfast.core.propagation import propagate_matrix
 from hierfast.core.protein_ids import ProteinIndex, no_shared_protein
 from hierfast.core.ranking import filter_pairs, first_values, values_at
+from hierfast.core.versions import current_versions
 from hierfast.errors import InputError
 from hierfast.io.annotations import open_annotations
 from hierfast.io.fasta import Sequences, read_fasta
 from hierfast.io.hits import Hits, read_hits
 from hierfast.io.records import Filter
+from hierfast.io.text import Columns
 from hierfast.learn.neural import Perceptron
 from hierfast.learn.sequences import by_aspect, clusters, find_diamond, require_subjects
 from hierfast.metrics.curves import ThresholdCurves, threshold_curves
@@ -93,6 +95,8 @@ def train(
     taxa: Collection[int | str] | None = None,
     since: date | str | None = None,
     before: date | str | None = None,
+    format: str | None = None,
+    columns: Columns | None = None,
     cluster_identity: float = 0.5,
     random_state: int | None = 0,
     n_jobs: int | None = None,
@@ -124,6 +128,8 @@ def train(
         features without missing values. Its ``ontology``, if it has one, is filled in.
     evidence, taxa, since, before : optional
         Filters for a file of annotations, as in `read_annotations`.
+    format, columns : optional
+        How to read that file, as in `read_annotations`.
     cluster_identity : float, default 0.5
         Proteins linked by hits of this identity are held out together.
     random_state : int or None, default 0
@@ -139,7 +145,7 @@ def train(
         The model. Its ``validation`` tells how well it did on held-out proteins.
     """
     require_fraction("cluster_identity", cluster_identity)
-    if sequences is not None and hits is None:
+    if searches := sequences is not None and hits is None:
         find_diamond()
     kinds, tables = {}, dict[str, Features]()
     given = {"embeddings": embeddings, "features": features, "networks": networks}
@@ -155,7 +161,9 @@ def train(
         tables,
     )
     wanted = Filter(evidence, taxa, since, before)
-    reference, codes = _read_reference(annotations, inputs, wanted, ontology)
+    reference, codes = _read_reference(
+        annotations, inputs, wanted, ontology, format=format, columns=columns
+    )
     inputs = inputs.matched_to(reference.proteins)
     sources: list[Source] = []
     if sequences is not None or hits is not None:
@@ -166,11 +174,12 @@ def train(
     sources += [TableSource.from_inputs(*it, inputs, reference.proteins) for it in kinds.items()]
     random = np.random.default_rng(random_state)
     trainer = _Trainer(ontology, reference, inputs, estimators, cluster_identity, random, n_jobs)
-    return trainer.fit(sources, codes, verbose)
+    model = trainer.fit(sources, codes, verbose)
+    return replace(model, versions=current_versions(ontology, used_diamond=searches))
 
 
 def _read_reference(
-    annotations: Any, inputs: Inputs, wanted: Filter, ontology: Ontology
+    annotations: Any, inputs: Inputs, wanted: Filter, ontology: Ontology, **reading: Any
 ) -> tuple[Annotations, dict[str, int]]:
     """The annotated proteins of the `inputs`, and how often each evidence code was used.
 
@@ -189,8 +198,12 @@ def _read_reference(
     known, codes = set().union(*by_input.values()), Counter[str]()
     known.update(inputs.hits.subjects if inputs.hits else ())
     if is_path(annotations):
-        with open_annotations(annotations, ontology, known, wanted, codes=codes) as batches:
+        with open_annotations(
+            annotations, ontology, known, wanted, codes=codes, **reading
+        ) as batches:
             annotations = concat_batches(batches)
+    elif any(reading.values()):
+        raise InputError("Only a file of annotations has a format or columns. Leave them out.")
     elif wanted != Filter():
         raise InputError("Only a file of annotations can be filtered. Filter as you read it.")
     annotations = as_annotations(annotations, ontology)

@@ -3,7 +3,6 @@
 import atexit
 import errno
 import gc
-import logging
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 import click
 
 from hierfast import __version__, instruction_set
+from hierfast.cli.command import clean_termination, thread_limit
 from hierfast.errors import InputError, MissingExtraError
 
 # The module that holds each command, in the order in which the help lists them.
@@ -22,6 +22,7 @@ _COMMANDS = {
     "train": "annotate",
     "predict": "annotate",
     "locate": "locate",
+    "info": "info",
     "propagate": "annotations",
     "ia": "annotations",
     "naive": "annotations",
@@ -48,6 +49,10 @@ class _Commands(click.Group):
         command: click.Command = getattr(module, f"{cmd_name}_command")
         return command
 
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        ctx.with_resource(thread_limit(args))
+        return super().resolve_command(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         # Imports and commands make many objects and hardly any reference cycles, so garbage
         # collection would waste time, above all when the process ends.
@@ -55,7 +60,8 @@ class _Commands(click.Group):
         gc.set_threshold(1_000_000)
         atexit.register(gc.freeze)
         try:
-            return super().invoke(ctx)
+            with clean_termination():
+                return super().invoke(ctx)
         except (InputError, MissingExtraError) as error:
             raise _BadInput(str(error)) from None
         except OSError as error:
@@ -65,18 +71,7 @@ class _Commands(click.Group):
             raise _BadInput(f"{prefix}{error.strerror or error}.") from None
 
 
-class _EchoHandler(logging.Handler):
-    """Prints the library's warnings on standard error."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        click.echo(record.getMessage(), err=True)
-
-
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, message=f"hierfast %(version)s ({instruction_set})")
-@click.pass_context
-def main(context: click.Context) -> None:
+def main() -> None:
     """Predict protein functions, make their scores obey the ontology, and evaluate them."""
-    logger, handler = logging.getLogger("hierfast"), _EchoHandler()
-    logger.addHandler(handler)
-    context.call_on_close(lambda: logger.removeHandler(handler))

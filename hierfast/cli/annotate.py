@@ -2,30 +2,37 @@
 
 import logging
 import sys
-from functools import partial
 from typing import Any
 
 import click
 import polars as pl
 
-from hierfast.annotate.model import SAVED_ESTIMATORS
+from hierfast.annotate.model import SAVED_ESTIMATORS, read_model
 from hierfast.annotate.prediction import predict_file
 from hierfast.annotate.training import train
 from hierfast.cli.annotations import annotation_options
+from hierfast.cli.command import Result, Subcommand
+from hierfast.cli.info import describe_annotator
 from hierfast.cli.options import (
     INPUT,
     OUTPUT,
     file_option,
+    format_options,
     jobs_option,
     model_option,
     ontology_argument,
     output_option,
+    plain_table,
     source_options,
+    taxon_option,
 )
+from hierfast.core.versions import current_versions
 from hierfast.errors import choices, counted, examples
 from hierfast.io.records import Filter
 from hierfast.io.writers import write_table
 from hierfast.ontology import Ontology
+
+logger = logging.getLogger(__name__)
 
 _MAX_SHOWN = 20
 
@@ -45,7 +52,7 @@ def _estimators(context: click.Context, option: click.Parameter, given: tuple[st
     return estimators
 
 
-@click.command("train")
+@click.command("train", cls=Subcommand)
 @ontology_argument
 @click.argument("annotations", type=INPUT)
 @source_options
@@ -59,6 +66,7 @@ def _estimators(context: click.Context, option: click.Parameter, given: tuple[st
     f"{', '.join(SAVED_ESTIMATORS)}. May be repeated.",
 )
 @model_option
+@format_options("ANNOTATIONS")
 @annotation_options
 @click.option(
     "--cluster-identity",
@@ -71,22 +79,19 @@ def _estimators(context: click.Context, option: click.Parameter, given: tuple[st
 @jobs_option
 def train_command(
     ontology: Ontology, annotations: str, output: str, wanted: Filter, **options: Any
-) -> None:
+) -> Result:
     """Learn ANNOTATIONS from sequences, embeddings, features and networks, for `predict`.
 
     Give one source or several; a protein may be missing from some. It prints how well
     each source and their ensemble do on held-out proteins.
     """
-    stages = logging.getLogger(train.__module__)
-    click.get_current_context().call_on_close(partial(stages.setLevel, stages.level))
-    stages.setLevel(logging.INFO)
     model = train(ontology, annotations, **vars(wanted), **options)
     model.save(output)
-    click.echo(f"Learned from {len(model.proteins):,} proteins.", err=output == "-")
-    click.echo(model.validation, err=output == "-")
+    text = f"Learned from {len(model.proteins):,} proteins.\n{model.validation}"
+    return Result({"output": output, **describe_annotator(model)}, text)
 
 
-@click.command("predict")
+@click.command("predict", cls=Subcommand)
 @click.argument("model", type=INPUT)
 @source_options
 @file_option("--proteins", help="Only these proteins: a file of one id a line.")
@@ -96,22 +101,32 @@ def train_command(
     is_flag=True,
     help="For people: the most specific named terms above the validated threshold, with sources.",
 )
+@taxon_option
 @click.option(
     "--unannotated",
     "listing",
     type=OUTPUT,
+    callback=plain_table,
     help="Write all the proteins that it has nothing for, and why, to this file.",
 )
 @jobs_option
-def predict_command(model: str, output: str, listing: str | None, **options: Any) -> None:
+def predict_command(model: str, output: str, listing: str | None, **options: Any) -> Result:
     """Annotate proteins with a MODEL from `train`.
 
     Writes consistent scores as a long table, and lists the proteins that it has nothing for.
+    A .gaf, .gmt, .map or .term2gene file gets the terms that reach the model's thresholds.
     """
-    reasons = predict_file(model, output, verbose=sys.stderr.isatty(), **options)
+    trained = read_model(model)
+    reasons = predict_file(trained, output, verbose=sys.stderr.isatty(), **options)
     if listing:
         write_table([pl.DataFrame({"protein": [*reasons], "reason": [*reasons.values()]})], listing)
     for reason in dict.fromkeys(reasons.values()):
         proteins = [protein for protein, why in reasons.items() if why == reason]
         shown = examples(proteins, _MAX_SHOWN if listing else len(proteins))
-        click.echo(f"{counted(len(proteins), 'protein')} ({reason}): {shown}", err=True)
+        logger.warning("%s (%s): %s", counted(len(proteins), "protein"), reason, shown)
+    searched = bool(options["sequences"]) and not options["hits"]
+    versions = {
+        "versions": current_versions(used_diamond=searched),
+        "model_versions": trained.versions,
+    }
+    return Result({"output": output, "unannotated": reasons, **versions})

@@ -1,7 +1,6 @@
 """The commands that assess scores: ``check``, ``evaluate`` and ``compare``."""
 
-import json
-import logging
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -11,22 +10,30 @@ from typing import Any
 
 import click
 import polars as pl
+from click.core import ParameterSource
 
 from hierfast.cli.annotations import annotation_options
+from hierfast.cli.command import Result, Subcommand
 from hierfast.cli.options import (
     INPUT,
+    JOBS_FLAGS,
     Command,
     cluster_options,
     combine,
     file_option,
+    format_options,
     id_options,
     jobs_option,
     ontology_argument,
     read_slim,
+    require_no_format,
+    truth_format,
+    truth_format_options,
 )
 from hierfast.core.batches import progress
 from hierfast.core.containers import Annotations, Scores, concat_batches
 from hierfast.core.files import is_zarr
+from hierfast.core.versions import current_versions
 from hierfast.errors import InputError, counted
 from hierfast.io.annotations import read_annotations
 from hierfast.io.records import Filter
@@ -78,28 +85,26 @@ _flags = combine(
     file_option("--known", "-known", help="Annotations known beforehand, which do not count."),
     file_option("--toi", "-toi", help="Terms of interest: count only these."),
     click.option("--metric", type=click.Choice(METRICS), help="The headline metric.  [default: f]"),
-    click.option(
-        "-j",
-        "--jobs",
-        "--threads",
-        "-threads",
-        "n_jobs",
-        type=int,
-        help="Threads.  [default: all cores]",
-    ),
+    click.option(*JOBS_FLAGS, "n_jobs", type=int, help="Threads.  [default: all cores]"),
 )
 
-_LEVELS = ["debug", "info", "warning", "error", "critical"]
+# All that `evaluate` ever writes. Whatever else is in its folder is the user's.
+_RESULT_FILE = re.compile(
+    rf"evaluation_((all|best_({'|'.join(METRICS)})|binned|intervals|per_(term|level|aspect)"
+    r"|hierarchical|versions)\.tsv|(precision_recall|uncertainty_misinformation|per_level)\.png)"
+)
 
 
 def benchmark_options(command: Command) -> Command:
     """Add TRUTH and the options that ``evaluate`` and ``compare`` share.
 
     `command` gets them in two dicts: the `settings` that were given, for `Settings.of`, and
-    `scope`, for `make_benchmark`. The filter for the truth is `wanted`.
+    `scope`, for `make_benchmark`. The truth's filter is `wanted`, and its format `truth_reading`.
     """
 
     @click.argument("truth", type=INPUT)
+    @format_options("the scores")
+    @truth_format_options
     @_flags
     @annotation_options
     @wraps(command)
@@ -112,6 +117,7 @@ def benchmark_options(command: Command) -> Command:
             "terms_of_interest": read_slim(ontology, rest.pop("toi")),
             "n_jobs": rest.pop("n_jobs") or None,
         }
+        rest["truth_reading"] = truth_format(rest)
         return command(ontology, settings=settings, scope=scope, **rest)
 
     return build
@@ -121,14 +127,15 @@ def _with_progress(batches: Iterable[Scores], total: int | None) -> Iterator[Sco
     return progress(batches, sys.stderr.isatty(), "proteins", total, lambda it: len(it.proteins))
 
 
-def _set_log_level(context: click.Context, _: click.Parameter, level: str) -> None:
-    logger = logging.getLogger("hierfast")
-    before = logger.level
-    logger.setLevel(level.upper())
-    context.call_on_close(lambda: logger.setLevel(before))
+def _folder_name(context: click.Context, option: click.Parameter, path: Path) -> Path:
+    if str(path) == "-":
+        raise click.BadParameter("The tables need a folder. To print the results, use --json.")
+    if not path.is_dir():
+        require_no_format(path, "a folder", "something like results")
+    return path
 
 
-@click.command("evaluate")
+@click.command("evaluate", cls=Subcommand)
 @ontology_argument
 @click.argument("predictions", type=INPUT)
 @benchmark_options
@@ -139,7 +146,8 @@ def _set_log_level(context: click.Context, _: click.Parameter, level: str) -> No
     type=click.Path(file_okay=False, path_type=Path),
     default="results",
     show_default=True,
-    help="The folder for the tables.",
+    callback=_folder_name,
+    help="The folder for the tables. --json alone writes none.",
 )
 @click.option(
     "--bootstrap",
@@ -159,16 +167,6 @@ def _set_log_level(context: click.Context, _: click.Parameter, level: str) -> No
     help="For --details.",
 )
 @click.option("--plots", is_flag=True, help="Also draw the curves.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON in place of the summary.")
-@click.option(
-    "--log-level",
-    "-log_level",
-    type=click.Choice(_LEVELS),
-    default="info",
-    expose_value=False,
-    callback=_set_log_level,
-    help="'error' hides the notes on remapped and dropped rows.",
-)
 @click.option(
     "--binned", is_flag=True, help="Also write binned AUROC and average precision, streaming."
 )
@@ -184,6 +182,7 @@ def evaluate_command(
     predictions: str,
     truth: str,
     wanted: Filter,
+    truth_reading: dict[str, Any],
     settings: dict[str, Any],
     scope: dict[str, Any],
     out_dir: Path,
@@ -191,12 +190,11 @@ def evaluate_command(
     details: bool,
     threshold: float,
     plots: bool,
-    as_json: bool,
     binned: bool,
     by_species: bool,
     client: Any,
-    **ids: Any,
-) -> None:
+    **reading: Any,
+) -> Result:
     """Score PREDICTIONS, a file or a folder of files, against the annotations in TRUTH.
 
     It takes cafaeval's arguments and writes its tables.
@@ -210,31 +208,47 @@ def evaluate_command(
 
     benchmarks: Iterable[Benchmark]
     if by_species:
+        if truth_reading:
+            raise click.UsageError("--by-species takes no --truth-format or --truth-columns.")
         listing = read_species(predictions)
         files = {species.name: species.path for species in listing}
         benchmarks = map(benchmark_of, read_species_truths(listing, truth, ontology, wanted))
     else:
         files = _files(Path(predictions), out_dir)
-        benchmarks = [benchmark_of(read_annotations(truth, ontology, **vars(wanted)))] * len(files)
+        labels = read_annotations(truth, ontology, **vars(wanted), **truth_reading)
+        benchmarks = [benchmark_of(labels)] * len(files)
 
     reports = {}
     for (name, path), benchmark in zip(files.items(), benchmarks, strict=True):
-        with open_scores(path, ontology, **ids) as source:
+        with open_scores(path, ontology, **reading) as source:
             batches = _with_progress(source.batches, source.n_proteins)
             try:
                 scores = concat_batches(batches) if details else batches
                 reports[name] = score_against(benchmark, scores, bootstrap, 0, binned, client)
             except InputError as error:
                 raise error if str(path) in str(error) else InputError(f"{path}: {error}") from None
-    write_results(_tables(reports, bool(bootstrap), threshold if details else None), out_dir)
-    if plots:
-        save_plots(reports, out_dir, threshold if details else None)
-    if as_json:
-        click.echo(
-            json.dumps({name: report.to_dict() for name, report in reports.items()}, indent=2)
-        )
-    else:
-        click.echo("\n\n".join(f"{name}\n{report}" for name, report in reports.items()))
+
+    context, versions = click.get_current_context(), current_versions(ontology)
+    is_named = context.get_parameter_source("out_dir") != ParameterSource.DEFAULT
+    if is_named or details or plots or binned or not context.meta["hierfast.json"]:
+        tables = _tables(reports, bool(bootstrap), threshold if details else None)
+        tables["versions"] = pl.DataFrame({"name": [*versions], "version": [*versions.values()]})
+        write_results(tables, out_dir)
+        _remove_earlier_results(out_dir, tables)
+        if plots:
+            save_plots(reports, out_dir, threshold if details else None)
+    return Result(
+        {name: report.to_dict() | {"versions": versions} for name, report in reports.items()},
+        "\n\n".join(f"{name}\n{report}" for name, report in reports.items()),
+    )
+
+
+def _remove_earlier_results(folder: Path, tables: Iterable[str]) -> None:
+    """Leave no table or plot of an earlier run beside these `tables`."""
+    current = {f"evaluation_{name}.tsv" for name in tables}
+    for path in folder.iterdir():
+        if _RESULT_FILE.fullmatch(path.name) and path.name not in current and path.is_file():
+            path.unlink()
 
 
 def _files(given: Path, out_dir: Path) -> dict[str, Path]:
@@ -275,7 +289,7 @@ def _tables(
     return tables
 
 
-@click.command("compare")
+@click.command("compare", cls=Subcommand)
 @ontology_argument
 @click.argument("scores", type=INPUT)
 @benchmark_options
@@ -287,25 +301,24 @@ def _tables(
 )
 @click.option("--folds", type=int, default=5, show_default=True, help="For tuning.")
 @click.option("--seed", type=click.IntRange(0), default=0, help="For the folds and the bootstrap.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON in place of the table.")
 @id_options
 def compare_command(
     ontology: Ontology,
     scores: str,
     truth: str,
     wanted: Filter,
+    truth_reading: dict[str, Any],
     settings: dict[str, Any],
     scope: dict[str, Any],
     methods: str | None,
     folds: int,
     seed: int,
-    as_json: bool,
-    **ids: str | None,
-) -> None:
+    **reading: Any,
+) -> Result:
     """Show what each reconciler gains on SCORES, judged on held-out proteins of TRUTH."""
     found = compare(
-        read_scores(scores, ontology, **ids),
-        read_annotations(truth, ontology, **vars(wanted)),
+        read_scores(scores, ontology, **reading),
+        read_annotations(truth, ontology, **vars(wanted), **truth_reading),
         ontology,
         methods.replace(",", " ").split() if methods else None,
         folds=folds,
@@ -319,13 +332,15 @@ def compare_command(
         "flat": found.flat,
         "informative": found.informative,
         "methods": found.table.to_dicts(),
+        "versions": current_versions(ontology),
     }
-    click.echo(json.dumps(summary, indent=2) if as_json else found)
+    return Result(summary, str(found))
 
 
-@click.command("check")
+@click.command("check", cls=Subcommand)
 @ontology_argument
 @click.argument("scores", type=INPUT)
+@format_options("SCORES")
 @click.option("--cafa", is_flag=True, help="Also fail on a breach of CAFA's submission rules.")
 @click.option(
     "--show", type=click.IntRange(0), default=5, show_default=True, help="Violations to list."
@@ -337,35 +352,40 @@ def check_command(
     scores: str,
     cafa: bool,
     show: int,
-    terms: str | None,
-    proteins: str | None,
     n_jobs: int | None,
-) -> None:
+    **reading: Any,
+) -> Result:
     """Report where SCORES break ONTOLOGY, or CAFA's submission rules.
 
     The exit status is 1 if a child outscores its parent.
     """
-    with open_scores(scores, ontology, terms=terms, proteins=proteins) as source:
+    with open_scores(scores, ontology, **reading) as source:
         found = check(
             replace(source, batches=_with_progress(source.batches, source.n_proteins)),
             ontology,
             show,
             n_jobs,
         )
-    click.echo(
+    lines = [
         f"{counted(found.n_violations, 'violation')} in {counted(found.n_proteins, 'protein')}."
-    )
+    ]
     for v in found.examples:
-        click.echo(
+        lines.append(
             f"  {v.protein}: {v.child} at {v.child_score:.6g} "
             f"is above {v.parent} at {v.parent_score:.6g}"
         )
     is_submission = source.layout == "long" and not found.breaches
     if is_submission:
-        click.echo("The rows keep CAFA's rules on scores and terms.")
+        lines.append("The rows keep CAFA's rules on scores and terms.")
     elif cafa or found.breaches:
-        click.echo("Not a valid CAFA submission; `hierfast reconcile --cafa` writes one.")
-        for rule, times in found.breaches.items():
-            click.echo(f"  {rule}: {times:,}")
-    if found.n_violations or (cafa and not is_submission):
-        sys.exit(1)
+        lines.append("Not a valid CAFA submission; `hierfast reconcile --cafa` writes one.")
+        lines += [f"  {rule}: {times:,}" for rule, times in found.breaches.items()]
+    has_failed = bool(found.n_violations) or (cafa and not is_submission)
+    summary = {
+        "passed": not has_failed,
+        **vars(found),
+        "examples": [example._asdict() for example in found.examples],
+        "keeps_cafa_rules": is_submission,
+        "versions": current_versions(ontology),
+    }
+    return Result(summary, "\n".join(lines), has_failed)

@@ -1,7 +1,8 @@
 """The command ``locate``, which trains, evaluates and applies predictors of locations."""
 
-import json
+import logging
 import sys
+from dataclasses import replace
 from functools import wraps
 from typing import Any
 
@@ -10,6 +11,8 @@ import polars as pl
 from click.core import ParameterSource
 
 from hierfast.cli.annotations import annotation_options
+from hierfast.cli.command import Result, Subcommand
+from hierfast.cli.info import describe_locator
 from hierfast.cli.options import (
     INPUT,
     OUTPUT,
@@ -20,8 +23,10 @@ from hierfast.cli.options import (
     file_or_name,
     jobs_option,
     model_option,
+    plain_table,
     read_slim,
 )
+from hierfast.core.versions import Versions, current_versions
 from hierfast.errors import counted
 from hierfast.io.annotations import read_term_counts
 from hierfast.io.arff import read_arff
@@ -37,6 +42,8 @@ from hierfast.localize.examples import VECTOR_OPTIONS, Examples
 from hierfast.localize.model import LINEAR, METHODS, WEIGHTINGS, LocationModel, make_predictor
 from hierfast.localize.vectors import SOURCES
 from hierfast.metrics.report import format_table
+
+logger = logging.getLogger(__name__)
 
 _FILES = "proteins", "sequences", "reference", "hits"
 _READERS: dict[str, Command] = {"proteins": read_ids, "hits": read_hits}
@@ -163,60 +170,66 @@ def locate_command() -> None:
     """Predict subcellular locations from GO terms."""
 
 
-@locate_command.command()
+@locate_command.command(cls=Subcommand)
 @example_arguments
 @click.option(
     "-m", "--method", type=click.Choice(list(LINEAR)), default="ad-svm", show_default=True
 )
 @parameter_options
 @model_option
-def train(data: Examples, output: str, **options: Any) -> None:
+def train(data: Examples, output: str, **options: Any) -> Result:
     """Learn locations from an ARFF file, or from the GO terms of proteins and their homologs.
 
     ANNOTATIONS is GAF, GPAD or a table. What is not given of the weighting, C, rho and theta is
     chosen by cross-validation.
     """
     model = LocationModel.train(data, verbose=sys.stderr.isatty(), **options)
+    model = replace(model, versions=_versions(data))
     model.save(output)
     settings = "".join(f", {name} {value:g}" for name, value in model.parameters.items())
-    click.echo(
+    logger.info(
         f"Trained {model.method} on {counted(len(data.Y), 'protein')} and "
         f"{counted(len(model.locations), 'location')}: weighting {model.weighting}{settings}.",
-        err=True,
     )
+    return Result({"output": output, "n_proteins": len(data.Y), **describe_locator(model)})
 
 
-@locate_command.command()
+@locate_command.command(cls=Subcommand)
 @example_arguments
 @click.option(
     "-m", "--method", type=click.Choice(list(METHODS)), default="ad-svm", show_default=True
 )
 @parameter_options
 @click.option("--folds", type=_parse_folds, default="5", show_default=True, metavar="NUMBER|loo")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON in place of the tables.")
-def evaluate(data: Examples, folds: FoldsOrLeaveOneOut, as_json: bool, **options: Any) -> None:
+def evaluate(data: Examples, folds: FoldsOrLeaveOneOut, **options: Any) -> Result:
     """Cross-validate what `train` would learn, or another multi-label method."""
     result = data.evaluate(make_predictor(**options), folds, verbose=sys.stderr.isatty())
     summary = _summary(result, data)
-    if as_json:
-        click.echo(json.dumps(summary, indent=2))
-        return
     overall = [{"measure": name, "value": value} for name, value in summary["overall"].items()]
-    click.echo(f"{_table(overall, 1)}\n\n{_table(summary['locations'], 1 + any(data.names))}\n")
-    click.echo(
+    text = (
+        f"{_table(overall, 1)}\n\n{_table(summary['locations'], 1 + any(data.names))}\n\n"
         f"{counted(len(data.Y), 'protein')}, of which {summary['no_usable_term']:,} had no usable "
         "term and got no location."
     )
+    return Result(summary | {"versions": _versions(data)}, text)
 
 
-@locate_command.command()
+@locate_command.command(cls=Subcommand)
 @click.argument("model", type=INPUT)
 @click.argument("arff", type=INPUT, required=False)
 @protein_options
 @file_option("--annotations", help="Their own terms, if the model's reference lacks them.")
 @labels_option
 @click.option("--all", "is_all", is_flag=True, help="Also list the locations not predicted.")
-@click.option("-o", "--output", default="-", type=OUTPUT, metavar="FILE", help="[default: print]")
+@click.option(
+    "-o",
+    "--output",
+    default="-",
+    type=OUTPUT,
+    callback=plain_table,
+    metavar="FILE",
+    help="[default: print]",
+)
 @jobs_option
 def predict(
     model: str,
@@ -227,7 +240,7 @@ def predict(
     output: str,
     n_jobs: int | None,
     **paths: Any,
-) -> None:
+) -> Result:
     """Write locations and confidences for sequences, accessions or the rows of ARFF."""
     trained = LocationModel.load(model)
     if arff is not None:
@@ -241,6 +254,18 @@ def predict(
         table = trained.predict(**read_given(paths), annotations=own, n_jobs=n_jobs)
     shown = table if is_all else table.filter(pl.col("status") != "not predicted")
     write_table([shown.with_columns(pl.col("confidence").round(4))], output)
+    counts = {
+        "n_proteins": table["protein"].n_unique(),
+        "no_usable_term": (table["status"] == "no usable term").sum(),
+    }
+    versions = {"versions": current_versions(), "model_versions": trained.versions}
+    return Result({"output": output, **counts, **versions})
+
+
+def _versions(data: Examples) -> Versions:
+    has_hits = click.get_current_context().params["hits"] is not None
+    ontology = None if data.vectors is None else data.vectors.ontology
+    return current_versions(ontology, used_diamond=bool(data.reference) and not has_hits)
 
 
 def _summary(result: CrossValidationResult, data: Examples) -> dict[str, Any]:

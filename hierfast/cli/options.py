@@ -8,7 +8,9 @@ from typing import Any
 import click
 
 from hierfast.core.cluster import connect
-from hierfast.core.files import is_pipe, require_folder_for
+from hierfast.core.files import FilePath, is_pipe, require_folder_for, suffix
+from hierfast.errors import InputError
+from hierfast.io.formats import formats, writer_for
 from hierfast.io.ontologies import RELATIONS, read_ontology
 from hierfast.ontology import Ontology
 
@@ -93,6 +95,55 @@ id_options = combine(
     file_option("--proteins", help="For .npy scores: a file of one id a row."),
 )
 
+
+class _FormatOption(click.Option):
+    """Lists the formats only when the help is shown, because their modules load Polars."""
+
+    def get_help_record(self, ctx: click.Context) -> tuple[str, str] | None:
+        names = ", ".join(sorted(it.name for it in formats() if it.read))
+        return "--format NAME", f"{self.help} One of {names}."
+
+
+def format_options(argument: str) -> Callable[[Command], Command]:
+    """The options that say how to read the file `argument`, in place of what it shows."""
+    return combine(
+        click.option("--format", cls=_FormatOption, help=f"Read {argument} in this format."),
+        click.option(
+            "--columns",
+            metavar="PROTEIN,TERM[,SCORE]",
+            help=f"The columns of {argument}, by heading or by number from 1.",
+        ),
+    )
+
+
+truth_format_options = combine(
+    click.option("--truth-format", metavar="NAME", help="As --format, for TRUTH."),
+    click.option("--truth-columns", metavar="PROTEIN,TERM", help="As --columns, for TRUTH."),
+)
+
+
+def truth_format(options: dict[str, Any]) -> dict[str, Any]:
+    """Take the `truth_format_options` that were given out of `options`, for `read_annotations`."""
+    return {it: value for it in ("format", "columns") if (value := options.pop(f"truth_{it}"))}
+
+
+def require_no_format(path: FilePath, what: str, example: str) -> None:
+    """Refuse a name that promises a format of file, for an output that is `what` instead."""
+    try:
+        is_format = writer_for(path).name != "long" or suffix(path) in (".tsv", ".csv")
+    except InputError:  # a format that is never written
+        is_format = True
+    if is_format:
+        raise InputError(f"The output is {what}, not a {suffix(path)} file. Call it {example}.")
+
+
+def plain_table(context: click.Context, option: click.Parameter, path: str | None) -> str | None:
+    """A callback for an output that is only ever a text table."""
+    if path and (found := writer_for(path)).name != "long":
+        raise InputError(f"This table cannot be written as {found.title}. Use .tsv or .csv.")
+    return path
+
+
 output_option = click.option(
     "-o",
     "--output",
@@ -101,8 +152,17 @@ output_option = click.option(
     help="The file to write, or - for standard output. Its extension chooses the format.",
 )
 
+taxon_option = click.option(
+    "--taxon",
+    type=click.IntRange(1),
+    metavar="NUMBER",
+    help="For GAF output: the species' NCBI taxon.",
+)
+
+JOBS_FLAGS = "-j", "--jobs", "--threads", "-threads"  # the last is cafaeval's
+
 jobs_option = click.option(
-    "-j", "--jobs", "n_jobs", type=int, help="Threads.  [default: all cores]"
+    *JOBS_FLAGS[:2], "n_jobs", type=int, help="Threads.  [default: all cores]"
 )
 
 names_option = click.option("--names", is_flag=True, help="Add each term's name and aspect.")
@@ -122,6 +182,23 @@ def read_slim(ontology: Ontology, slim: str | None) -> tuple[str, ...] | None:
     from hierfast.transforms.propagate import slim_terms
 
     return slim_terms(ontology, slim)
+
+
+def forbid_options(command: Command) -> Command:
+    """Add the options that ban terms; `command` gets `forbidden` and `forbidden_terms`."""
+
+    @file_option(
+        "--forbid",
+        "forbidden",
+        help="First rule out these terms and their descendants: a GAF's NOT rows, or "
+        "'protein term' rows.",
+    )
+    @file_option("--forbid-terms", help="The same for a list of terms and all proteins.")
+    @wraps(command)
+    def read(ontology: Ontology, forbid_terms: str | None, **rest: Any) -> Any:
+        return command(ontology, forbidden_terms=read_slim(ontology, forbid_terms) or (), **rest)
+
+    return read
 
 
 def cluster_options(command: Command) -> Command:
@@ -167,14 +244,16 @@ def fasta_option(name: str, help: str) -> Callable[[Command], Command]:
     )
 
 
-def _no_folder(context: click.Context, option: click.Parameter, path: str) -> str:
+def _model_name(context: click.Context, option: click.Parameter, path: str) -> str:
     if Path(path).is_dir():  # saving would find this out only after the training
         raise click.BadParameter(f"{path} is a folder. Name a file.")
+    if suffix(path) != ".npz":  # which a model is
+        require_no_format(path, "a model", "something like my.model")
     return path
 
 
 model_option = click.option(
-    "-o", "--output", required=True, type=OUTPUT, callback=_no_folder, help="The model to write."
+    "-o", "--output", required=True, type=OUTPUT, callback=_model_name, help="The model to write."
 )
 
 source_options = combine(

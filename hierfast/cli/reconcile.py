@@ -1,7 +1,8 @@
 """The commands ``reconcile`` and ``demo``."""
 
+import logging
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import wraps
 from pathlib import Path
 from textwrap import indent
@@ -12,6 +13,7 @@ import click
 import numpy as np
 
 import hierfast as hf
+from hierfast.cli.command import Result, Subcommand
 from hierfast.cli.options import (
     INPUT,
     REPLACEABLE,
@@ -19,22 +21,33 @@ from hierfast.cli.options import (
     cluster_options,
     combine,
     file_option,
+    forbid_options,
+    format_options,
     id_options,
     jobs_option,
     names_option,
     ontology_argument,
     output_option,
-    read_slim,
+    require_no_format,
     slim_option,
+    taxon_option,
+    truth_format,
+    truth_format_options,
 )
 from hierfast.core.files import is_zarr
+from hierfast.core.versions import current_versions
 from hierfast.errors import counted
+from hierfast.io.formats import writer_for
 from hierfast.methods import Method, get_method
 from hierfast.methods.method import Parameter, all_methods
 from hierfast.transforms.violations import Tally, Violations
 
+logger = logging.getLogger(__name__)
+
 DATA = Path(hf.__file__).with_name("data")
 _MAX_ROWS = 14
+_COPIES = 16  # of the demo's scores, for timing
+_COUNTS = "n_proteins", "n_terms", "violations_before", "violations_after", "n_unconverged"
 
 
 def _read_term_values(path: str) -> dict[str, float]:
@@ -72,10 +85,11 @@ def method_options(command: Command) -> Command:
     return combine(choose, *map(option, by_name))(build)
 
 
-@click.command("reconcile")
+@click.command("reconcile", cls=Subcommand)
 @ontology_argument
 @click.argument("scores", type=REPLACEABLE, nargs=-1, required=True)
 @output_option
+@format_options("SCORES")
 @method_options
 @click.option(
     "--fit-on",
@@ -84,6 +98,7 @@ def method_options(command: Command) -> Command:
     metavar="SCORES TRUTH",
     help="For a method that learns: held-out scores, and those proteins' annotations.",
 )
+@truth_format_options
 @click.option(
     "--absent",
     type=click.Choice(["unscored", "zero"]),
@@ -94,16 +109,12 @@ def method_options(command: Command) -> Command:
 @click.option(
     "--normalise",
     "--normalize",
-    type=click.Choice(["max", "quantile"]),
-    help="First bring each term's raw scores into [0, 1].",
+    type=click.Choice(["max", "quantile", "sigmoid"]),
+    help="First bring each term's raw scores into [0, 1]. For logits, use sigmoid.",
 )
-@file_option(
-    "--forbid",
-    help="Zero these terms and their descendants first: a GAF's NOT rows, or 'protein term' rows.",
-)
-@file_option("--forbid-terms", help="The same for a list of terms and all proteins.")
+@forbid_options
 @slim_option
-@click.option("--min-score", type=float, default=0, help="Keep the terms that reach this score.")
+@click.option("--min-score", type=float, help="Keep the terms that reach this score.")
 @click.option("--most-specific", is_flag=True, help="Keep only terms without a kept descendant.")
 @click.option(
     "--top", type=click.IntRange(1), metavar="K", help="Keep each protein's best K terms."
@@ -112,6 +123,7 @@ def method_options(command: Command) -> Command:
 @names_option
 @click.option("--layout", type=click.Choice(["long", "wide"]), help="[default: as the input]")
 @click.option("--cafa", is_flag=True, help="Write a CAFA submission.")
+@taxon_option
 @click.option("--manifest", is_flag=True, help="SCORES lists a file and a taxon on each line.")
 @file_option(
     "--constraints",
@@ -129,12 +141,10 @@ def reconcile_command(
     output: str,
     method: Method,
     fit_on: tuple[str, str] | None,
-    forbid: str | None,
-    forbid_terms: str | None,
     manifest: bool,
     constraints: str | None,
     **options: Any,
-) -> None:
+) -> Result:
     """Make SCORES consistent with ONTOLOGY.
 
     SCORES is a long table of protein, term and score, a wide table, Parquet, Zarr, .npz,
@@ -148,13 +158,16 @@ def reconcile_command(
         raise click.UsageError("--constraints is for many species. For one, use --forbid-terms.")
     if options["per_aspect"] and not options["top"]:
         raise click.UsageError("--per-aspect says how --top counts. Give --top too.")
+    if not by_species:
+        writer_for(output)  # refuses a format that is never written, before any work
+    elif not Path(output).is_dir():
+        require_no_format(output, "a folder", "something like reconciled")
+    truth_reading = truth_format(options)
     if fit_on:
-        method = _fitted(method, *fit_on, ontology, options)
-    options |= {
-        "forbidden": hf.read_annotations(forbid, ontology) if forbid else None,
-        "forbidden_terms": read_slim(ontology, forbid_terms) or (),
-        "verbose": sys.stderr.isatty(),
-    }
+        method = _fitted(method, *fit_on, ontology, options, truth_reading)
+    elif truth_reading:
+        raise click.UsageError("--truth-format and --truth-columns are for --fit-on. Give it too.")
+    options["verbose"] = sys.stderr.isatty()
     if by_species:
         tallies = hf.reconcile_species(
             scores[0], output, ontology, method, constraints=constraints, **options
@@ -162,11 +175,25 @@ def reconcile_command(
     else:
         tallies = {"": hf.reconcile_file(scores, output, ontology, method, **options)}
     for name, tally in tallies.items():
-        click.echo(f"{name}: " * by_species + _summary(tally, method), err=True)
+        logger.info(f"{name}: " * by_species + _summary(tally, method))
+    counts = {name: _counts(tally) for name, tally in tallies.items()}
+    found = {"species": counts} if by_species else counts[""]
+    return Result(
+        {"output": output, "method": method.name, **found, "versions": current_versions(ontology)}
+    )
+
+
+def _counts(tally: Tally) -> dict[str, Any]:
+    return {name: getattr(tally, name) for name in _COUNTS}
 
 
 def _fitted(
-    method: Method, scores: str, truth: str, ontology: hf.Ontology, options: dict[str, Any]
+    method: Method,
+    scores: Any,
+    truth: Any,
+    ontology: hf.Ontology,
+    options: dict[str, Any],
+    truth_reading: dict[str, Any],
 ) -> Method:
     if not method.learns:
         raise click.UsageError(f"{method.name} learns nothing. Leave out --fit-on, or give -m.")
@@ -175,6 +202,12 @@ def _fitted(
             "--normalise would put the two files on different scales. Leave it out of a run "
             "with --fit-on, and bring both into [0, 1] by one rule."
         )
+    if options["format"] or options["columns"]:
+        scores = hf.read_scores(
+            scores, ontology, format=options["format"], columns=options["columns"]
+        )
+    if truth_reading:
+        truth = hf.read_annotations(truth, ontology, **truth_reading)
     shared = {name: options[name] for name in ("absent", "n_jobs")}
     return hf.fit_method(method, scores, truth, ontology, **shared)
 
@@ -190,26 +223,42 @@ def _summary(tally: Tally, method: Method) -> str:
     return summary
 
 
-@click.command("demo")
-def demo_command() -> None:
+@click.command("demo", cls=Subcommand)
+def demo_command() -> Result:
     """Reconcile real predictions for human proteins, and show what changes."""
     go = hf.read_ontology(DATA / "go.obo.gz")
     flat = hf.read_scores(DATA / "scores.npz")
     before = hf.violations(flat, go)
-    click.echo(
-        f"Real flat predictions: {len(flat.proteins)} human proteins x {len(flat.terms):,} GO "
-        f"terms.\nA child outscores its parent {len(before):,} times.\n"
-    )
-    _show_protein(go, flat, hf.reconcile(flat, go), before)
-    _show_speed(go, flat)
-    click.echo("\nWhat reconciling gains on these proteins, tuned and judged by cross-validation:")
     methods = ["htd", "max", "blend", "tpr", "tpr-w", "hbayes", "isotonic", "kl"]
-    click.echo(indent(str(hf.compare(flat, DATA / "truth.tsv.gz", go, methods, roots=False)), "  "))
-    click.echo(f"\nData: see {DATA / 'README.md'}")
+    speeds = [_speed(go, flat, method) for method in ("htd", "tpr-w", "hbayes", "isotonic")]
+    gains = hf.compare(flat, DATA / "truth.tsv.gz", go, methods, roots=False)
+    lines = [
+        f"Real flat predictions: {len(flat.proteins)} human proteins x {len(flat.terms):,} GO "
+        f"terms.\nA child outscores its parent {len(before):,} times.\n",
+        *_one_protein(go, flat, hf.reconcile(flat, go), before),
+        f"\nOn {_COPIES * len(flat.proteins):,} rows, with {hf.instruction_set} kernels:",
+        "  method    violations left  proteins a second",
+        *("  {:<9} {:>15,} {:>18,.0f}".format(*speed.values()) for speed in speeds),
+        "\nWhat reconciling gains on these proteins, tuned and judged by cross-validation:",
+        indent(str(gains), "  "),
+        f"\nData: see {DATA / 'README.md'}",
+    ]
+    found = {
+        "n_proteins": len(flat.proteins),
+        "n_terms": len(flat.terms),
+        "violations_before": len(before),
+        "speeds": speeds,
+        "flat": gains.flat,
+        "methods": gains.table.to_dicts(),
+        "versions": current_versions(go),
+    }
+    return Result(found, "\n".join(lines))
 
 
-def _show_protein(go: hf.Ontology, flat: hf.Scores, fixed: hf.Scores, found: Violations) -> None:
-    """Print the ancestors of the worst violation that has few enough of them to show."""
+def _one_protein(
+    go: hf.Ontology, flat: hf.Scores, fixed: hf.Scores, found: Violations
+) -> Iterator[str]:
+    """Describe the ancestors of the worst violation that has few enough of them to show."""
     worst = max(
         (v for v in found if v.child_score > 0.5 and 4 < len(go.ancestors(v.child)) < _MAX_ROWS),
         key=lambda v: v.child_score - v.parent_score,
@@ -219,22 +268,19 @@ def _show_protein(go: hf.Ontology, flat: hf.Scores, fixed: hf.Scores, found: Vio
         dict(zip(terms, scores.align([worst.protein], terms).values[0], strict=True))
         for scores in (flat, fixed)
     )
-    click.echo(f"Protein {worst.protein} (! marks a term above one of its parents)")
-    click.echo("  before    after")
+    yield f"Protein {worst.protein} (! marks a term above one of its parents)"
+    yield "  before    after"
     for term in terms:
         mark = "!" if any(old[term] > old[parent] for parent in go.parents(term)) else " "
         indented = f"{'  ' * go.depth(term)}{go.name(term)}"
-        click.echo(f"   {old[term]:.3f} {mark}  {new[term]:.3f}  {term}  {indented}")
+        yield f"   {old[term]:.3f} {mark}  {new[term]:.3f}  {term}  {indented}"
 
 
-def _show_speed(go: hf.Ontology, flat: hf.Scores) -> None:
-    scores = np.tile(flat.values, (16, 1))
+def _speed(go: hf.Ontology, flat: hf.Scores, method: str) -> dict[str, Any]:
+    scores = np.tile(flat.values, (_COPIES, 1))
     out = scores.copy()
-    click.echo(f"\nOn {len(scores):,} rows, with {hf.instruction_set} kernels:")
-    click.echo("  method    violations left  proteins a second")
-    for method in ("htd", "tpr-w", "hbayes", "isotonic"):
-        start = perf_counter()
-        hf.reconcile(scores, go, method, terms=flat.terms, out=out)
-        rate = len(scores) / (perf_counter() - start)
-        left = len(hf.violations(out, go, terms=flat.terms))
-        click.echo(f"  {method:<9} {left:>15,} {rate:>18,.0f}")
+    start = perf_counter()
+    hf.reconcile(scores, go, method, terms=flat.terms, out=out)
+    rate = len(scores) / (perf_counter() - start)
+    left = len(hf.violations(out, go, terms=flat.terms))
+    return {"method": method, "violations_after": left, "proteins_per_second": rate}

@@ -3,11 +3,13 @@
 It is an ``.npz`` archive. The member ``contents`` is JSON text that gives the format's
 version, the kind of model and its fields, in which each array is replaced by the name of the
 member that holds it. Loading a model never runs code from the file.
+
+A model's ``versions`` stand beside its fields, where releases that know of none ignore them.
 """
 
 import io
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -44,14 +46,18 @@ def write_model(path: FilePath, kind: str, fields: Mapping[str, Any], version: i
         arrays[name := str(len(arrays))] = value
         return {"$array": name}
 
-    text = json.dumps({"hierfast": version, "kind": kind, "fields": fields}, default=encode)
+    fields = dict(fields)
+    top = {"hierfast": version, "kind": kind, "fields": fields}
+    if versions := fields.pop("versions", None):
+        top["versions"] = versions
+    text = json.dumps(top, default=encode)
     contents = np.frombuffer(text.encode(), np.uint8)
     with open_output(path) as stream:
         np.savez_compressed(stream, allow_pickle=False, contents=contents, **arrays)
 
 
-def read_model(path: FilePath, kind: str, build: Callable[..., Model]) -> Model:
-    """Return ``build(**fields)`` for the saved model, which must be of this `kind`.
+def read_model(path: FilePath, builders: Mapping[str, Callable[..., Model]]) -> Model:
+    """Return ``build(**fields)`` for the saved model, with the one of `builders` for its kind.
 
     Tuples come back as lists. If `build` raises an error, the file is reported as damaged.
     """
@@ -62,22 +68,24 @@ def read_model(path: FilePath, kind: str, build: Callable[..., Model]) -> Model:
     try:
         with np.load(data, allow_pickle=False) as archive:
             text = archive["contents"].tobytes()
-            if not (problem := _incompatibility(json.loads(text), kind)):
+            if not (problem := _incompatibility(json.loads(text), builders)):
                 contents = json.loads(text, object_hook=lambda item: _decode(item, archive))
-                return build(**contents["fields"])
+                beside = {"versions": dict(contents["versions"])} if "versions" in contents else {}
+                return builders[contents["kind"]](**contents["fields"], **beside)
     except Exception as error:  # damage can show as any kind, in NumPy, zipfile or `build`
         problem = f"is damaged or not a hierfast model ({error}). Copy it again, or train again."
     raise InputError(f"{label(path)} {problem}")
 
 
-def _incompatibility(contents: dict[str, Any], kind: str) -> str | None:
+def _incompatibility(contents: dict[str, Any], kinds: Collection[str]) -> str | None:
     if contents["hierfast"] > FORMAT:
         return (
             f"has model format {contents['hierfast']}, from a newer hierfast. This one reads up "
             f"to format {FORMAT}: upgrade it."
         )
-    if contents["kind"] != kind:
-        return f"is a model for {contents['kind']}, not for {kind}. Train one of that kind."
+    if contents["kind"] not in kinds:
+        wanted = " or ".join(kinds)
+        return f"is a model for {contents['kind']}, not for {wanted}. Train one of that kind."
     return None
 
 

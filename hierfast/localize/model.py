@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Self
 
@@ -17,6 +17,7 @@ from hierfast.core.containers import Doubles, TermMatrix, as_id_tuple, numbered_
 from hierfast.core.files import FilePath
 from hierfast.core.model_file import read_model, write_model
 from hierfast.core.protein_ids import accession
+from hierfast.core.versions import Versions, current_versions
 from hierfast.errors import InputError, ParameterError, choices, counted, examples
 from hierfast.io.arff import Dataset
 from hierfast.io.fasta import Sequences, read_fasta
@@ -87,6 +88,9 @@ class LocationModel:
         The coefficients that turn scores into confidences, as in `Tuned`.
     reference : object or None
         The ontology, the annotated proteins and their sequences. None if trained on ARFF.
+    versions : dict
+        The versions of hierfast and the ontology, to which ``hierfast locate train`` adds
+        DIAMOND's. It is empty for a model from a release that recorded none.
     """
 
     # These names, and those of `ReferenceDatabase`, are the keys of a saved model.
@@ -101,6 +105,7 @@ class LocationModel:
     intercept: Doubles
     sigmoid: Doubles
     reference: ReferenceDatabase | None
+    versions: Versions = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         n, width = len(self.locations), len(self.features)
@@ -176,9 +181,9 @@ class LocationModel:
         coef[tuned.learned_], intercept[tuned.learned_] = locator.coef_, locator.intercept_
         chosen = {it: getattr(locator, it) for it in ("C", "rho", "theta") if hasattr(locator, it)}
         ids = data.locations, data.names, features
-        return cls(
-            method, chosen, weighting, *ids, weights, coef, intercept, tuned.sigmoid_, reference
-        )
+        arrays = weights, coef, intercept, tuned.sigmoid_
+        versions = current_versions(reference.ontology if reference else None)
+        return cls(method, chosen, weighting, *ids, *arrays, reference, versions)
 
     def save(self, path: FilePath) -> None:
         """Write the model to a file.
@@ -205,12 +210,12 @@ class LocationModel:
         LocationModel
             The trained model.
         """
-
-        def build(reference: dict[str, Any] | None, **fields: Any) -> Any:
-            return cls(**fields, reference=ReferenceDatabase(**reference) if reference else None)
-
-        model: Self = read_model(path, _KIND, build)
+        model: Self = read_model(path, {_KIND: cls._from_fields})
         return model
+
+    @classmethod
+    def _from_fields(cls, reference: dict[str, Any] | None, **fields: Any) -> Any:
+        return cls(**fields, reference=ReferenceDatabase(**reference) if reference else None)
 
     def predict(
         self,
@@ -307,6 +312,10 @@ class LocationModel:
             pl.Series("protein", proteins).gather(rows),
             pl.when(pl.Series(usable[rows])).then(pl.all()),
         ).with_columns(pl.col("status").fill_null("no usable term"))
+
+
+BUILDERS = {_KIND: LocationModel._from_fields}
+"""For `hierfast.core.model_file.read_model`."""
 
 
 def make_predictor(

@@ -37,7 +37,7 @@ def test_summary_and_best_files(tmp_path):
 def test_a_folder_as_json(tmp_path):
     (tmp_path / "runs/old").mkdir(parents=True)
     files = {"runs/a": FILES["good"], "runs/old/b": "P1 G:4 0.5\n", "runs/.hidden": "?", **FILES}
-    done = run(tmp_path, "evaluate runs truth --json --bootstrap 50", **files)
+    done = run(tmp_path, "evaluate runs truth --json --bootstrap 50 -o results", **files)
     reports = json.loads(done.stdout)
     assert {name: it["score"] for name, it in reports.items()} == {"a": 1, "old_b": 2 / 3}
     assert result(tmp_path, "best_f")["filename"].to_list() == ["a", "old_b"]

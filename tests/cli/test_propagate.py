@@ -36,5 +36,5 @@ def test_a_gzipped_pipe(tmp_path, flags, expected):
 
 def test_the_summary(tmp_path):
     assert run(tmp_path, "propagate gaf -o out", gaf=GAF).stderr == (
-        "3 annotations of 2 proteins became 5. Left out: 1 NOT annotation.\n"
+        "Reading gaf as GAF.\n3 annotations of 2 proteins became 5. Left out: 1 NOT annotation.\n"
     )

@@ -21,7 +21,7 @@ def path(tmp_path):
 
 
 def test_round_trip(path):
-    fields = read_model(path, "tests", dict)
+    fields = read_model(path, {"tests": dict})
     np.testing.assert_equal(fields["ontology"].arguments(), ONTOLOGY.arguments())
     np.testing.assert_array_equal(fields["parts"][0]["w"], np.arange(99.0))
     np.testing.assert_array_equal(fields["parts"][0]["m"].toarray(), np.eye(3))
@@ -29,10 +29,10 @@ def test_round_trip(path):
 
 def test_another_kind_or_a_newer_format_is_named(path, monkeypatch):
     with pytest.raises(hf.InputError, match="is a model for tests, not for locations"):
-        read_model(path, "locations", dict)
+        read_model(path, {"locations": dict})
     monkeypatch.setattr(model_file, "FORMAT", 0)
     with pytest.raises(hf.InputError, match="format 1, from a newer hierfast"):
-        read_model(path, "tests", dict)
+        read_model(path, {"tests": dict})
 
 
 def test_damage_anywhere_is_refused_or_harmless(path):
@@ -41,7 +41,7 @@ def test_damage_anywhere_is_refused_or_harmless(path):
         for damaged in (data[:place], data[:place] + bytes([data[place] ^ 4]) + data[place + 1 :]):
             path.write_bytes(damaged)
             try:
-                fields = read_model(path, "tests", dict)
+                fields = read_model(path, {"tests": dict})
             except hf.InputError:
                 refused += 1
             else:
@@ -66,4 +66,4 @@ def test_objects_and_stray_indices_are_refused(tmp_path, field, array):
     text = json.dumps({"hierfast": 1, "kind": "tests", "fields": {"a": field}})
     np.savez(tmp_path / "model.npz", contents=np.frombuffer(text.encode(), np.uint8), x=array)
     with pytest.raises(hf.InputError, match="damaged"):
-        read_model(tmp_path / "model.npz", "tests", dict)
+        read_model(tmp_path / "model.npz", {"tests": dict})

@@ -140,6 +140,7 @@ def test_a_bare_matrix_needs_its_terms_even_if_it_is_as_wide_as_the_ontology(tmp
 def test_a_reader_that_stops_early_is_no_error():
     scores = OBO.with_name("scores.npz")
     command = [sys.executable, "-m", "hierfast", "reconcile", OBO, scores, "-o", "-"]
+    command += ["--log-level", "warning"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         assert process.stdout.read(7) == b"protein"
         process.stdout.close()

@@ -1,0 +1,79 @@
+"""The command ``info``, which describes a model of either kind."""
+
+from typing import Any
+
+import click
+
+from hierfast.annotate import model as annotators
+from hierfast.cli.command import Result, Subcommand
+from hierfast.cli.options import INPUT
+from hierfast.core.model_file import read_model
+from hierfast.core.versions import Versions
+from hierfast.localize import model as locators
+
+_NOT_RECORDED = "not recorded"
+
+
+def describe_annotator(model: annotators.Annotator) -> dict[str, Any]:
+    return {
+        "kind": "annotation",
+        "versions": model.versions,
+        "ontology_terms": len(model.ontology),
+        "reference_proteins": len(model.proteins),
+        "sources": [source.name for source in model.sources],
+        "validation": vars(model.validation),
+    }
+
+
+def describe_locator(model: locators.LocationModel) -> dict[str, Any]:
+    found = {
+        "kind": "locations",
+        "versions": model.versions,
+        "method": model.method,
+        "parameters": model.parameters,
+        "weighting": model.weighting,
+        "locations": [
+            f"{it} {name}".strip() for it, name in zip(model.locations, model.names, strict=True)
+        ],
+        "features": len(model.features),
+        "source": "ARFF",
+    }
+    if reference := model.reference:
+        found |= {
+            "source": reference.options["source"],
+            "ontology_terms": len(reference.ontology),
+            "reference_proteins": len(reference.proteins),
+            "reference_sequences": len(reference.sequences),
+        }
+    return found
+
+
+@click.command("info", cls=Subcommand)
+@click.argument("path", metavar="MODEL", type=INPUT)
+def info_command(path: str) -> Result:
+    """Show what a MODEL from `train` or `locate train` holds, and the versions that made it."""
+    model = read_model(path, {**annotators.BUILDERS, **locators.BUILDERS})
+    if isinstance(model, annotators.Annotator):
+        found, validation = describe_annotator(model), f"\n\n{model.validation}"
+    else:
+        found, validation = describe_locator(model), ""
+    facts = {key: it for key, it in found.items() if key not in ("versions", "validation")}
+    facts |= _stated(model.versions)
+    lines = (f"{key.replace('_', ' ') + ':':<21}{_text(it)}" for key, it in facts.items())
+    return Result(found, "\n".join(lines) + validation)
+
+
+def _stated(versions: Versions) -> dict[str, str]:
+    absent = "not used" if versions else _NOT_RECORDED
+    return {
+        f"{name} version": versions.get(name.lower(), absent) or _NOT_RECORDED
+        for name in ("hierfast", "ontology", "DIAMOND")
+    }
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{name} {number:g}" for name, number in value.items())
+    if isinstance(value, list):
+        return ", ".join(value)
+    return f"{value:,}" if isinstance(value, int) else str(value)
