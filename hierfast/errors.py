@@ -59,5 +59,5 @@ def bad_score(
     elif abs(float(value)) > 1e300:
         remedy = "Clip the scores to a finite range."
     else:
-        remedy = f"{reason}: rescale them, logits with --normalise sigmoid (hierfast.normalise)."
+        remedy = f"{reason}: rescale the scores, and for logits use --normalise sigmoid."
     return InputError(f"The score of protein {protein} for term {term} is {value!s}. {remedy}")

@@ -548,8 +548,8 @@ def find_bad_score(matrix: Any, low: float, high: float) -> tuple[int, int, Any]
     return None
 
 
-def refuse_negative(scores: Scores, reason: str) -> None:
-    """Refuse logits where `reason` says that they cannot be used."""
+def refuse_negative(scores: Scores, reason: str = "It would rank below a dropped term's 0") -> None:
+    """Refuse logits, for the `reason` that the message gives."""
     if found := find_bad_score(scores.values, 0, np.inf):
         row, column, value = found
         raise bad_score(value, scores.proteins[row], scores.terms[column], reason)

@@ -1,29 +1,42 @@
 """Tells when two ids name the same protein."""
 
+import logging
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import repeat
+from itertools import chain, repeat
 
 import numpy as np
 
 from hierfast.core.containers import Positions, TermMatrixT
-from hierfast.errors import InputError, examples
+from hierfast.errors import InputError, counted, examples
 
-_UNIPROT_HEADER = re.compile(r"(?:sp|tr)\|([^|]+)(?:\|.*)?")
+logger = logging.getLogger(__name__)
+
 UNIPROT_ACCESSION = r"[OPQ]\d[A-Z\d]{3}\d|[A-NR-Z]\d(?:[A-Z][A-Z\d]{2}\d){1,2}"
+_ENTRY_NAME = r"\|[A-Z\d]*(?:_[A-Z\d]+)?"
+_UNIPROT_HEADER = re.compile(rf"(?:sp|tr)\|([^|]+)(?:{_ENTRY_NAME})?")
 _ACCESSION = re.compile(
-    rf"(?:^|[|:]|^AF-|^UNIREF\d+_)((?:{UNIPROT_ACCESSION})(?:-\d+)?|[A-Z]P_\d+)([-|:./\s].*)?$"
+    # A database's name says nothing about the protein. Any other prefix may be a species.
+    r"(?:(?:(?:GI\|\d+\|)?(?:SP|TR|REF)|UNIPROT[\w/-]*|SWISS-?PROT|TREMBL|REFSEQ|NCBI\w*)[|:]"
+    r"|(?:AFDB:)?AF-|UNIREF\d+_|(.*?[|:]))??"
+    rf"((?:{UNIPROT_ACCESSION})(?:-\d+)?|[A-Z]P_\d+)"
+    # A version, a range, a model or a file type leaves the protein the same.
+    rf"(?:(\.\d+|/\d+-\d+|-F\d+(?:-.*)?|\.[A-Z.]+|\s.*|)(?:{_ENTRY_NAME}(.*))?"
+    r"|([-:./].*))"  # A chain, a variant or a partner does not.
 )
 # Only a long number takes a version: F52E1.4 and F52E1.7 are two genes.
 _OTHER = re.compile(r"(?s)(\w+[:|](?=[A-Za-z])|\d+\.(?=[A-Za-z])|)(.*?)((?<=\d{5})\.\d+|)\|?")
 _SYSTEMATIC = re.compile(r"\d{5}")
-_ISOFORM = re.compile(rf"({UNIPROT_ACCESSION})-\d+")
+_ISOFORM = re.compile(rf"({UNIPROT_ACCESSION}|[A-Z]P_\d+)[-:./].*")
 
 
 def accession(identifier: str) -> str:
-    """``ACC`` for UniProt's ``sp|ACC|NAME`` and ``tr|ACC|NAME``; any other id as it is."""
+    """``ACC`` for UniProt's ``sp|ACC|NAME`` and ``tr|ACC|NAME``; any other id as it is.
+
+    A header that holds more than an entry name, such as a range of residues, stays whole.
+    """
     match = _UNIPROT_HEADER.fullmatch(identifier)
     return match[1] if match else identifier
 
@@ -34,7 +47,7 @@ class ProteinIndex:
     An exact match wins. Failing that, two ids match if they differ only in that one lacks a
     database prefix or a version. Ids with different prefixes or versions never match, since
     those may be species or transcripts, and an id that could be either of them matches neither.
-    Isoforms stay apart too, and so do gene symbols in another case.
+    Isoforms, chains and variants stay apart too, and so do gene symbols in another case.
 
     Examples
     --------
@@ -88,16 +101,21 @@ class ProteinIndex:
 
     def rename_batches(self, batches: Iterable[TermMatrixT]) -> Iterator[TermMatrixT]:
         """`rename_rows` for a stream, in which no two ids may come to name one protein."""
-        given_as: dict[str, str] = {}
+        given_as: dict[int, str] = {}
         for batch in batches:
-            names = self.rename(batch.proteins, unique=True)
-            for k, (own, name) in enumerate(zip(batch.proteins, names, strict=True)):
-                if name not in self._positions or (first := given_as.setdefault(name, own)) == own:
-                    continue
-                if first != name:  # an earlier batch cannot be taken back
+            names, found = list(batch.proteins), self.find(batch.proteins, unique=True)
+            rows = np.flatnonzero(found >= 0)
+            for row, position in zip(rows.tolist(), found[rows].tolist(), strict=True):
+                own, name = names[row], self.ids[position]
+                if (first := given_as.setdefault(position, own)) == own:
+                    names[row] = name
+                elif first != name:  # an earlier batch cannot be taken back
                     raise InputError(f"Both {first} and {own} match {name}. Keep one of the two.")
-                names[k] = own
             yield replace(batch, proteins=tuple(names))
+
+    def is_ambiguous(self, identifier: str) -> bool:
+        """Whether one of `ids` could be either of two others, which are different proteins."""
+        return self._find_inexact(identifier, transcripts=False) < 0
 
     def _find_inexact(self, identifier: str, transcripts: bool) -> int:
         prefix, core, version = _parts(identifier)
@@ -120,6 +138,29 @@ class ProteinIndex:
             prefix, core, version = _parts(identifier)
             groups.setdefault(core, []).append((identifier, prefix, version))
         return groups
+
+
+def unite_ids(inputs: Sequence[Sequence[str]]) -> tuple[tuple[str, ...], list[list[str]]]:
+    """The proteins of all `inputs`, each by its first id, and each input's ids written that way."""
+    everyone = ProteinIndex(dict.fromkeys(chain.from_iterable(inputs)))
+    united: dict[str, None] = {}
+    renamed = []
+    for ids in inputs:
+        names = ProteinIndex(united).rename(ids, unique=True) if united else list(ids)
+        for k, (own, name) in enumerate(zip(ids, names, strict=True)):
+            if own != name and (everyone.is_ambiguous(own) or everyone.is_ambiguous(name)):
+                names[k] = own
+        united |= dict.fromkeys(names)
+        renamed.append(names)
+    return tuple(united), renamed
+
+
+def report_unmatched(
+    ids: Collection[str], what: str, *, count: int | None = None, level: int = logging.WARNING
+) -> None:
+    """Log the proteins that found no match, if any. Given their `count`, a few `ids` will do."""
+    if count := len(ids) if count is None else count:
+        logger.log(level, "%s %s: %s", counted(count, "protein"), what, examples(ids))
 
 
 def no_shared_protein(
@@ -147,11 +188,15 @@ def protein_key(identifier: str) -> str:
 
 def _parts(identifier: str) -> tuple[str, str, str]:
     """The prefix, the core and the version. UniProt's and RefSeq's accessions need no prefix."""
-    if identifier.isalnum() and identifier.isupper():
-        return "", identifier, ""
     text = accession(identifier.strip())
-    if match := _ACCESSION.search(text.upper()):
-        return "", match[1], (match[2] or "").partition("|")[0]
+    if text.isalnum():
+        is_systematic = not text.isupper() and _SYSTEMATIC.search(text)
+        return "", text.upper() if is_systematic else text, ""
+    if match := _ACCESSION.fullmatch(text.upper()):
+        prefix, core, version, remark, variant = match.groups("")
+        has_database = match.start(2) > len(prefix)
+        if has_database or core in text:  # the gene symbol P2ry12 is not the accession P2RY12
+            return prefix, core + variant, version + remark
     match = _OTHER.fullmatch(text)
     assert match
     prefix, core, version = match.groups()

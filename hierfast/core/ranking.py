@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 from hierfast._kernels.pairs import rank, trim
 from hierfast.core.batches import concat, row_slices
 from hierfast.core.checks import require_count
-from hierfast.core.containers import Scores, as_floats
+from hierfast.core.containers import Scores, as_floats, refuse_negative
 from hierfast.core.parallel import count_threads, spread
 from hierfast.errors import InputError
 from hierfast.ontology import Ontology
@@ -62,7 +62,11 @@ def _reaches(values: NDArray[Any], threshold: float) -> Any:
 
 
 def sort_by_score(scores: Scores, ontology: Ontology | None, n_jobs: int | None = None) -> Scores:
-    """Sparse `scores` with each protein's pairs best first, and ancestors first among ties."""
+    """Sparse `scores` with each protein's pairs best first, and ancestors first among ties.
+
+    Such a list leaves out the terms that score 0, so no score may be lower.
+    """
+    refuse_negative(scores)
     matrix, precedence = scores.values, _precedence(scores, ontology)
     indptr, indices = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32)
     data = matrix.data.astype(np.promote_types(matrix.dtype, np.float32))

@@ -304,7 +304,9 @@ def _add_aliases(
             term = successor[term]
         ends.update(dict.fromkeys(chain, ends.get(term, term)))
     draft.aliases = {alias: term for alias, term in ends.items() if term in draft.names}
-    draft.obsolete |= ends.keys()
+    # A live term's alt_id is another name for it, even if it also has an obsolete stanza.
+    synonyms = {alias for alias, term in owner.items() if term in draft.names}
+    draft.obsolete = (draft.obsolete | ends.keys()) - synonyms
 
 
 def _settle_edges(draft: Draft, name: str, ends_cleanly: bool) -> None:

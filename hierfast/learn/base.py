@@ -24,12 +24,13 @@ from hierfast.core.containers import (
     Matrix,
     Positions,
     check_sparse_indices,
+    check_unique,
     expand_to_ontology,
-    get_indexer,
     numbered_ids,
 )
 from hierfast.core.folds import distinct_rows
 from hierfast.core.propagation import propagate_matrix
+from hierfast.core.protein_ids import ProteinIndex
 from hierfast.core.sweep import Sweep
 from hierfast.errors import InputError, examples
 from hierfast.methods import HTD, Method
@@ -409,7 +410,7 @@ def align_rows(data: Any, X: Any, estimator: BaseEstimator | None = None, *, Y: 
     proteins = tuple(protein_ids(X)) if takes_ids else row_names(X) or row_names(Y)
     if proteins in ((), names):
         return data
-    rows = get_indexer(names, proteins)
+    rows = ProteinIndex(check_unique(names)).find(proteins)
     if lacking := [proteins[row] for row in np.flatnonzero(rows < 0)]:
         raise InputError(
             f"The labels, weights or groups lack {examples(lacking)}. Leave those out of X. "

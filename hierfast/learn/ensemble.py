@@ -43,6 +43,7 @@ from hierfast.learn.sources import (
     Source,
     by_source,
     check_sources,
+    has_data,
     require_overlap,
     warn_if_all_unknown,
 )
@@ -238,7 +239,7 @@ class LateFusion(EstimatorById, GroupedEstimator):
         warn_if_all_unknown(sources.values(), ids)
         scores, present = result = self._empty_scores(len(sources), len(ids))
         for k, (name, model) in enumerate(self.estimators_.items()):
-            present[k] = sources[name].has(ids)
+            present[k] = has_data(sources[name], ids)
             if present[k].any():
                 scores[k, present[k]] = self._predict_source(model, name, ids[present[k]])
         return self.rule_(result)

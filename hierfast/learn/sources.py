@@ -11,9 +11,9 @@ import operator
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from functools import partial, reduce
-from itertools import chain
 from numbers import Real
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -32,10 +32,12 @@ from hierfast.core.containers import (
     Mask,
     Matrix,
     Network,
+    Positions,
     check_unique,
-    get_indexer,
+    take,
 )
 from hierfast.core.parallel import one_blas_thread
+from hierfast.core.protein_ids import ProteinIndex, report_unmatched, unite_ids
 from hierfast.core.ranking import row_indices, with_values
 from hierfast.errors import InputError, examples
 from hierfast.learn.base import (
@@ -57,6 +59,7 @@ MAX_CELLS = 1_000_000_000
 
 _BLOCK_CELLS = 1 << 22
 _DIAGONAL_ROWS = 128
+_INDEXES: WeakKeyDictionary[Source, ProteinIndex] = WeakKeyDictionary()
 _KERNELS = {"linear": linear_kernel, "rbf": partial(rbf_kernel, gamma=1), "precomputed": None}
 _JOINS: Any = {"sum": operator.add, "union": csr_array.maximum, "intersection": csr_array.minimum}
 
@@ -106,7 +109,7 @@ class SourceTransformer(_TakesIds, TransformerMixin, BaseEstimator):
             The fitted transformer.
         """
         ids, sources = protein_ids(X), check_sources(self.sources)
-        if row_names(Y) not in ((), tuple(ids)):
+        if (names := row_names(Y)) and ProteinIndex(ids).rename(names) != ids.tolist():
             raise InputError(
                 "A pipeline takes the labels in the order of X. Pass Y.align(X), or Y.loc[X]."
             )
@@ -165,8 +168,12 @@ def fuse_networks(
     if not all(isinstance(source, Network) for source in check_sources(networks).values()):
         raise InputError("Only networks can be fused into one. For features, use LateFusion.")
     require_choice("how", how, *_JOINS)
-    proteins = tuple(dict.fromkeys(chain.from_iterable(it.proteins for it in networks.values())))
-    weighted = zip(networks.values(), _source_weights(weights, networks), strict=True)
+    proteins, names = unite_ids([it.proteins for it in networks.values()])
+    renamed = (
+        it if tuple(own) == it.proteins else Network(it.values, own)
+        for it, own in zip(networks.values(), names, strict=True)
+    )
+    weighted = zip(renamed, _source_weights(weights, networks), strict=True)
     scaled = (k * rescale_edges(network.align(proteins).values) for network, k in weighted if k)
     return Network(reduce(_JOINS[how], scaled), proteins)
 
@@ -320,10 +327,13 @@ class _NormalisedSource:
         width = len(self.features.names)
         self.centre, self.scale = np.zeros(width), np.ones(width)
         if not self.features.is_sparse:
-            self.centre, self.scale = column_statistics(self.features.align(proteins).values)
+            self.centre, self.scale = column_statistics(self._rows(proteins))
 
     def __call__(self, proteins: Ids) -> Any:
-        return unit_rows(self.features.align(proteins).values, self.centre, self.scale)
+        return unit_rows(self._rows(proteins), self.centre, self.scale)
+
+    def _rows(self, proteins: Ids) -> Any:
+        return take(self.features.values, find_rows(self.features, proteins), fill=np.nan)
 
 
 class _NormalisedKernel:
@@ -338,7 +348,7 @@ class _NormalisedKernel:
         elif isinstance(source, Network) or source.is_sparse or source.names != source.proteins:
             raise InputError("Give a precomputed kernel as dense Features named by its proteins.")
         else:
-            self.look_up = partial(get_indexer, source.proteins)
+            self.look_up = partial(find_rows, source)
         self.rows, self.factors = self._prepare(proteins)
 
     def __call__(self, proteins: Ids) -> Doubles:
@@ -350,7 +360,7 @@ class _NormalisedKernel:
         rows = self.look_up(proteins)
         batches = row_slices(len(proteins), step=_DIAGONAL_ROWS)
         diagonal = np.concatenate([self._between(rows[k], rows[k]).diagonal() for k in batches])
-        diagonal = np.where(self.source.has(proteins) & (diagonal > 0), diagonal, np.inf)
+        diagonal = np.where(has_data(self.source, proteins) & (diagonal > 0), diagonal, np.inf)
         return rows, diagonal.astype(float) ** -0.5
 
     def _between(self, rows: Any, others: Any) -> Any:
@@ -369,20 +379,37 @@ def check_sources(sources: Any) -> Mapping[str, Source]:
     return dict(sources)
 
 
+def find_rows(source: Source, proteins: Ids, *, unique: bool = False) -> Positions:
+    """Return the row of each of `proteins` in a source, or -1, as `ProteinIndex.find` does."""
+    if source not in _INDEXES:
+        _INDEXES[source] = ProteinIndex(check_unique(source.proteins))
+    return _INDEXES[source].find(proteins, unique=unique)
+
+
+def has_data(source: Source, proteins: Ids) -> Mask:
+    """Return whether a source has anything on each of `proteins`, however it spells their ids."""
+    rows = find_rows(source, proteins).tolist()
+    return source.has(
+        source.proteins[k] if k >= 0 else it for it, k in zip(proteins, rows, strict=True)
+    )
+
+
 def require_overlap(source: Source, name: str, proteins: Ids) -> Mask:
     """Return which of the training `proteins` a source has. Refuse a source that has none."""
-    found = source.has(proteins)
+    found = has_data(source, proteins)
     if not found.any():
         raise InputError(
             f"{name} has none of the training proteins ({examples(proteins)}). Its ids look like "
             f"{examples(source.proteins)}. Use the same ids in both."
         )
+    lacking = proteins[~found].tolist()
+    report_unmatched(lacking, f"had no data in {name[0].lower()}{name[1:]}", level=logging.INFO)
     return found
 
 
 def warn_if_all_unknown(sources: Iterable[Source], proteins: Ids) -> None:
     """Warn if no source has any of `proteins`, whose ids are then probably of another kind."""
-    if not any(source.has(proteins).any() for source in sources):
+    if not any(has_data(source, proteins).any() for source in sources):
         logger.warning("There is no data on any of %s. Check the ids.", examples(proteins))
 
 

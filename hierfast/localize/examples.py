@@ -1,6 +1,5 @@
 """The located proteins that a predictor learns from, and what a model keeps of them."""
 
-import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
@@ -19,8 +18,8 @@ from hierfast.core.containers import (
     expand_to_ontology,
     take,
 )
-from hierfast.core.protein_ids import ProteinIndex, no_shared_protein
-from hierfast.errors import InputError, counted
+from hierfast.core.protein_ids import ProteinIndex, no_shared_protein, report_unmatched
+from hierfast.errors import InputError
 from hierfast.io.arff import Dataset
 from hierfast.io.fasta import Sequences, read_fasta
 from hierfast.io.hits import Hits
@@ -34,8 +33,6 @@ from hierfast.localize.evaluation import (
 )
 from hierfast.localize.vectors import GOVectors
 from hierfast.ontology import Ontology
-
-logger = logging.getLogger(__name__)
 
 MAX_REFITS = 5000
 """The most proteins in a leave-one-out that trains anew for each."""
@@ -314,8 +311,7 @@ def _select_located(locations: Annotations, proteins: Iterable[str] | None) -> A
     if not len(rows):
         located = list(compress(locations.proteins, locations.values.sum(axis=1)))
         raise no_shared_protein(ids, located, ("training proteins", "locations"))
-    if len(rows) < len(ids):
-        logger.warning("Left out %s without a location", counted(len(ids) - len(rows), "protein"))
+    report_unmatched(list(compress(ids, values.sum(axis=1) == 0)), "had no location to train on")
     if len(columns) < 2:
         raise InputError("All the proteins have one and the same location. Give several.")
     terms = [locations.terms[column] for column in columns.tolist()]

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cached_property
-from itertools import repeat
+from itertools import filterfalse, repeat
 from math import ceil
 from numbers import Real
 from typing import Any, Literal
@@ -27,7 +27,7 @@ from hierfast.core.containers import (
 )
 from hierfast.core.files import FilePath, is_path
 from hierfast.core.propagation import annotated_aspects, propagate_matrix
-from hierfast.core.protein_ids import ProteinIndex
+from hierfast.core.protein_ids import ProteinIndex, report_unmatched
 from hierfast.core.ranking import at_least, keep_top
 from hierfast.core.sweep import FillAbsent, Sweep
 from hierfast.errors import InputError, examples
@@ -66,6 +66,7 @@ class Settings:
     roots: bool = True
     max_terms: int | None = None
     metric: str = "f"
+    preset: str | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         require_choice("propagation", self.propagation, "max", "fill", "none")
@@ -89,7 +90,11 @@ class Settings:
         changes = {name: value for name, value in changes.items() if value is not None}
         if max_terms != "preset":
             changes["max_terms"] = max_terms
-        return cls(**PRESETS.get(preset or "", {}) | changes)
+        return cls(**PRESETS.get(preset or "", {}) | changes, preset=preset)
+
+    def ontology_for(self, ontology: Ontology) -> Ontology:
+        """The ontology to read the inputs with. No challenge follows ``replaced_by``."""
+        return ontology.without_replacements if self.preset else ontology
 
     def require_ia(self, ia: object) -> None:
         """Refuse a weighted metric without its weights."""
@@ -186,7 +191,9 @@ class Benchmark:
 
     @property
     def _is_partial(self) -> bool:
-        return self.known is not None or self.of_interest is not None
+        """Whether proteins count by the rules of cafaeval-protea, which LAFA always uses."""
+        is_restricted = self.known is not None or self.of_interest is not None
+        return is_restricted or self.settings.preset == "lafa"
 
     @cached_property
     def aspects(self) -> dict[str, int]:
@@ -201,7 +208,8 @@ class Benchmark:
         return np.flatnonzero((self.to_find.sum(axis=0) > 0) & (self.term_aspects >= 0))
 
     @cached_property
-    def _rows(self) -> dict[str, int]:
+    def rows(self) -> dict[str, int]:
+        """The row of each protein of the truth."""
         return {protein: row for row, protein in enumerate(self.truth.proteins)}
 
     def prepare(self, scores: Scores, floor: float = 0) -> Iterator[tuple[Positions, Any]]:
@@ -209,7 +217,7 @@ class Benchmark:
 
         Scores below `floor` are of no interest to the caller, and may be left out.
         """
-        rows = np.fromiter(map(self._rows.get, scores.proteins, repeat(-1)), np.intp)
+        rows = np.fromiter(map(self.rows.get, scores.proteins, repeat(-1)), np.intp)
         width = scores.values.nnz // max(len(rows), 1) if scores.is_sparse else len(scores.terms)
         step = _BATCH_SCORES // (width + 64) + 1
         if not scores.is_sparse:
@@ -260,6 +268,9 @@ def make_benchmark(
                 "The known terms change nothing: their proteins (%s) are not in the truth.",
                 examples(earlier.proteins),
             )
+        else:
+            others = list(filterfalse(set(labels.proteins).__contains__, earlier.proteins))
+            report_unmatched(others, "with known terms had no truth", level=logging.INFO)
         known_pairs = earlier.align(labels.proteins).values
     of_interest = None
     if terms_of_interest is not None:

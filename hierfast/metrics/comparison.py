@@ -1,8 +1,9 @@
 """Finds out which reconciler suits the user's scores, by cross-validation."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import MISSING, dataclass, replace
+from dataclasses import MISSING, dataclass, field, replace
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -25,7 +26,7 @@ from hierfast.metrics.benchmark import (
 )
 from hierfast.metrics.curves import ThresholdCurves, count_curves, random_partition
 from hierfast.metrics.measures import Sum, bootstrap_totals, measure, sign_of
-from hierfast.metrics.report import TITLES, format_table
+from hierfast.metrics.report import TITLES, format_table, note_on_mean, versions_of
 from hierfast.ontology import Ontology
 from hierfast.transforms.fit import fitter, scored_rows
 from hierfast.transforms.inputs import LabelsLike, ScoresLike, as_input
@@ -58,6 +59,11 @@ class Comparison:
     informative : bool
         Whether the top method does worse once the scores are shuffled among the proteins.
         If not, its gain only reflects that general terms are more often true.
+    averaged, unscored : tuple of str
+        The aspects that the scores are means of, and those without predictions. Only a preset
+        counts the latter.
+    versions : dict
+        The versions of hierfast and of the ontology.
     """
 
     table: pl.DataFrame
@@ -65,6 +71,26 @@ class Comparison:
     best: Method | None
     metric: str
     informative: bool = True
+    averaged: tuple[str, ...] = ()
+    unscored: tuple[str, ...] = ()
+    versions: dict[str, str | None] = field(default_factory=dict)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Convert the results to plain types, for JSON.
+
+        Returns
+        -------
+        dict
+            The versions, the metric and its aspects, the flat score and the rows of `table`.
+        """
+        return {
+            "versions": self.versions,
+            "metric": self.metric,
+            "averaged": list(self.averaged),
+            "flat": self.flat,
+            "informative": self.informative,
+            "methods": self.table.to_dicts(),
+        }
 
     def __repr__(self) -> str:
         title = f"held-out {TITLES[self.metric]}"
@@ -83,7 +109,7 @@ class Comparison:
         for name, tuned, *_ in self.table.filter("better").head(1).rows():
             best = f"{name} {tuned}".strip()
             verdict = f"Best of those really better than the flat scores: {best}."
-        return f"{table}\n{verdict}"
+        return f"{table}{note_on_mean(self.averaged, self.unscored)}\n{verdict}"
 
 
 def compare(
@@ -150,6 +176,7 @@ def compare(
     settings = Settings.of(
         preset, max_terms, propagation=propagation, norm=norm, step=step, roots=roots, metric=metric
     )
+    ontology = settings.ontology_for(ontology)
     given = as_input(scores, ontology, terms)
     benchmark = make_benchmark(
         truth, ontology, settings, given, ia, known, terms_of_interest, n_jobs
@@ -196,10 +223,12 @@ def compare(
         return control
 
     baseline, *searches = (FoldSearch(folds) for _ in range(len(names) + 1))
-    baseline.update(None, count_curves(for_flat, aligned, groups))
+    flat = count_curves(for_flat, aligned, groups)
+    baseline.update(None, flat)
     for k, candidate in progress(runs, verbose, "runs"):
         try_method(searches[k], candidate, aligned)
-    found = _summarise(baseline, searches, on_shuffled, settings, random_state)
+    found = _summarise(baseline, searches, on_shuffled, flat, random_state)
+    found = replace(found, versions=versions_of(ontology))
     if found.best and found.best.learns:
         return replace(found, best=fitter_on(aligned)(found.best, slice(None)))
     return found
@@ -245,7 +274,7 @@ def _summarise(
     baseline: FoldSearch,
     searches: list[FoldSearch],
     on_shuffled: Callable[[Method], FoldSearch],
-    settings: Settings,
+    flat: ThresholdCurves,
     seed: int | None,
 ) -> Comparison:
     """Bootstrap the gains of all methods on the same resamples, and pick the best method.
@@ -254,10 +283,11 @@ def _summarise(
     Even noise gains from the hierarchy, so the top method must also beat its own result
     on shuffled scores.
     """
+    settings, is_averaged = flat.settings, np.isin(list(flat.aspects), flat.averaged)
 
     def score(sums: Doubles) -> Doubles:
         """The mean over those aspects of which a resample has any protein."""
-        weights = (sums[..., 0, Sum.PROTEINS] > 0) + 1e-300
+        weights = ((sums[..., 0, Sum.PROTEINS] > 0) + 1e-300) * is_averaged
         values = measure(sums, settings.metric, settings.norm)
         return np.asarray(np.average(values, axis=-1, weights=weights))
 
@@ -290,7 +320,8 @@ def _summarise(
         }
     )
     best = next((methods[k] for k in order if better[k]), None)
-    return Comparison(table[order], float(scores[0]), best, settings.metric, informative)
+    aspects = tuple(flat.averaged), flat.unscored
+    return Comparison(table[order], float(scores[0]), best, settings.metric, informative, *aspects)
 
 
 def _describe(method: Method) -> str:

@@ -4,10 +4,11 @@
 for a prepared `Benchmark`, and also takes streams and Dask arrays.
 """
 
-import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from itertools import compress, filterfalse, islice
+from logging import INFO
 from operator import add
 from typing import Any, Literal, NamedTuple
 
@@ -20,6 +21,7 @@ from hierfast.core.cluster import map_in_order, sum_blocks
 from hierfast.core.containers import (
     Annotations,
     Doubles,
+    Mask,
     Matrix,
     Positions,
     Scores,
@@ -28,15 +30,13 @@ from hierfast.core.containers import (
     numbered_ids,
 )
 from hierfast.core.parallel import count_threads, spread
-from hierfast.core.protein_ids import no_shared_protein
+from hierfast.core.protein_ids import no_shared_protein, report_unmatched
 from hierfast.core.ranking import filter_pairs, row_indices
 from hierfast.core.sweep import result_dtype
 from hierfast.errors import InputError
 from hierfast.metrics.benchmark import Benchmark, Settings
 from hierfast.metrics.measures import Sum, measure, merit, ratio, sign_of
 from hierfast.ontology import Ontology
-
-logger = logging.getLogger(__name__)
 
 Ties = Literal["first", "middle"]
 Blocks = Matrix | csr_array | Iterator[Matrix]
@@ -68,13 +68,21 @@ class ThresholdCurves:
 
     `sums` has the axes (group of proteins, aspect, threshold, plain or weighted, `Sum`).
     `aspects` has the name and the ontology's code of each aspect that has proteins, and `bins`
-    the histogram of each term's scores, if it was asked for.
+    the histogram of each term's scores, if it was asked for. `unscored` names the aspects in
+    which no protein has any score.
     """
 
     sums: Doubles
     settings: Settings
     aspects: Mapping[str, int]
     bins: NDArray[np.int64] | None = None
+    unscored: tuple[str, ...] = ()
+
+    @property
+    def averaged(self) -> list[str]:
+        """The aspects that a mean is taken over: the predicted ones, or in a challenge all."""
+        predicted = [aspect for aspect in self.aspects if aspect not in self.unscored]
+        return predicted if predicted and not self.settings.preset else list(self.aspects)
 
     @cached_property
     def total(self) -> Doubles:
@@ -228,13 +236,21 @@ class _Counts:
     """By how much the first five of `Sum` grow from the next higher threshold to each one."""
     rows: list[Positions]
     """The rows of the truth that had predictions."""
-    example_ids: tuple[str, ...]
+    n_others: int
+    other_ids: tuple[str, ...]
+    """The first few of the `n_others` proteins that had predictions and are not in the truth."""
+    is_scored: Mask
+    """Whether each aspect had any score."""
     bins: Any = 0
 
     def __add__(self, other: "_Counts") -> "_Counts":
-        ids = (self.example_ids + other.example_ids)[:4]
         return _Counts(
-            self.changes + other.changes, self.rows + other.rows, ids, self.bins + other.bins
+            self.changes + other.changes,
+            self.rows + other.rows,
+            self.n_others + other.n_others,
+            (self.other_ids + other.other_ids)[:4],
+            self.is_scored | other.is_scored,
+            self.bins + other.bins,
         )
 
 
@@ -262,25 +278,36 @@ class _Job:
             seen.append(rows)
             self._add_changes(changes, rows, scores, thresholds)
             bins += self._count_bins(rows, scores) if self.binned else 0
-        return _Counts(changes, seen, tuple(batch.proteins[:4]), bins)
+        n_others = len(batch.proteins) - sum(map(len, seen))
+        others = islice(filterfalse(benchmark.rows.__contains__, batch.proteins), min(n_others, 4))
+        is_scored = self._scored_aspects(batch, changes)
+        return _Counts(changes, seen, n_others, tuple(others), is_scored, bins)
+
+    def _scored_aspects(self, batch: Scores, changes: Doubles) -> Mask:
+        """Even a score that was too low to count shows that an aspect is predicted."""
+        is_scored = np.asarray(changes[..., 0, Sum.COVERED].any(axis=(0, 2)))
+        if not is_scored[list(self.benchmark.aspects.values())].all():
+            ontology = self.benchmark.ontology
+            terms = ontology.locate(compress(batch.terms, batch.values.sum(axis=0) > 0))
+            is_scored[ontology.aspect_codes[1][terms[terms >= 0]]] = True
+        return is_scored
 
     def finish(self, counts: _Counts) -> ThresholdCurves:
         """Check that each protein was scored at most once, and accumulate the changes."""
         benchmark, changes = self.benchmark, counts.changes
         proteins = benchmark.truth.proteins
         if not counts.rows:
-            raise no_shared_protein(counts.example_ids, proteins)
+            raise no_shared_protein(counts.other_ids, proteins)
         scored = np.concatenate(counts.rows)
-        if (times_seen := np.bincount(scored)).max() > 1:
+        if (times_seen := np.bincount(scored, minlength=len(proteins))).max() > 1:
             raise InputError(
                 f"Protein {proteins[int(times_seen.argmax())]} has two rows of scores. Keep one."
             )
-        if len(scored) < len(proteins) / 2:
-            logger.warning(
-                "Only %s of the truth's %s proteins have predictions. The others lower the recall.",
-                f"{len(scored):,}",
-                f"{len(proteins):,}",
-            )
+        missed = [proteins[row] for row in np.flatnonzero(times_seen == 0).tolist()]
+        report_unmatched(missed, "of the truth had no predictions, which lowers the recall")
+        report_unmatched(
+            counts.other_ids, "with predictions had no truth", count=counts.n_others, level=INFO
+        )
 
         sums = np.zeros((*changes.shape[:-1], len(Sum)))
         np.cumsum(changes[:, :, ::-1], axis=2, out=sums[:, :, ::-1, :, : Sum.PROTEINS])
@@ -292,7 +319,9 @@ class _Job:
             np.add.at(totals, self.groups, amounts.astype(float))
             sums[..., which] = totals[:, :, np.newaxis]
         aspects, bins = benchmark.aspects, counts.bins if self.binned else None
-        return ThresholdCurves(sums[:, list(aspects.values())], benchmark.settings, aspects, bins)
+        unscored = tuple(name for name, code in aspects.items() if not counts.is_scored[code])
+        sums = sums[:, list(aspects.values())]
+        return ThresholdCurves(sums, benchmark.settings, aspects, bins, unscored)
 
     def _add_changes(
         self, changes: Doubles, rows: Positions, scores: csr_array, thresholds: Matrix

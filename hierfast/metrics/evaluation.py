@@ -84,7 +84,8 @@ def evaluate(
     terms_of_interest : iterable of str or path, optional
         Count only these terms.
     preset : {"cafa5", "lafa"}, optional
-        That challenge's settings replace the defaults of the next six parameters.
+        That challenge's settings replace the defaults of the next six parameters. As in the
+        challenge, replaced ids are dropped, and aspects without predictions count in the mean.
     propagation : {"max", "fill", "none"}, default "max"
         With "max", a term gets its best descendant's score if that is higher. With "fill",
         only an unscored term gets its best child's score.
@@ -127,6 +128,7 @@ def evaluate(
     settings = Settings.of(
         preset, max_terms, propagation=propagation, norm=norm, step=step, roots=roots, metric=metric
     )
+    ontology = settings.ontology_for(ontology)
     # A file is streamed, unless the labels are a plain matrix that must match its rows.
     has_ids = isinstance(truth, TermMatrix) or is_dict_of_terms(truth) or is_frame(truth)
     streams = is_path(predictions) and (has_ids or is_path(truth))
@@ -246,6 +248,7 @@ class _Scorer:
             terms = None
         report = evaluate(scores, labels, self.ontology, terms=terms, n_jobs=self.n_jobs, **options)
         if self.metric in METRICS:
-            return sign_of(self.metric) * report.score
+            # Every aspect counts, or a search would favour a model that skips the hardest.
+            return sign_of(self.metric) * float(np.mean([*report.optimum(self.metric).values()]))
         table = report.per_aspect() if self.metric in _PER_ASPECT else report.hierarchical()
         return sign_of(self.metric) * mean_of_defined(table[self.metric].to_numpy())

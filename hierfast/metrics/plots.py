@@ -9,6 +9,7 @@ import numpy as np
 
 from hierfast.core.containers import Scores
 from hierfast.core.files import open_output
+from hierfast.core.protein_ids import ProteinIndex
 from hierfast.errors import InputError, MissingExtraError
 from hierfast.metrics.report import TITLES, Report
 from hierfast.ontology import Ontology
@@ -246,7 +247,7 @@ def _curves(
 
 
 def _scores_of(scores: Scores, protein: str, ontology: Ontology) -> dict[str, float]:
-    row = scores.align([protein]).values
+    row = scores.align(ProteinIndex(scores.proteins).rename([protein])).values
     columns, values = (row.indices, row.data) if scores.is_sparse else (range(row.size), row[0])
     pairs = sorted(zip(values.tolist(), (scores.terms[column] for column in columns), strict=True))
     return {ontology.resolve(term): score for score, term in pairs if term in ontology}

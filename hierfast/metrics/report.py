@@ -13,6 +13,7 @@ import polars as pl
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, vstack
 
+from hierfast._version import __version__
 from hierfast.core.checks import require_choice, require_fraction
 from hierfast.core.containers import Doubles, Positions, Scores
 from hierfast.core.propagation import propagate_matrix
@@ -35,6 +36,7 @@ from hierfast.metrics.measures import (
     scores_at,
     sign_of,
 )
+from hierfast.ontology import Ontology
 
 TITLES = {
     "f": "Fmax",
@@ -65,6 +67,8 @@ class Report:
     ----------
     aspects : list of str
         The aspects that have annotated proteins.
+    averaged : list of str
+        The aspects that `score` is the mean of: those with any prediction, or under a preset all.
     metrics : list of str
         The metrics that can be asked for; those weighted by IA end in ``_w``.
     settings : Settings
@@ -81,7 +85,7 @@ class Report:
         bootstrap: int = 0,
         seed: int | None = 0,
     ) -> None:
-        self.aspects = list(benchmark.aspects)
+        self.aspects, self.averaged = list(benchmark.aspects), curves.averaged
         self.metrics = [m for m in METRICS if benchmark.weights is not None or not m.endswith("_w")]
         self.settings = benchmark.settings
         self.binned = None if curves.bins is None else _binned_rankings(benchmark, curves.bins)
@@ -91,8 +95,9 @@ class Report:
 
     @property
     def score(self) -> float:
-        """The best value of ``settings.metric``, averaged over the aspects."""
-        return float(np.mean(list(self.optimum(self.settings.metric).values())))
+        """The best value of ``settings.metric``, as a mean over the `averaged` aspects."""
+        optimum = self.optimum(self.settings.metric)
+        return float(np.mean([optimum[aspect] for aspect in self.averaged]))
 
     @property
     def fmax(self) -> dict[str, float]:
@@ -263,11 +268,14 @@ class Report:
         Returns
         -------
         dict
-            The settings, the score, each metric's best rows and any intervals.
+            The versions, the settings, the score and its aspects, each metric's best rows and
+            any intervals.
         """
         found = {
+            "versions": versions_of(self._benchmark.ontology),
             "settings": asdict(self.settings),
             "score": self.score,
+            "averaged": self.averaged,
             "best": {metric: self.best(metric).to_dicts() for metric in self.metrics},
         }
         return found | ({"intervals": self.intervals.to_dicts()} if self._bootstrap else {})
@@ -294,7 +302,8 @@ class Report:
             }
             for k, best in enumerate(self.best().to_dicts())
         ]
-        return f"{format_table(rows)}\nMean {TITLES[chosen]}: {self.score:.4f}"
+        mean = f"Mean {TITLES[chosen]}: {self.score:.4f}"
+        return f"{format_table(rows)}\n{mean}{note_on_mean(self.averaged, self._curves.unscored)}"
 
     def _optimum(self, metric: str) -> Optimum:
         require_choice("metric", metric, *self.metrics)
@@ -389,6 +398,19 @@ class Report:
         for start, stop in pairwise([0, *cuts.tolist(), len(terms)]):
             parts = ([part[:, start:stop] for part in matrix] for matrix in matrices)
             yield _Block(terms[start:stop], *(vstack(it, "csc") for it in parts))
+
+
+def versions_of(ontology: Ontology) -> dict[str, str | None]:
+    """What a result was computed with."""
+    return {"hierfast": __version__, "ontology": ontology.version or None}
+
+
+def note_on_mean(averaged: Sequence[str], unscored: Sequence[str]) -> str:
+    """A further line on how the aspects without predictions entered a mean, if there are any."""
+    if not unscored:
+        return ""
+    rule = "includes" if unscored[0] in averaged else "leaves out"
+    return f"\nThe mean {rule} the aspects without predictions: {', '.join(unscored)}."
 
 
 def format_table(rows: Sequence[dict[str, str]], n_left: int = 1) -> str:

@@ -52,7 +52,7 @@ class Ontology:
     aliases : mapping of str to str, optional
         The live term for each alternative or replaced id.
     obsolete : iterable of str, optional
-        The obsolete ids that have no single replacement.
+        The obsolete ids. Those that are also among the `aliases` were replaced.
     slims : mapping of str to iterable of str, optional
         The terms of each named subset.
     version : str, optional
@@ -124,7 +124,8 @@ class Ontology:
             if term in self._index and alias not in self._index
         }
         self._index.update((alias, self._index[term]) for alias, term in self._aliases.items())
-        self.obsolete = frozenset(term for term in obsolete if term not in self._index)
+        self._retired = frozenset(obsolete)
+        self.obsolete = frozenset(term for term in self._retired if term not in self._index)
         self._slims = {name: tuple(members) for name, members in (slims or {}).items()}
         self.version = version
 
@@ -171,7 +172,7 @@ class Ontology:
             "names": self.names,
             "aspects": self.aspects,
             "aliases": dict(self._aliases),
-            "obsolete": sorted(self.obsolete),
+            "obsolete": sorted(self._retired),
             "slims": dict(self._slims),
         }
 
@@ -386,6 +387,14 @@ class Ontology:
         code = {aspect: i for i, aspect in enumerate(distinct)}
         return distinct, np.fromiter(map(code.__getitem__, self.aspects), np.int32)
 
+    @cached_property
+    def without_replacements(self) -> Ontology:
+        """The same terms as the CAFA evaluators read them: ``replaced_by`` is not followed."""
+        if self._retired.isdisjoint(self._aliases):
+            return self
+        aliases = {old: term for old, term in self._aliases.items() if old not in self._retired}
+        return Ontology(**self.arguments() | {"aliases": aliases, "version": self.version})
+
     def subset(self, terms: Iterable[str] | None = None, *, aspect: str | None = None) -> Ontology:
         """Keep some terms, one aspect, or some terms of one aspect.
 
@@ -418,7 +427,7 @@ class Ontology:
             names=_take(self.names, kept),
             aspects=_take(self.aspects, kept),
             aliases=self._aliases,
-            obsolete=self.obsolete,
+            obsolete=self._retired,
             slims=self._slims,
             version=self.version,
         )

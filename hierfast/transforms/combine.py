@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any, Literal, cast
 
 import numpy as np
@@ -12,7 +13,7 @@ from hierfast.core.batches import concat, row_slices
 from hierfast.core.checks import require_choice
 from hierfast.core.containers import Scores, get_indexer, iter_batches, map_batches, refuse_negative
 from hierfast.core.propagation import propagate_matrix, propagate_to_ontology
-from hierfast.core.protein_ids import ProteinIndex
+from hierfast.core.protein_ids import no_shared_protein, report_unmatched, unite_ids
 from hierfast.core.sweep import result_dtype
 from hierfast.errors import InputError
 from hierfast.ontology import Ontology
@@ -137,8 +138,8 @@ def average(
     """Take the mean of several predictors' scores, over all their proteins and terms.
 
     Each source is propagated first. A pair that it then lacks counts as 0, unless it lacks
-    the protein or the term altogether: then it is left out of that mean. This can leave
-    violations, so `reconcile` the result.
+    the protein or the term's whole aspect: then it is left out of that mean. Every source must
+    share a protein with another.
 
     Parameters
     ----------
@@ -173,28 +174,30 @@ def average(
             "Sources are matched by protein id, and one has none. "
             "Label it with hierfast.Scores(values, proteins, terms)."
         )
-    proteins: tuple[str, ...] = ()
-    for k, scores in enumerate(given):
-        given[k] = ProteinIndex(proteins).rename_rows(scores) if k else scores
-        proteins = tuple(dict.fromkeys([*proteins, *given[k].proteins]))
+    proteins, names = unite_ids([scores.proteins for scores in given])
+    given = [replace(scores, proteins=own) for scores, own in zip(given, names, strict=True)]
     positions = [get_indexer(scores.proteins, proteins) for scores in given]
+    _check_overlap(proteins, np.array(positions) >= 0)
     covered = [_terms_covered(scores, ontology) for scores in given]
     dtype = np.result_type(*(result_dtype(scores.values.dtype) for scores in given), np.float32)
     is_sparse = any(scores.is_sparse for scores in given)
     used = np.flatnonzero(np.any(covered, axis=0))
+    aspects = ontology.aspect_codes[1]
+    in_own_aspects = [np.isin(aspects, aspects[has_term]) for has_term in covered]
 
     def mean_of(part: slice) -> Any:
         total = csr_array((len(proteins[part]), len(ontology)))
         for scores, rows, factor in zip(given, positions, factors, strict=True):
             own = rows[part][rows[part] >= 0]
             batch = Scores(scores.values[own], [scores.proteins[row] for row in own], scores.terms)
+            refuse_negative(batch, "It would rank below an unscored term's 0")
             total += (
                 factor * propagate_to_ontology(batch, ontology, n_jobs).align(proteins[part]).values
             )
         pairs = total.tocoo()
         total_weight = sum(
-            factor * ((rows[part] >= 0)[pairs.row] & has_term[pairs.col])
-            for rows, factor, has_term in zip(positions, factors, covered, strict=True)
+            factor * ((rows[part] >= 0)[pairs.row] & has_say[pairs.col])
+            for rows, factor, has_say in zip(positions, factors, in_own_aspects, strict=True)
         )
         total.data = np.minimum(total.data / total_weight, 1).astype(dtype)
         return total if is_sparse else total[:, used].toarray()
@@ -202,6 +205,19 @@ def average(
     parts = row_slices(len(proteins), sum(scores.values.size for scores in given))
     terms = ontology.terms if is_sparse else [ontology.terms[at] for at in used]
     return Scores(concat(map(mean_of, parts), len(proteins)), proteins, terms)
+
+
+def _check_overlap(proteins: Sequence[str], is_scored: NDArray[np.bool_]) -> None:
+    """Refuse a source, a row of `is_scored`, that shares no protein. Report the unshared ones."""
+    if len(is_scored) == 1:
+        return
+    n_sources = is_scored.sum(axis=0)
+    for k, is_own in enumerate(is_scored):
+        if not (is_own & (n_sources > 1)).any():
+            own, others = list(compress(proteins, is_own)), list(compress(proteins, ~is_own))
+            raise no_shared_protein(own, others, (f"scores of source {k + 1}", "other scores"))
+    lacking = list(compress(proteins, n_sources < len(is_scored)))
+    report_unmatched(lacking, "had scores from only some of the sources")
 
 
 def _terms_covered(scores: Scores, ontology: Ontology) -> NDArray[np.bool_]:

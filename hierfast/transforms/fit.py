@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import compress, filterfalse
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from hierfast.core.containers import Annotations, Positions, Scores, get_indexer, take
 from hierfast.core.files import FilePath
 from hierfast.core.propagation import annotated_aspects
-from hierfast.core.protein_ids import ProteinIndex, no_shared_protein
+from hierfast.core.protein_ids import ProteinIndex, no_shared_protein, report_unmatched
 from hierfast.core.sweep import Absent, FillAbsent
 from hierfast.errors import InputError, counted
 from hierfast.methods import Method, get_method
@@ -20,8 +21,6 @@ from hierfast.transforms.inputs import LabelsLike, ScoresLike, as_input, unwrap
 from hierfast.transforms.propagate import read_truth
 from hierfast.transforms.reconcile import reconcile
 from hierfast.transforms.violations import Monitored
-
-logger = logging.getLogger(__name__)
 
 MIN_PROTEINS = 20
 
@@ -88,13 +87,10 @@ def scored_rows(truth: Annotations, is_annotated: Any, scores: Scores, purpose: 
             f"Only {len(rows)} proteins have both scores and annotations. "
             f"{purpose} takes at least {MIN_PROTEINS}."
         )
-    if len(rows) < is_annotated.sum():
-        logger.warning(
-            "%s on the %s of %s annotated proteins that have scores.",
-            purpose,
-            f"{len(rows):,}",
-            f"{is_annotated.sum():,}",
-        )
+    missed = list(compress(truth.proteins, is_annotated & ~is_scored))
+    report_unmatched(missed, f"of the truth had no scores, which leaves {len(rows):,}")
+    others = list(filterfalse(set(truth.proteins).__contains__, scores.proteins))
+    report_unmatched(others, "with scores had no truth", level=logging.INFO)
     return rows
 
 

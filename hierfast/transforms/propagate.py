@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import Any, cast
 
@@ -16,9 +17,11 @@ from hierfast.core.containers import (
     check_sparse_indices,
     is_lazy,
     map_batches,
+    refuse_negative,
 )
 from hierfast.core.files import FilePath, is_path, label, suffix
 from hierfast.core.propagation import propagate_matrix, propagate_to_ontology
+from hierfast.core.protein_ids import report_unmatched
 from hierfast.errors import InputError, choices
 from hierfast.io.ids import read_ids
 from hierfast.io.ontologies import read_ontology
@@ -94,6 +97,8 @@ def to_slim(
 ) -> Scores | Annotations:
     """Give each term of a slim the best score at or below it, and drop the other terms.
 
+    The proteins that reach no term of the slim are counted in a warning.
+
     Parameters
     ----------
     data : array-like, data frame, Scores, Annotations or dict
@@ -112,18 +117,28 @@ def to_slim(
     Annotations or Scores
         `Annotations` for annotations, and otherwise `Scores`, which are dense if `data` was.
     """
-    kept = slim_terms(ontology, slim)
-    if isinstance(data, Annotations) or is_dict_of_terms(data) or is_pair_frame(data):
-        return propagate_to_ontology(as_annotations(data, ontology), ontology, n_jobs).align(
-            terms=kept
-        )
+    kept = slim if isinstance(slim, _PreparedSlim) else slim_terms(ontology, slim)
 
     def slimmed(batch: Scores) -> Any:
+        refuse_negative(batch)
         values = propagate_to_ontology(batch, ontology, n_jobs).align(terms=kept).values
         return values if batch.is_sparse else values.toarray()
 
-    scores = as_input(data, ontology, terms).scores
-    return Scores(map_batches(slimmed, scores), scores.proteins, kept)
+    result: Scores | Annotations
+    if isinstance(data, Annotations) or is_dict_of_terms(data) or is_pair_frame(data):
+        labels = propagate_to_ontology(as_annotations(data, ontology), ontology, n_jobs)
+        result = labels.align(terms=kept)
+    else:
+        scores = as_input(data, ontology, terms).scores
+        result = Scores(map_batches(slimmed, scores), scores.proteins, kept)
+    if kept is not slim:
+        outside = compress(result.proteins, result.values.sum(axis=1) == 0)
+        report_unmatched(list(outside), "reached no slim term")
+    return result
+
+
+class _PreparedSlim(tuple[str, ...]):
+    """A slim that was checked once for many batches. Their caller reports on all together."""
 
 
 def slim_terms(ontology: Ontology, slim: Slim, source: str = "The slim") -> tuple[str, ...]:
@@ -148,7 +163,7 @@ def slim_terms(ontology: Ontology, slim: Slim, source: str = "The slim") -> tupl
         action="dropped",
         source=source,
     )
-    return tuple(ontology.terms[at] for at in np.unique(positions[positions >= 0]))
+    return _PreparedSlim(ontology.terms[at] for at in np.unique(positions[positions >= 0]))
 
 
 def read_truth(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any, cast
@@ -17,10 +17,10 @@ from hierfast.core.containers import (
     as_id_tuple,
     check_unique,
     map_batches,
+    refuse_negative,
 )
-from hierfast.core.protein_ids import ProteinIndex
+from hierfast.core.protein_ids import ProteinIndex, no_shared_protein, report_unmatched
 from hierfast.core.ranking import at_least, filter_pairs, top_terms
-from hierfast.errors import InputError, examples
 from hierfast.ontology import Ontology
 from hierfast.transforms.inputs import LabelsLike, Numbers, SameKind, as_annotations, as_input
 
@@ -38,7 +38,8 @@ def select(
 ) -> SameKind:
     """Keep some terms of each protein, and set the others to 0.
 
-    The tests are applied in the order of the parameters.
+    The tests are applied in the order of the parameters. Negative scores are refused, since
+    the dropped terms would outrank them: `normalise` logits first.
 
     Parameters
     ----------
@@ -74,6 +75,7 @@ def select(
 
     def selected(batch: Scores) -> Any:
         batch.require_within()
+        refuse_negative(batch)
         kept = at_least(batch, min_score)
         if most_specific:
             values = propagation.most_specific(
@@ -127,7 +129,7 @@ def forbid(
         bans = Bans(ontology, to_all=cast(Iterable[str], forbidden))
     else:
         bans = Bans(ontology, by_protein=forbidden)
-        bans.require_matches(bans.count_matches(given.scores.proteins))
+        bans.check_matches(given.scores.proteins)
     return cast(SameKind, given.like(map_batches(bans.apply, given.scores)))
 
 
@@ -156,13 +158,14 @@ class Bans:
         """How many of `proteins` are among those that `by_protein` named."""
         return int(np.count_nonzero(self._index.find(proteins) >= 0)) if self._own else 0
 
-    def require_matches(self, n_matches: int) -> None:
-        """Refuse bans that matched no protein, which is how ids of another kind show."""
-        if not n_matches and any(self._own):
-            raise InputError(
-                "The scores have none of the proteins that terms are forbidden to "
-                f"({examples(self._index.ids)}). Use the same ids in both."
-            )
+    def check_matches(self, proteins: Sequence[str]) -> None:
+        """Report the bans that match none of `proteins`, and refuse if no protein matches."""
+        if not any(self._own):
+            return
+        if not (seen := set(self._index.find(proteins).tolist()) - {-1}):
+            raise no_shared_protein(proteins, self._index.ids, ("scores", "forbidden pairs"))
+        missed = [it for k, it in enumerate(self._index.ids) if self._own[k] and k not in seen]
+        report_unmatched(missed, "with forbidden terms had no scores")
 
     def apply(self, scores: Scores) -> Any:
         """A copy of the matrix of `scores`, without the banned terms."""

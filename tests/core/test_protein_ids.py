@@ -1,7 +1,9 @@
+from itertools import permutations
+
 import pytest
 
 import hierfast as hf
-from hierfast.core.protein_ids import ProteinIndex, protein_key
+from hierfast.core.protein_ids import ProteinIndex, accession, protein_key, unite_ids
 
 
 @pytest.mark.parametrize(
@@ -31,6 +33,13 @@ def test_spellings_of_one_protein(pair):
         (["AT1G01010.1", "AT1G01010.2"], True),
         (["fly|g1", "worm|g1"], True),
         (["dl", "Dl"], True),
+        (["P2RY12", "P2ry12", "p2ry12"], True),
+        (["human|B3GAT1", "pig|B3GAT1", "mouse|B3gat1"], True),
+        (["K12|WP_000001.1", "O157|WP_000001.1"], True),
+        (["P04637", "P04637:PRO_0000185703", "P04637-R175H", "P04637:Q00987"], True),
+        (["sp|P04637|P53_HUMAN/1-90", "sp|P04637|P53_HUMAN/95-290"], True),
+        (["sp|P04637|P53_HUMAN_R175H", "sp|P04637|P53_HUMAN_R248Q"], True),
+        (["tr|contig1|orf1", "tr|contig1|orf2"], False),
         (["F52E1", "F52E1.4", "F52E1.7", "gene", "gene-1", "12", "MGI:12", "RGD:12", ""], False),
         (["B3GAT1_RAT", "B3GAT1_PIG", "1.1", "2.1"], False),
     ],
@@ -39,6 +48,7 @@ def test_spellings_of_one_protein(pair):
 def test_ids_that_only_look_alike_stay_apart(ids, are_suspect):
     for one in ids:
         assert (ProteinIndex([one]).find(ids) == 0).sum() == 1
+    assert len(set(map(accession, ids))) == len(ids)
     assert len(set(map(protein_key, ids))) == (1 if are_suspect else len(ids))
 
 
@@ -82,3 +92,21 @@ def test_evaluate_forbid_and_average_match_ids_alike():
     mean = hf.average([scores, hf.Scores([[0.5, 0.1]], ["Q22222"], toy.terms)], toy)
     assert mean.proteins == scores.proteins
     assert mean.values[1].tolist() == pytest.approx([0.7, 0.1])
+
+
+def test_a_bare_id_does_not_join_two_species():
+    for ids in permutations(["recA", "ecoli|recA", "bsub|recA"]):
+        assert unite_ids([[it] for it in ids])[0] == ids
+
+
+def test_what_stays_unmatched_is_counted_once(tmp_path, caplog):
+    caplog.set_level("INFO", "hierfast.core.protein_ids")
+    toy, path = hf.Ontology.from_edges([("a", "b")]), tmp_path / "scores.tsv"
+    path.write_text("".join(f"db|g{k}\tb\t0.5\n" for k in range(40_000)))
+    hf.evaluate(path, {"g0": ["b"], "g39999": ["b"], "other": ["b"]}, toy)
+    hf.forbid(hf.Scores([[1, 1]], ["db|g0"], toy.terms), toy, {"g0": ["b"], "g1": ["b"]})
+    assert caplog.messages == [
+        "1 protein of the truth had no predictions, which lowers the recall: other",
+        "39,998 proteins with predictions had no truth: db|g1, db|g2, db|g3, ...",
+        "1 protein with forbidden terms had no scores: g1",
+    ]

@@ -73,7 +73,7 @@ def test_only_scored_proteins_take_part_in_any_order(caplog):
     assert not caplog.text
     among = compare(scores.align([*IDS[59::-1], "other"]), "htd", truth, known=known)
     assert among.table.equals(alone.table)
-    assert "annotated proteins that have scores" in caplog.text
+    assert "131 proteins of the truth had no scores" in caplog.text
 
 
 def test_missing_ancestors_are_filled_in_for_every_method():

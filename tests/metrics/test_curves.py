@@ -90,7 +90,7 @@ def test_a_cap_keeps_ancestors_first_among_ties():
 
 def test_an_aspect_without_predictions_scores_zero():
     report = hf.evaluate(table("P d 0.5"), {"P": ["d", "z"]}, TWO)
-    assert (report.fmax, report.smin, report.score) == ({"X": 1, "Y": 0}, {"X": 0, "Y": 2}, 0.5)
+    assert (report.fmax, report.smin, report.score) == ({"X": 1, "Y": 0}, {"X": 0, "Y": 2}, 1)
 
 
 def test_predicting_nothing_is_no_perfect_distance():

@@ -84,3 +84,8 @@ def test_a_slim_may_be_a_file_but_not_an_empty_one(tmp_path):
     (tmp_path / "slim.txt").write_text("")
     with pytest.raises(InputError, match=r"slim\.txt lists no terms"):
         to_slim({"P1": ["G:4"]}, TOY, tmp_path / "slim.txt")
+
+
+def test_proteins_outside_a_slim_are_counted(caplog):
+    to_slim({"P1": ["G:4"], "P2": ["G:3"]}, TOY, ["G:2"])
+    assert caplog.messages == ["1 protein reached no slim term: P2"]

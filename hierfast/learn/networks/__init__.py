@@ -5,11 +5,11 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from hierfast.core.checks import require_positive
-from hierfast.core.containers import Floats, Network, get_indexer, numbered_ids
+from hierfast.core.containers import Floats, Network, numbered_ids
 from hierfast.errors import InputError
 from hierfast.learn.base import MatrixLike
 from hierfast.learn.networks.scores import gaussian_field, htd_net, neighbour_vote
-from hierfast.learn.sources import EstimatorById, require_overlap, warn_if_all_unknown
+from hierfast.learn.sources import EstimatorById, find_rows, require_overlap, warn_if_all_unknown
 from hierfast.ontology import Ontology
 
 
@@ -37,7 +37,7 @@ class NetworkEstimator(EstimatorById):
             raise InputError(f"network is {network!r:.60}. Give what read_network returns.")
         require_overlap(network, "The network", X[:, 0])
         self.network_, self.labels_ = network, Y
-        self.labelled_ = get_indexer(network.proteins, X[:, 0])
+        self.labelled_ = find_rows(network, X[:, 0], unique=True)
 
     def _scores(self, X: Any) -> Floats:
         warn_if_all_unknown([self.network_], X[:, 0])
@@ -46,7 +46,7 @@ class NetworkEstimator(EstimatorById):
             self.network_.values,
             self.labelled_,
             self.labels_,
-            get_indexer(self.network_.proteins, X[:, 0]),
+            find_rows(self.network_, X[:, 0]),
             smoothing=self.smoothing,
             normalise=self.normalise,
             n_jobs=self.n_jobs,
