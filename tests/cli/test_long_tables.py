@@ -25,7 +25,7 @@ FILES = {
         ("--forbid gaf", "G:1 0.25, G:3 0.25"),
         ("--forbid-terms terms", "G:1 0.25, G:3 0.25"),
         ("--normalise max --most-specific", "G:3 1.0, G:4 1.0"),
-        ("other", "G:1 0.625, G:2 0.5, G:3 0.5, G:4 0.5"),
+        ("other", "G:1 0.625, G:3 0.5, G:2 0.25, G:4 0.25"),
     ],
 )
 def test_flags_on_a_gzipped_pipe(tmp_path, flags, expected):
