@@ -18,8 +18,8 @@ from hierfast.io.pairs import Numbering
 from hierfast.io.table import read_columns
 from hierfast.io.text import Table
 
-_THREE = {"query": 0, "subject": 1, "bits": 2}
-_TWELVE = {"query": 0, "subject": 1, "identity": 2, "bits": 11}
+_THREE = {"query": 0, "subject": 1, "bit score": 2}
+_TWELVE = {"query": 0, "subject": 1, "identity": 2, "bit score": 11}
 _NOT_BITS = re.compile(r"ident|e.?val|len|cov", re.IGNORECASE)
 _SORTED_ROWS = 1 << 18
 
@@ -112,7 +112,7 @@ def read_hits(path: FilePath) -> Hits:
     if not sum(map(len, frames)):  # a search may well find nothing
         return Hits(csr_array((0, 0), dtype=np.float32), (), ())
     rows = pl.concat(frames)
-    bits = rows["bits"].to_numpy()
+    bits = rows["bit score"].to_numpy()
     if np.median(bits) <= 1:
         raise InputError(
             f"{table.name}: most bit scores are 1 or less, so they may be E-values or identities. "
@@ -163,7 +163,7 @@ def _columns(table: Table) -> dict[str, int]:
             "(--outfmt 6), or three: query, subject and bit score. Or name those in a header."
         )
     found = {role: columns[k] for role, k in (_THREE if len(columns) == 3 else _TWELVE).items()}
-    if _NOT_BITS.search(heading := table.heading(found["bits"])):
+    if _NOT_BITS.search(heading := table.heading(found["bit score"])):
         raise InputError(f"{table.name} has {heading!r} where the bit score belongs. Give that.")
     return found
 

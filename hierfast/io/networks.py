@@ -11,9 +11,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from hierfast._kernels.pairs import group
-from hierfast.core.containers import (
-    Network,
-)
+from hierfast.core.containers import Network
 from hierfast.core.files import FilePath, label, open_input
 from hierfast.errors import InputError, counted, examples
 from hierfast.io.pairs import Numbering
@@ -84,7 +82,8 @@ def _edge_frames(
     ends = table.pick(columns) if columns else (named if len(named) > 1 else [*free, 1])[:2]
     roles = dict(zip(["protein", "neighbour"], ends, strict=True))
     is_biogrid = any(column_key(name) == "biogridinteractionid" for name in table.names)
-    table.is_verbatim = is_biogrid and table.separator == "\t"
+    if is_biogrid:
+        table.trust_tabs()
     if heading:
         roles["weight"] = table.pick([*(k + 1 for k in ends), heading])[-1]
     elif heading is None and not is_biogrid:

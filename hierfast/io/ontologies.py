@@ -47,6 +47,7 @@ _RELATIONS = {"BFO:0000050": "part_of"}
 _RELATION = re.compile(r"is_a|part_of|has_part|occurs_in|(positively_|negatively_)?regulates")
 _SPELLINGS = {"isa": "is_a", "subclassof": "is_a", "rdfssubclassof": "is_a", "partof": "part_of"}
 _ROOTS = {"root", "GO:0003674", "GO:0005575", "GO:0008150", "HP:0000001"}
+_PUBLISHED_ID = re.compile(r"[A-Za-z]+:\d{7}")
 _FORMATS = "An ontology is an OBO file, an edge list, a FunCat scheme or a list of EC classes."
 
 # An id after the id, with or without a relation, makes the file an edge list.
@@ -382,7 +383,7 @@ def parse_edges(lines: list[tuple[int, str]], name: str, relations: Collection[s
     if draft.parents:
         report_dropped(name, unfollowed, "of a relation that is not followed")
     if not directed:
-        _orient(draft, name, "Add the header 'child parent' or 'parent child'.")
+        _orient(draft, name)
     return draft
 
 
@@ -441,11 +442,14 @@ def _relation(word: str) -> str:
     return _SPELLINGS.get(column_key(word), re.sub(r"[ -]", "_", word.lower()))
 
 
-def _orient(draft: Draft, name: str, remedy: str) -> None:
+def _orient(draft: Draft, name: str) -> None:
     """Read edges that do not say which end is the parent in the way that their shape shows."""
     direction = _direction(draft)
     if direction == 0:
-        raise InputError(f"{name} could have the parent or the child first. {remedy}")
+        raise InputError(
+            f"{name} could have the parent or the child first. "
+            "Add the header 'child parent' or 'parent child'."
+        )
     if direction < 0:
         draft.parents, draft.children = draft.children, draft.parents
         logger.warning("%s: read the edges as 'child parent', which their shape shows.", name)
@@ -454,7 +458,8 @@ def _orient(draft: Draft, name: str, remedy: str) -> None:
 def _direction(draft: Draft) -> int:
     """1 if the edges plainly run from parent to child, -1 if the other way, and otherwise 0.
 
-    A chain looks alike from both ends, and keeps the documented order.
+    A chain looks alike from both ends. It keeps the documented order, unless it comes from a
+    published ontology, whose databases export either order.
     """
     edges = set(zip(draft.parents, draft.children, strict=True))
     firsts, seconds = {it for it, _ in edges}, {it for _, it in edges}
@@ -464,11 +469,13 @@ def _direction(draft: Draft) -> int:
     for sign in (1, -1):
         if all(edge[::sign][1].startswith(f"{edge[::sign][0]}.") for edge in edges):
             return sign
+    if len(roots) == len(leaves) > 0 and all(map(_PUBLISHED_ID.fullmatch, roots)):
+        return 0
     is_forest, is_inverted_forest = len(seconds) == len(edges), len(firsts) == len(edges)
     if is_forest or len(leaves) >= 2 * len(roots) or len(roots) <= 1:  # hierarchies widen downwards
         return 1
-    # Two or three edges into one term may as well be a term with that many parents.
-    if len(edges) > 3 and (is_inverted_forest or (len(leaves) == 1 and len(roots) > 3)):
+    # A few edges that meet may as well be the ancestors of one term.
+    if is_inverted_forest and len(edges) > 3 and len(roots) > 2 * len(leaves):
         return -1
     return -1 if len(roots) >= 10 and len(roots) > 2 * len(leaves) else 0
 

@@ -23,7 +23,17 @@ import polars as pl
 from hierfast.errors import InputError, bad_score, choices, counted, examples
 from hierfast.io.ids import taxon_number
 from hierfast.io.table import as_numbers, read_columns
-from hierfast.io.text import MISSING, Columns, Header, Table, is_index, is_value, term_likeness
+from hierfast.io.text import (
+    HEADINGS,
+    MISSING,
+    Columns,
+    Header,
+    Table,
+    column_key,
+    is_index,
+    is_value,
+    term_likeness,
+)
 from hierfast.ontology import Ontology
 
 if TYPE_CHECKING:
@@ -120,6 +130,10 @@ def find_roles(
         numbers = count(1)  # headings of which we know none say no more than numbers would
         names = ["" if is_index(name) else f"V{next(numbers)}" for name in header.names]
         header = Header(header.name, header.rows, names)
+    if not header.is_named:
+        for k in range(1, header.width):
+            if any(map(_QUALIFIER.fullmatch, header.sample(k))):
+                roles.setdefault("qualifier", k)
     free = [k for k in header.data_columns() if k not in roles.values()]
     terms = _term_columns(header, ontology, free)
     free = [k for k in free if k not in terms]
@@ -127,10 +141,7 @@ def find_roles(
     roles["protein"] = _protein_column(header, free, terms[0])
     is_numbered = roles["protein"] == 1 and header.counts_rows(0)
     free = [k for k in free if k != roles["protein"] and (k or not is_numbered)]
-    if not header.is_named:
-        for k in [k for k in free if any(map(_QUALIFIER.fullmatch, header.sample(k)))][:1]:
-            roles["qualifier"] = k
-    score = (_score_column if scored else _label_column)(header, roles, free)
+    score = _score_column(header, roles, free) if scored else _label_column(header, free)
     return roles if score is None else roles | {"score": score}
 
 
@@ -154,17 +165,17 @@ def _term_columns(header: Header, ontology: Ontology | None, free: list[int]) ->
     likeness = {
         k: max((term_likeness(it, ontology) for it in header.sample(k)), default=0) for k in free
     }
-    named, left = [], Header("", [], [header.heading(k) for k in range(header.width)])
-    while found := left.find("term"):  # from the surest heading to the vaguest
-        named.append([k for k in found if k in free])
-        left.names = ["" if k in found else name for k, name in enumerate(left.names)]
-    named = list(filter(None, named))
-    best = max(named, key=lambda found: max(map(likeness.__getitem__, found)), default=[])
-    if best and (any(map(likeness.get, best)) or max(likeness.values()) < 2):
-        return best
-    # Proteins may have prefixes too, as MGI's have, and their ids usually come first.
+    surest = max(likeness.values(), default=0)
+    for pattern in HEADINGS["term"]:
+        headed = [k for k in free if re.fullmatch(pattern, column_key(header.heading(k)))]
+        if headed and (surest < 2 or any(likeness[k] == surest for k in headed)):
+            return headed
+    if free and likeness[free[0]] == 1:  # the first column's dotted ids are proteins, as g.1 is
+        likeness[free[0]] = 0
     column = max(
-        free[1:] + free[:1], key=lambda k: (likeness[k], not header.has_fractions(k)), default=0
+        free[1:] + free[:1],
+        key=lambda k: (likeness[k], bool(likeness[k]) or not header.has_fractions(k)),
+        default=0,
     )
     if len(free) < 2 or (
         ontology and not likeness[column] and not all(map(is_value, header.sample(column)))
@@ -181,46 +192,45 @@ def _protein_column(header: Header, free: list[int], term: int) -> int:
     if named := [k for k in header.find("protein") if k in free]:
         return named[0]
     ids = [k for k in free if not header.has_fractions(k)]
-    if before := [k for k in ids if k < term]:
-        ids = before[1:] if len(before) > 1 and header.counts_rows(before[0]) else before
-    elif indices := [
-        k for k in range(len(header.names)) if header.counts_rows(k) and header.sample(k)
-    ]:
-        ids = ids or indices[-1:]  # pandas' index may hold numeric ids
-    if not ids:
+    before = [k for k in ids if k < term]
+    if len(before) > 1 and header.counts_rows(before[0]):
+        del before[0]
+    if len(before) > 1 and not header.is_named:
+        readings = ([k, term] for k in before[:2])
+        raise two_readings(header, "more than one column could hold the proteins", *readings)
+    # Failing those, ids may look like decimals, or be the numbers in pandas' index.
+    first = [k for k in free[:1] if k < term and not header.is_named]
+    indices = [k for k in range(len(header.names)) if header.counts_rows(k) and header.sample(k)]
+    if not (found := before or first or ids or indices[-1:]):
         raise InputError(
             f"{header.name} has no column of proteins. Put their ids before the terms."
         )
-    if len(ids) > 1 and before and not header.is_named:
-        readings = ([k, term] for k in ids[:2])
-        raise two_readings(header, "more than one column could hold the proteins", *readings)
-    return ids[0]
+    return found[0]
 
 
 def _score_column(header: Header, roles: Mapping[str, int], free: list[int]) -> int | None:
     pair = roles["protein"], roles["term"]
-    if header.is_named:
-        found = [k for k in header.find("score") if k in free]
-        if len(found) == 1 or (
-            not found and (label := _label_column(header, roles, free)) is not None
-        ):
-            return found[0] if found else label
-        if found:
-            problem = "{!r} and {!r} could both be the score".format(*map(header.heading, found))
-            raise two_readings(header, problem, *([*pair, k] for k in found[:2]))
     numeric = [k for k in free if any(map(_LIKE_SCORE.fullmatch, header.sample(k)))]
-    if not header.is_named and (len(numeric) == 1 or numeric[:1] == [roles["term"] + 1]):
-        return numeric[0]
+    if not header.is_named:
+        if len(numeric) == 1 or numeric[:1] == [roles["term"] + 1]:
+            return numeric[0]
+    elif headed := [k for k in header.find("score") if k in free]:
+        if len(headed) == 1:
+            return headed[0]
+        problem = "{!r} and {!r} could both be the score".format(*map(header.heading, headed))
+        raise two_readings(header, problem, *([*pair, k] for k in headed[:2]))
+    elif (label := _label_column(header, free)) is not None:
+        return label
     if not (numeric := [k for k in numeric if header.is_numeric(k)]):
         return None
-    if ranks := [k for k in numeric[:1] if k in header.find("rank")]:
-        problem = f"{header.heading(ranks[0])!r} is low for the best terms, so it is no score"
+    if numeric[0] in header.find("rank"):
+        problem = f"{header.heading(numeric[0])!r} is low for the best terms, so it is no score"
         raise two_readings(header, f"{problem}; convert it, or give every term a score of 1", pair)
     problem = f"the numbers in column {header.describe(numeric[0])} may or may not be the scores"
     raise two_readings(header, problem, *([*pair, k] for k in numeric[:2]), pair)
 
 
-def _label_column(header: Header, roles: Mapping[str, int], free: list[int]) -> int | None:
+def _label_column(header: Header, free: list[int]) -> int | None:
     if header.is_named:
         return next((k for k in header.find("label") if k in free and header.is_numeric(k)), None)
     numeric = [k for k in free if header.is_numeric(k)][:1]
@@ -237,6 +247,8 @@ class Records:
     frames: Iterable[pl.DataFrame]
     skipped: Counter[str] = field(default_factory=Counter)
     """How many rows were left out so far, by the reason."""
+    remedy: str = "Give a term beside each protein."
+    """What to do if no row has a term."""
 
     @classmethod
     def read(
@@ -294,7 +306,7 @@ class Records:
                 frame = frame.with_columns(score=pl.lit(1, pl.Float32))
             yield frame
         if n_rows and not n_with_terms:
-            raise InputError(f"{name} has proteins but no terms. Give a term beside each protein.")
+            raise InputError(f"{name} has proteins but no terms. {self.remedy}")
         for reason, n_skipped in (+self.skipped).items():
             some = f": {examples(uncertain[reason])}" if reason in uncertain else ""
             logger.warning("%s: skipped %s %s%s", name, counted(n_skipped, "row"), reason, some)
@@ -335,11 +347,7 @@ class Records:
             return pl.col(role).cast(pl.String).str.strip_chars().fill_null("")
 
         if "evidence" in frame:
-            codes = frame.select(text("evidence").unique()).to_series()
-            meant = [evidence_codes().get(code, code) for code in codes.str.to_uppercase()]
-            frame = frame.with_columns(
-                text("evidence").replace_strict(codes, meant, return_dtype=pl.String)
-            )
+            frame = frame.with_columns(_as_go_codes(frame["evidence"].cast(pl.String)))
         if "evidence" in conditions:
             is_unknown = pl.col("evidence").str.starts_with("ECO:") & ~conditions["evidence"]
             frame = skip(is_unknown, "whose ECO id has no GO evidence code", "evidence")
@@ -372,11 +380,17 @@ def read_fixed(
         table.separator = "\t"
     if table.separator == " " and table.width > 1:
         raise InputError(f"{table.name} has lost its columns. Separate them by tabs.")
-    # A spreadsheet, R or pandas may have saved it again, with quotes.
-    is_quoted = table.first_line.startswith('"') or '\t"' in table.header_line
-    table.is_verbatim = table.separator == "\t" and not is_quoted
+    table.trust_tabs()
     roles = with_chosen(roles, table, file.columns) if file.columns else roles
     return Records.read(table, roles, convert, required=required)
+
+
+def _as_go_codes(evidence: pl.Series) -> pl.Series:
+    """GO's codes in place of ECO ids. Most files have only those, and are left as they are."""
+    stated = evidence.unique().to_list()
+    codes = [(text or "").strip().upper() for text in stated]
+    meant = [evidence_codes().get(code, code) for code in codes]
+    return evidence if meant == stated else evidence.replace_strict(stated, meant)
 
 
 def _negated(frame: pl.DataFrame) -> pl.Series | pl.Expr:

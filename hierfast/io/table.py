@@ -64,10 +64,7 @@ def read_columns(
 def read_fields(table: Table) -> Iterator[tuple[int, list[str]]]:
     """Yield the number and the fields of each line, for small tables with ragged rows."""
     for block in table.blocks():
-        rows = _split_lines(table, block).with_columns(
-            pl.col("fields").list.eval(_unquoted(pl.element(), table, block))
-        )
-        for line, fields in rows.iter_rows():
+        for line, fields in _bare_fields(table, block).iter_rows():
             while fields and not fields[-1]:
                 fields.pop()
             yield line, fields
@@ -80,11 +77,9 @@ def read_matrix(
 
     If the table `has_gaps`, a missing value is NaN. Otherwise it is an error.
     """
-    width = len(table.names) or table.width
     for block in table.blocks():
-        ids, values = _matrix_clean(table, block, protein, columns, width, has_gaps) or (
-            _matrix_by_line(table, block, protein, columns, width, has_gaps)
-        )
+        clean = _matrix_clean(table, block, protein, columns, has_gaps)
+        ids, values = clean or _matrix_by_line(table, block, protein, columns, has_gaps)
         refuse_summaries(table.name, ids)
         yield list(map(unguard, ids)), values
 
@@ -184,6 +179,11 @@ def _split_lines(table: Table, block: Block, n_needed: int = 0) -> pl.DataFrame:
     return lines.lazy().select("line", fields=fields).collect()
 
 
+def _bare_fields(table: Table, block: Block) -> pl.DataFrame:
+    bare = pl.col("fields").list.eval(_unquoted(pl.element(), table, block))
+    return _split_lines(table, block).with_columns(bare)
+
+
 def _unquoted(field: pl.Expr, table: Table, block: Block) -> pl.Expr:
     field = field.str.strip_chars(" \t" + table.separator)
     if b'"' not in block.data or table.is_verbatim:
@@ -218,14 +218,9 @@ def finite_numbers(table: Table, frame: pl.DataFrame, role: str) -> pl.Series:
 
 
 def _matrix_clean(
-    table: Table,
-    block: Block,
-    protein: int | None,
-    columns: Sequence[int],
-    width: int,
-    has_gaps: bool,
+    table: Table, block: Block, protein: int | None, columns: Sequence[int], has_gaps: bool
 ) -> tuple[list[str], Doubles] | None:
-    data, names = block.data, list(map(str, columns))
+    data, names, width = block.data, list(map(str, columns)), len(table.names) or table.width
     if b'"' in data and data.count(b'"') % 2:
         return None
     frame = _read_csv(
@@ -249,16 +244,9 @@ def _matrix_clean(
 
 
 def _matrix_by_line(
-    table: Table,
-    block: Block,
-    protein: int | None,
-    columns: Sequence[int],
-    width: int,
-    has_gaps: bool,
+    table: Table, block: Block, protein: int | None, columns: Sequence[int], has_gaps: bool
 ) -> tuple[list[str], Doubles]:
-    rows = _split_lines(table, block).with_columns(
-        pl.col("fields").list.eval(_unquoted(pl.element(), table, block))
-    )
+    rows, width = _bare_fields(table, block), len(table.names) or table.width
     fields = pl.col("fields").list
     name = pl.lit("the row") if protein is None else fields.get(protein, null_on_oob=True)
     rows = rows.with_columns(name=name.fill_null(""))

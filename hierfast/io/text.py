@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from string import digits
@@ -22,6 +23,7 @@ from hierfast.ontology import Ontology
 BLOCK_BYTES = 1 << 24
 SAMPLE_ROWS = 20
 _SAMPLE_BYTES = 1 << 16
+_SAMPLE_COLUMNS = 100
 
 MISSING = ("", "?", "-", ".", "na", "nan", "n/a", "#n/a", "null", "none")
 BOOLEANS = {"true": 1, "yes": 1, "false": 0, "no": 0}
@@ -38,9 +40,10 @@ HEADINGS = {
     ],
     "term": [
         rf"{_ONTOLOGY}(term|class)(ids?|accession)|(go|hpo|geneontology)ids?",
-        rf"{_ONTOLOGY}terms?|gos?|geneontology(go)?|(goterm)?ecnumber",
+        rf"{_ONTOLOGY}terms?|gos?|geneontology(go)?|gotermecnumber",
         r"geneontology(biologicalprocess|molecularfunction|cellularcomponent)",
-        rf"{_ONTOLOGY}(class|label|function|annotation)(ids?)?|ec",
+        rf"{_ONTOLOGY}(class|label|function|annotation)(ids?)?",
+        r"ec(number)?",
     ],
     "score": [r"scores?", r".*(score|prob(?!e)|conf).*|pred(iction)?s?", r"value|p"],
     "label": [
@@ -54,8 +57,9 @@ HEADINGS = {
     "taxon": [r"(ncbi)?(tax(on|onomy)?|organism)id|taxon|species"],
     "date": [r"date"],
     "node": [
+        r"entrezgeneinteractor[ab]",
         rf"({_PROTEIN}|acc|seq|node|interactor|item)(id|name|symbol)?[12ab]?"
-        r"|source|from|to|src|dst|bait|prey|.*interactor[ab]"
+        r"|source|from|to|src|dst|bait|prey|id[12]|.*interactor[ab]",
     ],
     "weight": [r"(edge)?weights?", r"combinedscore", r".*score|conf.*|value|w"],
     "feature": [
@@ -67,7 +71,7 @@ HEADINGS = {
     "query": [r"query(id|acc|accver|seqid)?|q(seqid|acc|accver)"],
     "subject": [r"(subject|target|hit)(id|acc|accver|seqid)?|s(seqid|acc|accver)"],
     "identity": [r"[pf]ident|(percent)?identity|percentageofidenticalmatches"],
-    "bits": [r"bits|bitscore"],
+    "bit score": [r"bits|bitscore"],
     "file": [r"file|path|scores"],
     "parent": [rf"(parent|ancestor|super|object|isa){_ID}"],
     "child": [rf"(child|children|descendant|sub|subject){_ID}"],
@@ -76,11 +80,13 @@ HEADINGS = {
 """The headings of each role, from the surest to the vaguest, without case or punctuation."""
 
 # These are also the names of genes, so one alone does not make a header.
-_GENE_LIKE = re.compile(r"src|dst|acc|seq|to|p|w|y|rel|sub|isa|not|ec|.+\d")
+_GENE_LIKE = re.compile(r"src|dst|acc|seq|to|p|w|y|rel|sub|isa|not|ec")
+_GENE_SYMBOL = re.compile(r"[A-Z]{2,}\d\d?[A-Z]?\d?")
 _DEFAULT_HEADING = re.compile(r"(v|x|var|column|term|)(\d)")
 _INDEX_HEADING = re.compile(r"|unnamed0|index|indexlevel0")
 
 PREFIXED_ID = re.compile(r"[A-Za-z]+:\d+")
+_GENE_PREFIXES = ("MGI:", "HGNC:", "VGNC:", "RGD:", "GeneID:", "NCBIGene:")
 _DOTTED_ID = re.compile(r"\d\d(\.\d\d)*|\d+(\.(n?\d+|-)){3}|[A-Za-z]+\.\d+")
 _FIRST_ITEM = re.compile(r"""[\s"'\[{]*(?:[PFC]:(?=GO:))?([^;,|"'\]}]*)""")
 
@@ -94,6 +100,7 @@ MISLEADING_START = r"'*([-+=@#!]|(AUTHOR|KEYWORDS|ACCURACY)([\s,]|$))"
 """How a formula, a comment or a line of a CAFA file's preamble starts."""
 _GUARDED = re.compile(rf"(?!'*[-+]?[\d.]+$){MISLEADING_START}")
 
+_LONE_ID = re.compile(r"[^\s,;]+([\s,;]+(NA|-))*[\s,;]*")
 _ID_AFTER_BLANK = re.compile(r"\S\s+\w+:\d")
 _BLANKS_AND_DECIMAL_COMMAS = re.compile(r"[^,;]+(\s+-?\d+(,\d+)?([eE][-+]?\d+)?)+")
 _THOUSANDS = {mark: rf"^-?[1-9]\d{{0,2}}[{mark}]\d{{3}}$" for mark in ",."}
@@ -139,12 +146,16 @@ def term_likeness(cell: str, ontology: Ontology | None) -> int:
 
     That is 3 for a term of `ontology`, 2 for an id with a prefix, 1 for a dotted id, else 0.
     """
+    if ontology and cell in ontology:
+        return 3
     item = next(_FIRST_ITEM.finditer(cell))[1].strip()
     word = re.split(r"[ (^]", item)[0]
     listed = re.findall(r"\[(GO:\d+)\]", cell)[:1]
-    if ontology and any(text in ontology for text in (cell, item, word, *listed)):
+    if ontology and any(text in ontology for text in (item, word, *listed)):
         return 3
-    return 2 if listed or PREFIXED_ID.fullmatch(word) else int(bool(_DOTTED_ID.fullmatch(item)))
+    if listed or (PREFIXED_ID.fullmatch(word) and not word.startswith(_GENE_PREFIXES)):
+        return 2
+    return 1 if _DOTTED_ID.fullmatch(item) else 0
 
 
 def column_key(heading: str) -> str:
@@ -167,6 +178,7 @@ def is_index(heading: str) -> bool:
 def find_separator(lines: Sequence[str]) -> str:
     """What separates the fields of sample `lines`. A space stands for any run of blanks."""
     bare = [re.sub(r'"[^"]*"', lambda it: column_key(it[0]) or "x", line) for line in lines]
+    bare = [line for line in bare if re.search(r"[\s,;]", line.strip())] or bare
     if 2 * sum("\t" in line.strip() for line in bare) >= max(len(bare), 1):
         return "\t"
     for line in bare[:-1]:  # titles may outnumber the rows, but a header shows its separator
@@ -306,7 +318,7 @@ def find_header(
         return sum(term_likeness(cell, ontology) > 1 for cell in row)
 
     def is_header(row: Row, below: Sequence[Row]) -> bool:
-        data = Header(name, below)
+        row, data = row[:_SAMPLE_COLUMNS], Header(name, below)
         if _continues_ids(row, data):
             return False
         if any(term_likeness(cell, ontology) > ("term" not in roles) for cell in row):
@@ -343,6 +355,9 @@ def _n_known(row: Row, roles: Sequence[str]) -> int:
     """How many cells of `row` are usual headings. One that is like a gene's name is too few."""
     pattern = re.compile("|".join(f"(?:{it})" for role in roles for it in HEADINGS[role]))
     keys = list(filter(pattern.fullmatch, map(column_key, row)))
+    # So is ID1, unless ID2 stands beside it.
+    stems = Counter(key.rstrip(digits) for key in keys)
+    keys = [key for key in keys if not key[-1].isdigit() or stems[key.rstrip(digits)] > 1]
     return 0 if len(keys) == 1 and _GENE_LIKE.fullmatch(keys[0]) else len(keys)
 
 
@@ -379,7 +394,7 @@ def _heads_matrix(row: Row, data: Header, ontology: Ontology | None, names_ids: 
     terms = [k for k, cell in enumerate(row) if term_likeness(cell, ontology)]
     if any(is_number(cell) for k, cell in enumerate(row) if k not in terms):
         return False
-    columns = [k for k in range(1, data.width) if not data.is_numeric(k)]
+    columns = [k for k in range(1, data.width)[:_SAMPLE_COLUMNS] if not data.is_numeric(k)]
     if any(_holds_terms(data, k, ontology) for k in columns):
         return False
     if names_ids or not row[0]:
@@ -399,17 +414,23 @@ def _heads_columns(row: Row, data: Header, n_known: int, names_ids: bool) -> boo
         return names_ids and data.is_numeric(1)  # features may be called by numbers
     if n_known > 1 or _has_digit(row[0]):
         return n_known > 1
+    return bool(n_known) or _is_unlike(row, data)
+
+
+def _is_unlike(row: Row, data: Header) -> bool:
+    """Whether `row` has words where the rows below it have numbers, or ids with digits."""
+    for k in range(max(len(row), 2)):
+        is_word = len(row) == 1 or not is_value(row[k])
+        has_ids = data.sample(k) and all(map(PREFIXED_ID.search, data.sample(k)))
+        if is_word and (has_ids or (k and data.is_numeric(k))):
+            return True
     ids = [*data.sample(0), *data.sample(1)]
-    if n_known or (
-        len(ids) > 1 < len(row) and all(map(_has_digit, ids)) and not _has_digit(row[1])
-    ):
-        return True
-    words = [k for k, cell in enumerate(row) if not is_value(cell)]
-    return any(
-        (k and data.is_numeric(k))
-        or (data.sample(k) and all(map(PREFIXED_ID.search, data.sample(k))))
-        for k in (words if len(row) > 1 else [0, 1])
-    )
+    if max(len(row), data.width) < 2 or len(ids) < 2:
+        return False
+    if any(is_value(cell) or _has_digit(cell) for cell in row[1:2]):
+        return False
+    is_gene = row[0].isupper() and any(map(_GENE_SYMBOL.fullmatch, ids))  # EGFR above TP53
+    return all(map(_has_digit, ids)) and not is_gene
 
 
 def _fits(header: Header, ontology: Ontology | None) -> bool:
@@ -478,21 +499,25 @@ class Table(Header):
         self._head = [split_fields(line, self.separator) for line in sample]
         comment = next(filter(None, reversed(self.preamble)), "").lstrip("# ")
         comments = split_fields(comment, self.separator)
+        if self.separator == " " and all(len(comments) > len(row) for row in self._head):
+            comments = []  # a sentence
         header, self._n_skipped = find_header(name, self._head, roles, ontology, comments, wanted)
         self.names, self.rows = header.names, header.rows
 
     def _read_sample(self) -> None:
-        size = 0
-        while len(self._starts) < 4 or (len(self._starts) < SAMPLE_ROWS and size < _SAMPLE_BYTES):
+        """Read the first rows. Ids without terms tell nothing, so they fill only ten places."""
+        size, starts = 0, self._starts
+        while len(starts) < 4 or (len(starts) < SAMPLE_ROWS and size < _SAMPLE_BYTES):
             if not (raw := read_line(self._stream, self.name)):
                 break
             text = decode(raw, self.name, len(self._lines) + 1)
             if "\r" in text.rstrip("\r\n"):
                 raise InputError(f"{self.name} has old Mac line ends. Save it with LF or CRLF.")
             if not NOT_A_ROW.match(text.strip()):
-                self._starts.append(len(self._lines))
                 size += len(text)
-            elif not self._starts:
+                if len(starts) < 10 or not _LONE_ID.fullmatch(text):
+                    starts.append(len(self._lines))
+            elif not starts:
                 self.preamble.append(text.strip())
             self._lines.append(text)
 
@@ -510,6 +535,11 @@ class Table(Header):
     def start_at(self, n_rows: int) -> None:
         """Overrule the search for a header: the data follows so many rows, and has none."""
         self.names, self.rows, self._n_skipped = (), self._head[n_rows:], n_rows
+
+    def trust_tabs(self) -> None:
+        """Take it for a tool's own output, unless a spreadsheet, R or pandas has quoted it."""
+        is_quoted = self.first_line.startswith('"') or '\t"' in self.header_line
+        self.is_verbatim = self.separator == "\t" and not is_quoted
 
     @property
     def has_decimal_commas(self) -> bool:

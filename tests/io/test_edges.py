@@ -73,6 +73,8 @@ def test_unfollowed_edges_are_counted(write, caplog):
         ("id,name\n1,metabolism\n1.01,amino acids\n", "does not say which columns"),
         ("child,relation\nb,is_a\n", "does not say which columns"),
         ("child,parents\nX:3,X:1|X:2\n", "line 2: a cell has several ids"),
+        ("GO:0003677 GO:0003676\nGO:0003676 GO:0005488\n", "the parent or the child first"),
+        ("a x\nb x\nc y\nd y\nd x\nx z\ny z\n", "the parent or the child first"),
         ("a c\nb c\n", "the parent or the child first"),
         ("a b regulates\n", "no edge of is_a or part_of"),
         ("01 a\n01.01 b\n1.2 c\n", "line 3.*not a FunCat class"),

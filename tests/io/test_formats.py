@@ -348,3 +348,63 @@ def test_a_name_of_a_format_that_is_not_written(tmp_path, name):
     with pytest.raises(hf.InputError, match="Cannot write"):
         hf.write_annotations(SETS, tmp_path / name, GO)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "".join(f"x{k}\n" for k in range(30)) + f"g1\t{DNA}\n",
+        "".join(f"x{k}\n" for k in range(30)) + f"g1\t{DNA}|1.000\n",
+        "Entry\tEC number\tGene Ontology IDs\n" + "x\t1.1.1.1\t\n" * 30 + f"g1\t\t{DNA}\n",
+        f"Entry\tEC number\tGene Ontology (GO)\nx\t1.1.1.1\ng1\t2.7.1.1\tbinding [{DNA}]\n",
+        f"# scores of my protein set\ng1 {DNA} 1\n",
+        f"x\tNOT\t{DNA}\ng1\tenables\t{DNA}\n",
+        f"g1\t{DNA}\tDNA binding\t4.20\t1.000\n\n",
+        f"#query_name\tseed_eggNOG_ortholog\tscore\tGO_terms\ng1\t1.X\t200\t{DNA}\n",
+        f"GOs\tseed_ortholog\tquery\n{DNA}\t1.X\tg1\n",
+        f'"g1"\t"{DNA}|1.000"\t"{DNA}|0.500"\n',
+    ],
+)
+def test_first_rows_that_mislead(write, text):
+    assert rows(hf.read_scores(write(text), GO)) == [("g1", DNA, 1)]
+
+
+@pytest.mark.parametrize(
+    ("protein", "term", "ontology"),
+    [
+        ("83333.1", DNA, GO),
+        ("MGI:1", "kinase", None),
+        ("g.1", "kinase", None),
+        ("10", "01.01", hf.Ontology(["01.01", "10"], [], [])),
+    ],
+)
+def test_proteins_that_look_like_terms_or_scores(write, protein, term, ontology):
+    path = write(f"{protein}\t{term}\t0.5\n")
+    assert rows(hf.read_scores(path, ontology)) == [(protein, term, 0.5)]
+
+
+@pytest.mark.parametrize(
+    ("first", "genes"),
+    [("EGFR\tKRAS", 2), ("SRC\tID1", 2), ("id1\tid2", 0), ("left\tright", 0), ("Report\t", 0)],
+)
+def test_gene_symbols_are_no_header(write, first, genes):
+    network = hf.read_network(write(f"{first}\nTP53\tMDM2\nAKT1\tCDK2\n"))
+    assert len(network.proteins) == 4 + genes
+
+
+def test_biogrid_saved_again_with_quotes_and_in_another_order(tmp_path):
+    table = pd.read_csv(CASES / "biogrid.tab2", sep="\t")
+    table.iloc[:, ::-1].to_csv(tmp_path / "x", sep="\t", index=False, quoting=1)
+    assert {*hf.read_network(tmp_path / "x").proteins} == {"6416", "2318", "84665", "88", "90"}
+
+
+def test_the_enzymes_of_eggnog(write):
+    ec = hf.Ontology.from_edges([("2.-.-.-", "2.7.1.1")])
+    path = write(f"#query\tseed_ortholog\tGOs\tEC\ng1\t1.X\t{DNA}\t2.7.1.1\n")
+    assert rows(hf.read_annotations(path, ec)) == [("g1", "2.7.1.1")]
+
+
+def test_interproscan_without_go_terms(write):
+    lines = (CASES / "interproscan.tsv").read_text().splitlines()
+    with pytest.raises(hf.InputError, match="--goterms"):
+        hf.read_annotations(write("\n".join("\t".join(it.split("\t")[:11]) for it in lines)), GO)

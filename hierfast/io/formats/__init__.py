@@ -9,7 +9,7 @@ import io
 import logging
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
@@ -43,6 +43,10 @@ class Evidence(IntEnum):
     FIXED_COLUMNS = 2
     HEADER = 3
     SIGNATURE = 4
+
+    def given(self, fits: object) -> Evidence:
+        """This much if the file `fits`, and otherwise none."""
+        return self if fits else Evidence.NONE
 
 
 @dataclass(frozen=True)

@@ -256,7 +256,7 @@ def _matrix_format(
         return sink if name == "zarr" and file.source.layout == "wide" else Densified(sink)
 
     def recognise(file: InputFile) -> Evidence:
-        return Evidence.SIGNATURE if is_one(file) else Evidence.NONE
+        return Evidence.SIGNATURE.given(is_one(file))
 
     return Format(name, title, recognise, checked_read, (f".{name}",), write, is_table=False)
 

@@ -38,7 +38,7 @@ def _recogniser(version: str, fits: Callable[[Row], object]) -> Callable[[InputF
     def recognise(file: InputFile) -> Evidence:
         if any(re.match(version, line) for line in file.table.preamble):
             return Evidence.SIGNATURE
-        return Evidence.FIXED_COLUMNS if any(map(fits, file.table.rows)) else Evidence.NONE
+        return Evidence.FIXED_COLUMNS.given(any(map(fits, file.table.rows)))
 
     return recognise
 
@@ -75,7 +75,7 @@ def _has_headings(*keys: str) -> Callable[[InputFile], Evidence]:
     def recognise(file: InputFile) -> Evidence:
         names = list(map(column_key, file.table.names))
         has_all = all(any(re.fullmatch(key, name) for name in names) for key in keys)
-        return Evidence.SIGNATURE if has_all else Evidence.NONE
+        return Evidence.SIGNATURE.given(has_all)
 
     return recognise
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -18,14 +19,6 @@ from hierfast.io.text import column_key, is_number
 _TERM = pl.col("term").cast(pl.String)
 
 
-def _by_columns(fits: object) -> Evidence:
-    return Evidence.FIXED_COLUMNS if fits else Evidence.NONE
-
-
-def _by_signature(fits: object) -> Evidence:
-    return Evidence.SIGNATURE if fits else Evidence.NONE
-
-
 def _keys(file: InputFile) -> list[str]:
     return list(map(column_key, file.table.names))
 
@@ -33,11 +26,20 @@ def _keys(file: InputFile) -> list[str]:
 def _recognise_interproscan(file: InputFile) -> Evidence:
     """The second column is the sequence's MD5 digest, and the third its length."""
     rows = (row for row in file.table.rows if len(row) > 10 and row[2].isdigit())
-    return _by_columns(any(re.fullmatch("[0-9a-fA-F]{32}", row[1]) for row in rows))
+    return Evidence.FIXED_COLUMNS.given(
+        any(re.fullmatch("[0-9a-fA-F]{32}", row[1]) for row in rows)
+    )
+
+
+def _read_interproscan(file: InputFile) -> Records:
+    records = read_fixed(file, {"protein": 0, "term": 13})
+    return replace(records, remedy="Run InterProScan with --goterms.")
 
 
 def _recognise_gff3(file: InputFile) -> Evidence:
-    return _by_signature(any(line.startswith("##gff-version") for line in file.table.preamble))
+    return Evidence.SIGNATURE.given(
+        any(line.startswith("##gff-version") for line in file.table.preamble)
+    )
 
 
 def _read_gff3(file: InputFile) -> Records:
@@ -57,10 +59,12 @@ def _read_gff3(file: InputFile) -> Records:
 
 
 def _eggnog_column(file: InputFile) -> int | None:
-    """Where the GO terms are. Version 2.1 put the orthologous groups before them."""
+    """Where the terms are. Version 2.1 put the orthologous groups before them."""
     keys = _keys(file)
-    if "gos" in keys and any(re.fullmatch("seed(eggnog)?ortholog", key) for key in keys):
-        return keys.index("gos")
+    if any(re.fullmatch("seed(eggnog)?ortholog", key) for key in keys):
+        is_enzymes = file.ontology is not None and file.ontology.terms[0].endswith(".-")
+        wanted = ["ec"] if is_enzymes else ["gos", "goterms"]
+        return next((k for k, key in enumerate(keys) if key in wanted), None)
     rows = [row for row in file.table.rows if len(row) > 6 and all(map(is_number, row[2:4]))]
     if file.table.is_named or not rows or len(rows) < len(file.table.rows):
         return None
@@ -72,12 +76,12 @@ def _eggnog_column(file: InputFile) -> int | None:
 def _read_eggnog(file: InputFile) -> Records:
     if (column := _eggnog_column(file)) is None:
         raise InputError(f"{file.name} has no column 'GOs'. Give the .emapper.annotations file.")
-    return read_fixed(file, {"protein": 0, "term": column})
+    return read_fixed(file, {"protein": (file.table.find("protein") or [0])[0], "term": column})
 
 
 def _recognise_eggnog(file: InputFile) -> Evidence:
     is_one = _eggnog_column(file) is not None
-    return _by_signature(is_one) if file.table.is_named else _by_columns(is_one)
+    return (Evidence.SIGNATURE if file.table.is_named else Evidence.FIXED_COLUMNS).given(is_one)
 
 
 def _read_pannzer(file: InputFile) -> Records:
@@ -108,19 +112,36 @@ def _read_pannzer(file: InputFile) -> Records:
 
 def _recognise_pannzer(file: InputFile) -> Evidence:
     keys = {*_keys(file)}
-    return _by_signature({"qpid", "goid"} <= keys or {"qpid", "type", "ppv", "id"} <= keys)
+    return Evidence.SIGNATURE.given(
+        {"qpid", "goid"} <= keys or {"qpid", "type", "ppv", "id"} <= keys
+    )
+
+
+def _lists_information(file: InputFile) -> bool:
+    """Whether each row is a protein, a term, its name, its information content and the score."""
+    pattern = r"[^\t]+\t\w+:\d+\t[^\t]+\t-?\d+\.\d\d\t[01]\.\d{3}"
+    rows = [] if file.table.names else file.table.rows
+    return bool(rows) and all(re.fullmatch(pattern, "\t".join(row)) for row in rows)
 
 
 def _recognise_deepgoplus(file: InputFile) -> Evidence:
+    if _lists_information(file):
+        return Evidence.FIXED_COLUMNS
     cells = [cell for row in file.table.rows for cell in row[1:]]
-    return _by_signature(cells and all(re.fullmatch(r"\w+:\d+\|[-+.\deE]+", it) for it in cells))
+    return Evidence.SIGNATURE.given(
+        cells and all(re.fullmatch(r"\w+:\d+\|[-+.\deE]+", it) for it in cells)
+    )
 
 
 def _read_deepgoplus(file: InputFile) -> Records:
-    """A protein, and then ``term|score`` in each further field."""
+    """A protein, and then ``term|score`` in each further field; or else a row for each term."""
+    if _lists_information(file):
+        return read_fixed(file, {"protein": 0, "term": 1, "score": 4})
 
     def convert(frame: pl.DataFrame) -> pl.DataFrame:
-        pairs = frame.with_columns(_TERM.str.extract_all(r"\S+")).explode("term").drop_nulls("term")
+        pairs = (
+            frame.with_columns(_TERM.str.extract_all(r'[^\s"]+')).explode("term").drop_nulls("term")
+        )
         rows = pairs.with_columns(
             term=_TERM.str.extract(r"^[^|]*", 0), score=_TERM.str.extract(r"\|(.*)")
         )
@@ -146,12 +167,7 @@ def _read_deepfri_json(file: InputFile) -> Source:
 
 
 FORMATS = [
-    Format(
-        "interproscan",
-        "InterProScan's table",
-        _recognise_interproscan,
-        lambda file: read_fixed(file, {"protein": 0, "term": 13}),
-    ),
+    Format("interproscan", "InterProScan's table", _recognise_interproscan, _read_interproscan),
     Format("gff3", "GFF3", _recognise_gff3, _read_gff3),
     Format("eggnog", "eggNOG-mapper's annotations", _recognise_eggnog, _read_eggnog),
     Format("pannzer", "PANNZER2's table", _recognise_pannzer, _read_pannzer),
@@ -159,13 +175,13 @@ FORMATS = [
     Format(
         "deepfri",
         "DeepFRI's table",
-        lambda file: _by_signature("gotermecnumber" in _keys(file)),
+        lambda file: Evidence.SIGNATURE.given("gotermecnumber" in _keys(file)),
         read_long,
     ),
     Format(
         "deepfri-json",
         "DeepFRI's JSON",
-        lambda file: _by_signature(re.match(rb'(\xef\xbb\xbf)?\s*\{\s*"', file.start)),
+        lambda file: Evidence.SIGNATURE.given(re.match(rb'(\xef\xbb\xbf)?\s*\{\s*"', file.start)),
         _read_deepfri_json,
         is_table=False,
     ),

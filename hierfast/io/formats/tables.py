@@ -101,7 +101,7 @@ def _recognise_wide(file: InputFile) -> Evidence:
         for cell in table.sample(k)
     )
     is_wide = is_numbers and not has_terms and not table.find("term")
-    return Evidence.FIXED_COLUMNS if is_wide else Evidence.NONE
+    return Evidence.FIXED_COLUMNS.given(is_wide)
 
 
 def _read_wide(file: InputFile) -> Source:
@@ -109,7 +109,7 @@ def _read_wide(file: InputFile) -> Source:
     if not table.names:
         raise InputError(
             f"{table.name} starts with scores ({examples(table.rows[0])}). "
-            "Put a header of term ids above them."
+            "Put a header of term ids above them or, for a long table, give --columns 1,2,3."
         )
     terms = _undo_r_names(tuple(map(unguard, table.names)), ontology, table.name)
     likeness = [term_likeness(term, ontology) for term in terms]
@@ -343,7 +343,7 @@ def count_breaches(batch: Scores) -> Counter[str]:
 
 
 def _recognise_parquet(file: InputFile) -> Evidence:
-    return Evidence.SIGNATURE if file.start.startswith(PARQUET_START) else Evidence.NONE
+    return Evidence.SIGNATURE.given(file.start.startswith(PARQUET_START))
 
 
 FORMATS = [
