@@ -18,7 +18,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import IO, Any, Self, TypeGuard
 
-from hierfast.core.parallel import stop_if_abandoned
+from hierfast.core.parallel import require_polars, stop_if_abandoned
 from hierfast.errors import InputError
 
 FilePath = str | os.PathLike[str]
@@ -181,6 +181,7 @@ def decode(data: bytes, name: str, first_line: int = 1) -> str:
 
 def read_line(stream: IO[bytes], name: str) -> bytes:
     """Read up to the next end of a line in the file `name`, within the limit on its length."""
+    require_polars()  # every text table starts here, and goes on to Polars
     line = stream.readline(MAX_LINE_BYTES + 1)
     if len(line) > MAX_LINE_BYTES:
         raise InputError(f"{name} has a line of over 64 MiB, the limit. Is it the right file?")
@@ -246,10 +247,12 @@ class Workspace:
             is_over = True
             raise
         finally:
+            if is_over:  # while any lock is still held, so that no other run has moved in
+                self._finalizer.detach()
+                self._vacate()
             with suppress(OSError):  # a full disk fails again on closing
                 self._open_files.close()
             if is_over:
-                self._finalizer.detach()
                 shutil.rmtree(self.folder, ignore_errors=True)
             else:
                 self._finalizer()
@@ -302,6 +305,9 @@ class Workspace:
                 if target.is_dir():
                     target.replace(self.folder / "replaced")
                 draft.replace(target)
+
+    def _vacate(self) -> None:
+        """Free the name of the folder, if other runs use the same one."""
 
     @staticmethod
     def _abandon(folder: Path) -> None:

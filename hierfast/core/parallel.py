@@ -23,20 +23,20 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 
+_POLARS_THREADS = b"polars-0", b"async-executor"
 _SHUTDOWN_SECONDS = 5  # how long an abandoned `prefetch` waits for the item in progress
 _WAKE_SECONDS = 0.1  # once Polars is loaded, Ctrl-C interrupts only a wait with a timeout
 
 # Only the main thread receives Ctrl-C. Another thread finds here one event for each enclosing
 # call that it works for, which is set when that call is abandoned.
 _callers: ContextVar[tuple[threading.Event, ...]] = ContextVar("callers", default=())
+_polars_threads = {"started": False, "lost": False}
 
 
 def count_threads(n_jobs: int | None) -> int:
     """Turn `n_jobs` into a number of threads. As in joblib, -1 means all cores."""
     if n_jobs is None:
-        if _called_by_dask():
-            return 1
-        return min(_cores(), _setting("OMP_NUM_THREADS") or _cores())
+        return 1 if _called_by_dask() else _default_threads()
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
         raise InputError(f"n_jobs is {n_jobs!r}. Give a number of threads, or None for all cores.")
     return int(n_jobs) if n_jobs > 0 else max(1, _cores() + 1 + int(n_jobs))
@@ -51,6 +51,15 @@ def limit_threads(n_jobs: int | None) -> None:
     for name in ("OMP_NUM_THREADS", "POLARS_MAX_THREADS"):
         if n_jobs is not None or name not in os.environ:
             os.environ[name] = count
+
+
+def require_polars() -> None:
+    """Fail at once where Polars would wait for ever for threads that a fork left behind."""
+    if _polars_threads["lost"]:
+        raise RuntimeError(
+            "Tables cannot be read or written in a process that was forked after Polars had been "
+            "used. Start workers with multiprocessing.get_context('spawn')."
+        )
 
 
 def spread(
@@ -197,8 +206,16 @@ def _counting(
     return work
 
 
+def _default_threads() -> int:
+    return min(_cores(), _setting("OMP_NUM_THREADS") or _cores())
+
+
+def _allowed_cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
 def _cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    cores = _allowed_cores()
     return min(cores, _cgroup_quota() or cores, _setting("SLURM_CPUS_PER_TASK") or cores)
 
 
@@ -250,3 +267,19 @@ def _thread_pools() -> Any:
 def _with_one_blas_thread(function: Callable[..., Result], *arguments: Any) -> Result:
     with one_blas_thread():
         return function(*arguments)
+
+
+def _look_for_polars_threads() -> None:
+    """Importing Polars is harmless to a fork. Its first real work starts the threads."""
+    for name in Path("/proc/self/task").glob("*/comm") if "polars" in sys.modules else ():
+        with suppress(OSError):
+            _polars_threads["started"] |= name.read_bytes().startswith(_POLARS_THREADS)
+
+
+os.register_at_fork(
+    before=_look_for_polars_threads,
+    after_in_child=lambda: _polars_threads.update(lost=_polars_threads["started"]),
+)
+# Polars reads this when it is imported, and knows nothing of the other settings.
+if _default_threads() < _allowed_cores():
+    os.environ.setdefault("POLARS_MAX_THREADS", str(_default_threads()))

@@ -71,7 +71,7 @@ class ZarrReader:
             self._terms = read_ids(terms, n_terms)
         else:
             with readable(path):
-                self._terms = as_ids(members["terms"][:]) if "terms" in members else ()
+                self._terms = _decoded(members["terms"][:]) if "terms" in members else ()
         require_ids(len(self._terms), n_terms, str(path), "terms")
         if self._proteins is not None:
             n_ids = members["proteins"].shape[0] if proteins is None else len(self._proteins)
@@ -90,8 +90,14 @@ class ZarrReader:
             rows = slice(start, min(start + step, self.n_proteins))
             with readable(self._name):
                 named = self._proteins
-                ids = numbered_ids(start, rows.stop) if named is None else as_ids(named[rows])
+                ids = numbered_ids(start, rows.stop) if named is None else _decoded(named[rows])
             yield ZarrRows(self._name, self._scores, rows, ids, self._terms)
+
+
+def _decoded(chunk: Any) -> tuple[str, ...]:
+    ids = as_ids(chunk)
+    "".join(ids).encode()  # fails on the half characters that damage leaves in fixed-width text
+    return ids
 
 
 def _require_chunks(array: Any, path: FilePath) -> None:

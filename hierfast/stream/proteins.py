@@ -3,7 +3,7 @@
 import json
 import logging
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, compress
 from typing import IO
@@ -17,6 +17,14 @@ from hierfast.errors import InputError, counted, examples
 logger = logging.getLogger(__name__)
 
 
+def refuse_repeats(proteins: Sequence[str], source: str) -> None:
+    if len(set(proteins)) < len(proteins):
+        repeated = [it for it, times in Counter(proteins).items() if times > 1]
+        raise InputError(
+            f"{source} has more than one row for {examples(repeated)}. Keep one row a protein."
+        )
+
+
 class ProteinLog:
     """The ids of each batch, kept in `stream` so that they neither fill memory nor get lost."""
 
@@ -24,8 +32,7 @@ class ProteinLog:
         self._stream, self._source = stream, source
 
     def add(self, proteins: Sequence[str]) -> None:
-        if len(set(proteins)) < len(proteins):
-            self._refuse_repeats(proteins)
+        refuse_repeats(proteins, self._source)
         self._stream.write(json.dumps(proteins).encode() + b"\n")
 
     def __iter__(self) -> Iterator[list[str]]:
@@ -37,14 +44,8 @@ class ProteinLog:
         hashes = np.fromiter(map(hash, chain.from_iterable(self)), np.int64)
         hashes.sort()
         if shared := set(hashes[1:][hashes[1:] == hashes[:-1]][:1000].tolist()):
-            self._refuse_repeats([it for it in chain.from_iterable(self) if hash(it) in shared])
-
-    def _refuse_repeats(self, proteins: Sequence[str]) -> None:
-        if repeated := [it for it, times in Counter(proteins).items() if times > 1]:
-            raise InputError(
-                f"{self._source} has more than one row for {examples(repeated)}. "
-                "Keep one row a protein."
-            )
+            suspects = [it for it in chain.from_iterable(self) if hash(it) in shared]
+            refuse_repeats(suspects, self._source)
 
 
 class ForbiddenProteins:
@@ -68,6 +69,14 @@ class ForbiddenProteins:
         self.seen.update(found)
         self._others = self._others or proteins[:4]
         return found
+
+    def look_ahead(self, batches: Iterable[TermMatrix]) -> None:
+        """Read until a protein matches, and fail if none does, before there is any output."""
+        for batch in batches:
+            self.see(batch.proteins)
+            if not self.is_unmatched:
+                return
+        self.require_match()
 
     def require_match(self) -> None:
         if self.is_unmatched:

@@ -13,7 +13,7 @@ from collections.abc import Collection, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import fields, is_dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -110,15 +110,13 @@ class ResumableWorkspace(Workspace):
         self.folder = target.with_name(target.name[:230] + SUFFIX)
         self.folder.mkdir(0o700, exist_ok=True)
         with ExitStack() as on_failure:
-            lock = on_failure.enter_context((self.folder / "lock").open("w"))
             try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
+                lock = on_failure.enter_context((path := self.folder / "lock").open("w"))
+                _take_lock(lock, path)
+            except (BlockingIOError, FileNotFoundError):
                 raise InputError(
                     f"Another run is writing {self.path}. Wait for it, or name another."
                 ) from None
-            except OSError:
-                pass  # some cluster file systems have no locks
             self._restore()
             self._open_files = on_failure.pop_all()
 
@@ -158,12 +156,27 @@ class ResumableWorkspace(Workspace):
             (self.folder / name).unlink(missing_ok=True)
         super()._publish()
 
+    def _vacate(self) -> None:
+        with suppress(OSError):
+            self.folder = self.folder.rename(self.folder.with_name(os.urandom(8).hex() + SUFFIX))
+
     @staticmethod
     def _abandon(folder: Path) -> None:
         if (folder / _LATEST).exists():
             logger.warning("Run this again to resume it, or delete %s.", folder)
         else:
             Workspace._abandon(folder)
+
+
+def _take_lock(lock: IO[str], path: Path) -> None:
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise
+    except OSError:
+        return  # some cluster file systems have no locks
+    if not os.path.samestat(os.fstat(lock.fileno()), path.stat()):
+        raise BlockingIOError  # its last holder took the folder away, and this is a third run's
 
 
 def _boot_id() -> str:

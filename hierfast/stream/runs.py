@@ -12,7 +12,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -21,7 +21,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from hierfast._version import __version__
 from hierfast.core.batches import progress_bar
 from hierfast.core.cluster import map_in_order
-from hierfast.core.containers import Annotations, Scores
+from hierfast.core.containers import Annotations, Scores, as_id_tuple, refuse_negative
 from hierfast.core.files import (
     FilePath,
     Workspace,
@@ -33,6 +33,7 @@ from hierfast.core.files import (
     require_unread,
     suffix,
 )
+from hierfast.core.parallel import require_polars
 from hierfast.core.sweep import Absent, result_dtype
 from hierfast.errors import InputError, examples
 from hierfast.io.formats import Content, Layout, OutputFile, Source, writer_for
@@ -41,7 +42,8 @@ from hierfast.io.scores import open_scores, open_sink, read_scores
 from hierfast.methods import Method, get_method
 from hierfast.ontology import Ontology
 from hierfast.ontology.plan import plan_for
-from hierfast.stream.proteins import ForbiddenProteins, OutsideSlim, ProteinLog
+from hierfast.stream.in_place import replaceable
+from hierfast.stream.proteins import ForbiddenProteins, OutsideSlim, ProteinLog, refuse_repeats
 from hierfast.stream.resume import ResumableWorkspace, fingerprint
 from hierfast.transforms.violations import Tally, reconcile_counting
 
@@ -62,7 +64,8 @@ Ids = FilePath | Iterable[str] | None
 Normalisation = Literal["max", "quantile", "sigmoid"] | None
 
 _FINISHED_SPECIES = ".hierfast-unfinished.json"
-_HOLD_SCORES = ("long", "parquet", "npy", "npz", "zarr")
+_MATRICES = ("npy", "npz", "zarr")
+_HOLD_SCORES = ("long", "parquet", *_MATRICES)
 
 
 @guard_inputs()
@@ -164,7 +167,7 @@ def reconcile_file(
     run = _Run(paths, output, steps, reading, normalise, layout, names, taxon)
     named = None if forbidden is None else ForbiddenProteins(forbidden)
     if named and is_pipe(output) and not any(map(is_pipe, run.inputs)):
-        _find_forbidden([run], named)  # what a pipe was sent cannot be taken back
+        named.look_ahead(_batches_of([run]))  # what a pipe was sent cannot be taken back
     outcome = run.execute(resume, client, verbose, named)
     return _report([outcome], named)[0]
 
@@ -261,7 +264,7 @@ def reconcile_species(
         require_unread(folder / species.path.name)
     named = None if forbidden is None else ForbiddenProteins(forbidden)
     if named:
-        _find_forbidden(runs(), named)
+        named.look_ahead(_batches_of(runs()))
 
     folder.mkdir(parents=True, exist_ok=True)
     record = folder / _FINISHED_SPECIES
@@ -294,15 +297,11 @@ def _read_finished(record: Path) -> dict[str, Any]:
     return finished
 
 
-def _find_forbidden(runs: Iterable[_Run], named: ForbiddenProteins) -> None:
-    """Read until a protein is among the `named`, and fail if none is."""
+def _batches_of(runs: Iterable[_Run]) -> Iterator[Scores]:
     for run in runs:
-        with _quiet(), run.open_source() as source:
-            for batch in source.batches:
-                named.see(batch.proteins)
-                if not named.is_unmatched:
-                    return
-    named.require_match()
+        for path in run.paths:
+            with open_scores(path, run.steps.ontology, **vars(run.reading)) as source:
+                yield from source.batches
 
 
 def _report(outcomes: list[dict[str, Any]], named: ForbiddenProteins | None) -> list[Tally]:
@@ -312,18 +311,6 @@ def _report(outcomes: list[dict[str, Any]], named: ForbiddenProteins | None) -> 
         named.seen.update(*(it["seen"] for it in outcomes))
         named.report()
     return [Tally(**it["tally"]) for it in outcomes]
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """Hold back the messages about a file that will be read again."""
-    package = logging.getLogger("hierfast")
-    level = package.level
-    package.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        package.setLevel(level)
 
 
 @dataclass
@@ -442,6 +429,8 @@ def propagate_file(
             counts.n_after += result.values.nnz
             advance(len(batch.proteins))
             yield result
+        if not counts.n_before:
+            raise _empty(annotations, "annotations")
         log.require_unique()
         if named:
             named.require_match()
@@ -451,16 +440,34 @@ def propagate_file(
 
     wanted = Filter(evidence, taxa, since, before)
     note_inputs(annotations, *filter(is_path, [terms]))
+    proteins = None if proteins is None else as_id_tuple(proteins)
+    opened = partial(
+        open_annotations,
+        annotations,
+        ontology,
+        proteins,
+        wanted,
+        terms,
+        format=format,
+        columns=columns,
+    )
+    if named and is_pipe(output) and not is_pipe(annotations):
+        with opened() as batches:
+            named.look_ahead(batches)
     with (
-        open_annotations(
-            annotations, ontology, proteins, wanted, terms, format=format, columns=columns
-        ) as batches,
+        opened() as batches,
         TemporaryFile() as ids,
         progress_bar(verbose, "proteins") as advance,
     ):
         results = propagated(batches, ProteinLog(ids, label(annotations)))
         write_annotations(results, output, ontology, names=names, taxon=_only_taxon(taxa))
     return counts
+
+
+def _empty(path: FilePath, content: str) -> InputError:
+    return InputError(
+        f"{label(path)} holds no {content} to use. Check the step that wrote it, and any filter."
+    )
 
 
 def _only_taxon(taxa: Collection[int | str] | None) -> str | None:
@@ -546,6 +553,8 @@ class _Steps:
     cafa: bool
     n_jobs: int | None
     sigmoid: bool = False
+    is_sparse: bool = False
+    """Whether the input or the output leaves out scores, which then stand for 0."""
 
     @cached_property
     def bans(self) -> Bans | None:
@@ -568,6 +577,8 @@ class _Steps:
             tally = replace(tally, n_restricted=self.bans.count_matches(batch.proteins))
         if self.method.learns:  # such a method takes 0 as mere evidence, and may raise it
             batch = self._forbid(batch)
+        if self.is_sparse or self.selection or self.cafa or self.slim is not None:
+            refuse_negative(batch, "A term that is left out counts as 0, above negative scores")
         if self.slim is not None:
             from hierfast.transforms.propagate import to_slim
 
@@ -644,21 +655,16 @@ class _Run:
     ) -> dict[str, Any]:
         """Write the output, and return the counts for `_report` in plain types."""
         note_inputs(*self.inputs)
-        steps = replace(self.steps, sigmoid=self.normalise == "sigmoid" and self._is_streamed)
+        if writer_for(self.output).name not in _MATRICES:
+            require_polars()
         if self.fingerprints:
             workspace: Workspace = ResumableWorkspace(self.output, self.fingerprints, resume)
         elif resume:
             raise InputError("A run on a pipe cannot be resumed. Use files, or leave out --resume.")
         else:
             workspace = Workspace(self.output)
-        if Path(self.output).resolve() in [
-            Path(it).resolve() for it in self.paths if not is_pipe(it)
-        ]:
-            workspace.replaces = [
-                self.output,
-                id_file(self.output, "terms"),
-                id_file(self.output, "proteins"),
-            ]
+        ontology = self.steps.ontology
+        workspace.replaces = replaceable(self.output, self.paths, ontology, self.reading.columns)
         with workspace, self.open_source() as source:
             state = workspace.state
             tally = Tally(**state.get("tally", {}))
@@ -669,6 +675,11 @@ class _Run:
                     "Resuming %s after %s proteins.", self.output, f"{tally.n_proteins:,}"
                 )
             sink = self._open_sink(workspace, source)
+            steps = replace(
+                self.steps,
+                sigmoid=self.normalise == "sigmoid" and self._is_streamed,
+                is_sparse=self.names or "long" in (source.layout, self.layout),
+            )
             tasks = self._tasks(source, n_done, sink, on_cluster=client is not None)
             with progress_bar(verbose, "proteins", source.n_proteins) as advance:
                 advance(tally.n_proteins)
@@ -689,6 +700,9 @@ class _Run:
                         batches=state["batches"] + 1, tally=asdict(tally), outside=asdict(outside)
                     )
                     advance(batch_tally.n_proteins)
+            pairs = source.pairs
+            if not tally.n_proteins or (pairs and pairs.n_rows == pairs.n_unknown):
+                raise _empty(self.paths[0], "scores")
             log.require_unique()
             seen = [at for proteins in log for at in named.see(proteins)] if named else []
             if named:
@@ -711,6 +725,10 @@ class _Run:
         from hierfast.transforms.combine import average, normalise
 
         parts = [read_scores(path, ontology, **vars(self.reading)) for path in self.paths]
+        for path, part in zip(self.paths, parts, strict=True):
+            if not part.values.size:
+                raise _empty(path, "scores")
+            refuse_repeats(part.proteins, label(path))
         if self.normalise:
             parts = [normalise(part, ontology, self.normalise) for part in parts]
         yield Source.of(parts[0] if len(parts) == 1 else average(parts, ontology))

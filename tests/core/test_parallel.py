@@ -200,13 +200,18 @@ def test_number_of_threads(n_jobs, limit, expected, monkeypatch):
         ({"cpu.max": "250000 100000"}, 3),
         ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, None),
         ({"cpu/cpu.cfs_quota_us": "50000", "cpu/cpu.cfs_period_us": "100000"}, 1),
+        ({"job/cpu.max": "200000 100000", "job/step/cpu.max": "max 100000"}, 2),
+        ({"cpu.max": "400000 100000", "job/step/cpu.max": "300000 100000"}, 3),
+        ({"cpu/old/cpu.cfs_quota_us": "200000", "cpu/old/cpu.cfs_period_us": "100000"}, 2),
+        ({"other/cpu.max": "100000 100000"}, None),
     ],
 )
 def test_container_quota(files, cores, tmp_path):
-    (tmp_path / "cpu").mkdir()
+    (own := tmp_path / "own").write_text("5:memory:/other\n3:cpu,cpuacct:/old\n0::/job/step\n")
     for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{text}\n")
-    assert parallel._cgroup_quota(tmp_path) == cores
+    assert parallel._cgroup_quota(tmp_path, own) == cores
 
 
 @pytest.mark.parametrize("scheduler", ["sync", "threads"])

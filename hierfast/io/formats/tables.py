@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from io import BytesIO
 from itertools import compress
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from scipy.sparse import csr_array
 
 from hierfast.core.containers import Scores, as_floats, numbered_ids
 from hierfast.core.files import is_pipe, readable, suffix
+from hierfast.core.parallel import require_polars
 from hierfast.core.ranking import at_least, sort_by_score, top_terms
 from hierfast.errors import InputError, counted, examples
 from hierfast.io.formats import Evidence, Format, InputFile, OutputFile, Sink, Source
@@ -171,10 +173,34 @@ def _undo_r_names(terms: tuple[str, ...], ontology: Ontology | None, name: str) 
     return tuple(restored.get(term, term) for term in terms)
 
 
+# The Thrift header of a Parquet data page: its type, two sizes and perhaps a checksum, then its
+# count of values and its encodings. A count whose first byte is odd is negative.
+_NUMBER = rb"[\x80-\xff]{0,4}[\x00-\x7f]"
+_ODD_BYTE = b"[%b]" % re.escape(bytes(range(1, 256, 2)))
+_NEGATIVE_PAGE = re.compile(
+    rb"\x15\x00\x15%b\x15%b(?:\x2c|\x15%b\x1c)\x15(?=%b)%b\x15[\x00-\x12]\x15"
+    % (_NUMBER, _NUMBER, _NUMBER, _ODD_BYTE, _NUMBER)
+)
+
+
+def _require_valid_counts(source: Path | bytes, name: str) -> None:
+    """Polars takes a page's negative count for a huge one, and aborts for lack of memory."""
+    with BytesIO(source) if isinstance(source, bytes) else source.open("rb") as stream:
+        block = b""
+        while more := stream.read(1 << 18):
+            if _NEGATIVE_PAGE.search(block := block[-40:] + more):
+                raise InputError(
+                    f"{name} is damaged (a page has a negative number of values). "
+                    "Copy, download or save it again."
+                )
+
+
 class ParquetFile:
     """A Parquet file, or its bytes, read a slice of rows at a time."""
 
     def __init__(self, source: Path | bytes, name: str) -> None:
+        require_polars()
+        _require_valid_counts(source, name)
         self._name = name
         with readable(name, *_PARQUET_FAULTS):
             self.table = pl.scan_parquet(source, glob=False, hive_partitioning=False)
