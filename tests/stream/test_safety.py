@@ -173,7 +173,11 @@ def test_no_scores_replace_nothing(toy, run):
     names = [f"empty.{it}" for it in ("npy", "npz", "zarr", "parquet", "tsv")]
     for name in names:
         hf.write_scores(hf.Scores(np.empty((0, 2)), [], MATRIX.terms), name)
-    for name in [*names, CASES / "header-only.csv", write("not.tsv", f"P1\tNOT\t{DNA}\n")]:
+    for name in [
+        *names,
+        CASES / "header-only.csv",
+        write("not.tsv", f"protein\tqualifier\tterm\nP1\tNOT\t{DNA}\n"),
+    ]:
         refused("holds no", run, name, "older.tsv", toy)
 
 
