@@ -233,9 +233,10 @@ def _cgroup_quota(
     groups, quotas = {Path()}, []
     with suppress(OSError):
         for line in membership.read_text().splitlines():
-            _, controllers, group = line.split(":", 2)
+            _, controllers, name = line.split(":", 2)
             if {"", "cpu"} & set(controllers.split(",")):
-                groups |= {own := Path(group.lstrip("/")), *own.parents}
+                own = Path(name.lstrip("/"))
+                groups |= {own, *own.parents}
     for group in groups:
         version_1 = [root / "cpu" / group / f"cpu.cfs_{it}_us" for it in ("quota", "period")]
         for files in ([root / group / "cpu.max"], version_1):

@@ -429,7 +429,7 @@ def propagate_file(
             counts.n_after += result.values.nnz
             advance(len(batch.proteins))
             yield result
-        if not counts.n_before:
+        if not (counts.n_before or is_pipe(output)):
             raise _empty(annotations, "annotations")
         log.require_unique()
         if named:
@@ -587,7 +587,9 @@ class _Steps:
         if self.selection:
             from hierfast.transforms.select import select
 
-            tests = asdict(self.selection) | {"min_score": self.selection.min_score or 0}
+            tests: dict[str, Any] = asdict(self.selection) | {
+                "min_score": self.selection.min_score or 0
+            }
             batch = select(batch, ontology, **tests, n_jobs=n_jobs)
         if self.cafa:
             from hierfast.core.propagation import propagate_to_ontology
