@@ -1,4 +1,4 @@
-"""Ctrl-C or SIGTERM ends a command, and leaves no process, temporary folder or partial file behind."""
+"""Ctrl-C or SIGTERM ends a command, and leaves no process, temporary folder or partial file."""
 
 import os
 import signal

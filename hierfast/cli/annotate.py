@@ -15,15 +15,14 @@ from hierfast.cli.command import Result, Subcommand
 from hierfast.cli.info import describe_annotator
 from hierfast.cli.options import (
     INPUT,
-    OUTPUT,
     file_option,
     format_options,
     jobs_option,
     model_option,
     ontology_argument,
     output_option,
-    plain_table,
     source_options,
+    table_output_option,
     taxon_option,
 )
 from hierfast.core.versions import current_versions
@@ -102,11 +101,9 @@ def train_command(
     help="For people: the most specific named terms above the validated threshold, with sources.",
 )
 @taxon_option
-@click.option(
+@table_output_option(
     "--unannotated",
     "listing",
-    type=OUTPUT,
-    callback=plain_table,
     help="Write all the proteins that it has nothing for, and why, to this file.",
 )
 @jobs_option

@@ -14,7 +14,6 @@ from click.core import ParameterSource
 from hierfast.cli.command import Result, Subcommand
 from hierfast.cli.options import (
     INPUT,
-    OUTPUT,
     Command,
     file_option,
     forbid_options,
@@ -23,7 +22,7 @@ from hierfast.cli.options import (
     names_option,
     ontology_argument,
     output_option,
-    plain_table,
+    printed_table_option,
     slim_option,
 )
 from hierfast.core.containers import iter_batches
@@ -105,14 +104,7 @@ def propagate_command(
 @click.command("ia", cls=Subcommand)
 @ontology_argument
 @click.argument("annotations", type=INPUT)
-@click.option(
-    "-o",
-    "--output",
-    default="-",
-    type=OUTPUT,
-    callback=plain_table,
-    help="The file to write.  [default: print]",
-)
+@printed_table_option
 @format_options("ANNOTATIONS")
 @annotation_options
 def ia_command(

@@ -52,7 +52,8 @@ def describe_locator(model: locators.LocationModel) -> dict[str, Any]:
 @click.argument("path", metavar="MODEL", type=INPUT)
 def info_command(path: str) -> Result:
     """Show what a MODEL from `train` or `locate train` holds, and the versions that made it."""
-    model = read_model(path, {**annotators.BUILDERS, **locators.BUILDERS})
+    builders: dict[str, Any] = {**annotators.BUILDERS, **locators.BUILDERS}
+    model: annotators.Annotator | locators.LocationModel = read_model(path, builders)
     if isinstance(model, annotators.Annotator):
         found, validation = describe_annotator(model), f"\n\n{model.validation}"
     else:

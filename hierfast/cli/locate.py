@@ -15,7 +15,6 @@ from hierfast.cli.command import Result, Subcommand
 from hierfast.cli.info import describe_locator
 from hierfast.cli.options import (
     INPUT,
-    OUTPUT,
     Command,
     combine,
     fasta_option,
@@ -23,7 +22,7 @@ from hierfast.cli.options import (
     file_or_name,
     jobs_option,
     model_option,
-    plain_table,
+    printed_table_option,
     read_slim,
 )
 from hierfast.core.versions import Versions, current_versions
@@ -221,15 +220,7 @@ def evaluate(data: Examples, folds: FoldsOrLeaveOneOut, **options: Any) -> Resul
 @file_option("--annotations", help="Their own terms, if the model's reference lacks them.")
 @labels_option
 @click.option("--all", "is_all", is_flag=True, help="Also list the locations not predicted.")
-@click.option(
-    "-o",
-    "--output",
-    default="-",
-    type=OUTPUT,
-    callback=plain_table,
-    metavar="FILE",
-    help="[default: print]",
-)
+@printed_table_option
 @jobs_option
 def predict(
     model: str,

@@ -137,12 +137,20 @@ def require_no_format(path: FilePath, what: str, example: str) -> None:
         raise InputError(f"The output is {what}, not a {suffix(path)} file. Call it {example}.")
 
 
-def plain_table(context: click.Context, option: click.Parameter, path: str | None) -> str | None:
-    """A callback for an output that is only ever a text table."""
+def _plain_table(context: click.Context, option: click.Parameter, path: str | None) -> str | None:
     if path and (found := writer_for(path)).name != "long":
         raise InputError(f"This table cannot be written as {found.title}. Use .tsv or .csv.")
     return path
 
+
+def table_output_option(*names: str, **settings: Any) -> Callable[[Command], Command]:
+    """An option for an output that is only ever a text table."""
+    return click.option(*names, type=OUTPUT, callback=_plain_table, **settings)
+
+
+printed_table_option = table_output_option(
+    "-o", "--output", default="-", help="The file to write.  [default: print]"
+)
 
 output_option = click.option(
     "-o",

@@ -23,9 +23,7 @@ PROTEOME = Proteome.made()
 KNOWN, NEW = PROTEOME.known, PROTEOME.new
 PAIRS = [(protein, term) for protein in KNOWN for term in terms_of(protein)]
 VERSIONS = {"hierfast": hf.__version__, "ontology": "releases/2026-01-02"}
-GO = OBO.replace("namespace: mf", "namespace: molecular_function").replace(
-    "namespace: cc", "namespace: biological_process"
-)
+GO = OBO.replace(": mf", ": molecular_function").replace(": cc", ": biological_process")
 FILES = {
     "obo": f"format-version: 1.2\ndata-version: {VERSIONS['ontology']}\n\n{GO}"
     "[Term]\nid: T:9\nnamespace: cellular_component\n",
@@ -244,6 +242,11 @@ def test_a_format_that_is_not_written_is_refused_before_reading(line, name):
     assert not list(Path().glob("out*"))
 
 
+@pytest.mark.parametrize("line", ["reconcile obo truth", "propagate obo truth", "predict model"])
+def test_a_format_that_is_never_written_is_refused_at_once(line):
+    assert run(f"{line} -o out.png", status=2).stderr.startswith("Error: Cannot write .png")
+
+
 def test_ia_writes_commas_for_csv():
     run("ia obo truth -o out.csv")
     assert Path("out.csv").read_text() == run("ia obo truth").stdout.replace("\t", ",")
@@ -256,9 +259,8 @@ def test_naive_from_fasta_to_gaf():
 
 def test_logits_to_gaf():
     Path("logits").write_text("P1 T:3 2\nP1 T:5 -2\n")
-    run(
-        "reconcile obo logits --normalise sigmoid --min-score 0.8 --most-specific --taxon 562 -o a.gaf"
-    )
+    flags = "--normalise sigmoid --min-score 0.8 --most-specific --taxon 562"
+    run(f"reconcile obo logits -o a.gaf {flags}")
     assert rows(hf.read_annotations("a.gaf", taxa=[562])) == [("P1", "T:3")]
 
 
