@@ -90,6 +90,7 @@ def propagate_command(
     ANNOTATIONS is GAF, GPAD, a table or a matrix. Text output has a protein and a term
     on each line.
     """
+    writer_for(output)  # refuses a format that is never written, before any work
     options["proteins"] = read_ids(proteins) if proteins else None
     options["verbose"] = sys.stderr.isatty()
     found = propagate_file(annotations, output, ontology, **options, **vars(wanted))
