@@ -29,6 +29,7 @@ _ACCESSION = re.compile(
 # Only a long number takes a version: F52E1.4 and F52E1.7 are two genes.
 _OTHER = re.compile(r"(?s)(\w+[:|](?=[A-Za-z])|\d+\.(?=[A-Za-z])|)(.*?)((?<=\d{5})\.\d+|)\|?")
 _SYSTEMATIC = re.compile(r"\d{5}")
+_TO_WORDS = bytes(c if c > 127 or chr(c).isalnum() else ord(" ") for c in range(256)).upper()
 _ISOFORM = re.compile(rf"({UNIPROT_ACCESSION}|[A-Z]P_\d+)[-:./].*")
 
 
@@ -77,6 +78,8 @@ class ProteinIndex:
             return found
         inexact: dict[int, list[int]] = {}
         for k in np.flatnonzero(found < 0).tolist():
+            if self._keywords.isdisjoint(_words(wanted[k])):
+                continue
             if (position := self._find_inexact(wanted[k], transcripts)) >= 0:
                 inexact.setdefault(position, []).append(k)
         for position, group in inexact.items():
@@ -138,6 +141,11 @@ class ProteinIndex:
             prefix, core, version = _parts(identifier)
             groups.setdefault(core, []).append((identifier, prefix, version))
         return groups
+
+    @cached_property
+    def _keywords(self) -> set[bytes]:
+        """A word of each core. Most ids have none of them, and need not be taken apart."""
+        return {max(_words(core), key=_specificity, default=b"") for core in self._by_core}
 
 
 def unite_ids(inputs: Sequence[Sequence[str]]) -> tuple[tuple[str, ...], list[list[str]]]:
@@ -201,6 +209,15 @@ def _parts(identifier: str) -> tuple[str, str, str]:
     assert match
     prefix, core, version = match.groups()
     return prefix.upper(), core.upper() if _SYSTEMATIC.search(core) else core, version
+
+
+def _words(identifier: str) -> list[bytes]:
+    """The runs of letters and digits, in capitals."""
+    return identifier.encode(errors="replace").translate(_TO_WORDS).split()
+
+
+def _specificity(word: bytes) -> tuple[bool, int]:
+    return not word.isalpha(), len(word)
 
 
 def _agree(one: str, other: str) -> bool:

@@ -13,6 +13,7 @@ from hierfast.core.containers import Doubles, Positions, Scores
 from hierfast.core.files import FilePath
 from hierfast.core.folds import Folds
 from hierfast.core.protein_ids import ProteinIndex
+from hierfast.core.versions import current_versions
 from hierfast.errors import InputError
 from hierfast.methods import METHODS, Method
 from hierfast.methods.method import all_methods, get_candidates
@@ -26,7 +27,7 @@ from hierfast.metrics.benchmark import (
 )
 from hierfast.metrics.curves import ThresholdCurves, count_curves, random_partition
 from hierfast.metrics.measures import Sum, bootstrap_totals, measure, sign_of
-from hierfast.metrics.report import TITLES, format_table, note_on_mean, versions_of
+from hierfast.metrics.report import TITLES, format_table, note_on_mean
 from hierfast.ontology import Ontology
 from hierfast.transforms.fit import fitter, scored_rows
 from hierfast.transforms.inputs import LabelsLike, ScoresLike, as_input
@@ -228,7 +229,7 @@ def compare(
     for k, candidate in progress(runs, verbose, "runs"):
         try_method(searches[k], candidate, aligned)
     found = _summarise(baseline, searches, on_shuffled, flat, random_state)
-    found = replace(found, versions=versions_of(ontology))
+    found = replace(found, versions=current_versions(ontology))
     if found.best and found.best.learns:
         return replace(found, best=fitter_on(aligned)(found.best, slice(None)))
     return found

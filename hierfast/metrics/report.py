@@ -13,12 +13,12 @@ import polars as pl
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, vstack
 
-from hierfast._version import __version__
 from hierfast.core.checks import require_choice, require_fraction
 from hierfast.core.containers import Doubles, Positions, Scores
 from hierfast.core.propagation import propagate_matrix
 from hierfast.core.ranking import filter_pairs
 from hierfast.core.sweep import result_dtype
+from hierfast.core.versions import current_versions
 from hierfast.errors import InputError
 from hierfast.metrics.benchmark import METRICS, Benchmark
 from hierfast.metrics.curves import Optimum, ThresholdCurves
@@ -36,7 +36,6 @@ from hierfast.metrics.measures import (
     scores_at,
     sign_of,
 )
-from hierfast.ontology import Ontology
 
 TITLES = {
     "f": "Fmax",
@@ -272,7 +271,7 @@ class Report:
             any intervals.
         """
         found = {
-            "versions": versions_of(self._benchmark.ontology),
+            "versions": current_versions(self._benchmark.ontology),
             "settings": asdict(self.settings),
             "score": self.score,
             "averaged": self.averaged,
@@ -398,11 +397,6 @@ class Report:
         for start, stop in pairwise([0, *cuts.tolist(), len(terms)]):
             parts = ([part[:, start:stop] for part in matrix] for matrix in matrices)
             yield _Block(terms[start:stop], *(vstack(it, "csc") for it in parts))
-
-
-def versions_of(ontology: Ontology) -> dict[str, str | None]:
-    """What a result was computed with."""
-    return {"hierfast": __version__, "ontology": ontology.version or None}
 
 
 def note_on_mean(averaged: Sequence[str], unscored: Sequence[str]) -> str:
