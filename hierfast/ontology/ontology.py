@@ -393,7 +393,9 @@ class Ontology:
         if self._retired.isdisjoint(self._aliases):
             return self
         aliases = {old: term for old, term in self._aliases.items() if old not in self._retired}
-        return Ontology(**self.arguments() | {"aliases": aliases, "version": self.version})
+        arguments = self.arguments()
+        arguments.update(aliases=aliases, version=self.version)
+        return Ontology(**arguments)
 
     def subset(self, terms: Iterable[str] | None = None, *, aspect: str | None = None) -> Ontology:
         """Keep some terms, one aspect, or some terms of one aspect.
