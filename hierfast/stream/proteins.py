@@ -9,6 +9,7 @@ from itertools import chain, compress
 from typing import IO
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hierfast.core.containers import Annotations, TermMatrix
 from hierfast.core.protein_ids import ProteinIndex, no_shared_protein
@@ -26,26 +27,36 @@ def refuse_repeats(proteins: Sequence[str], source: str) -> None:
 
 
 class ProteinLog:
-    """The ids of each batch, kept in `stream` so that they neither fill memory nor get lost."""
+    """The ids of each batch. They wait in `stream`, and only their hashes are in memory."""
 
     def __init__(self, stream: IO[bytes], source: str) -> None:
         self._stream, self._source = stream, source
-
-    def add(self, proteins: Sequence[str]) -> None:
-        refuse_repeats(proteins, self._source)
-        self._stream.write(json.dumps(proteins).encode() + b"\n")
+        self._hashes = bytearray()
+        for proteins in self:  # those of the run that this one resumes
+            self._hashes += _hashes(proteins).data
 
     def __iter__(self) -> Iterator[list[str]]:
         self._stream.seek(0)
         return map(json.loads, self._stream)
 
+    def add(self, proteins: Sequence[str]) -> None:
+        """Refuse a protein that is twice in this batch."""
+        self._stream.write(json.dumps(proteins).encode() + b"\n")
+        self._refuse_repeats(hashes := _hashes(proteins), proteins)
+        self._hashes += hashes.data
+
     def require_unique(self) -> None:
-        """Refuse a protein that is in two batches. This takes nine bytes a protein."""
-        hashes = np.fromiter(map(hash, chain.from_iterable(self)), np.int64)
+        """Refuse a protein that is in two batches."""
+        self._refuse_repeats(np.frombuffer(self._hashes, np.int64), chain.from_iterable(self))
+
+    def _refuse_repeats(self, hashes: NDArray[np.int64], proteins: Iterable[str]) -> None:
         hashes.sort()
         if shared := set(hashes[1:][hashes[1:] == hashes[:-1]][:1000].tolist()):
-            suspects = [it for it in chain.from_iterable(self) if hash(it) in shared]
-            refuse_repeats(suspects, self._source)
+            refuse_repeats([it for it in proteins if hash(it) in shared], self._source)
+
+
+def _hashes(proteins: Sequence[str]) -> NDArray[np.int64]:
+    return np.fromiter(map(hash, proteins), np.int64, len(proteins))
 
 
 class ForbiddenProteins:
