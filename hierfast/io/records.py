@@ -24,8 +24,10 @@ from hierfast.errors import InputError, bad_score, choices, counted, examples
 from hierfast.io.ids import taxon_number
 from hierfast.io.table import as_numbers, read_columns
 from hierfast.io.text import (
+    DOTTED,
     HEADINGS,
     MISSING,
+    PREFIXED,
     Columns,
     Header,
     Table,
@@ -168,9 +170,9 @@ def _term_columns(header: Header, ontology: Ontology | None, free: list[int]) ->
     surest = max(likeness.values(), default=0)
     for pattern in HEADINGS["term"]:
         headed = [k for k in free if re.fullmatch(pattern, column_key(header.heading(k)))]
-        if headed and (surest < 2 or any(likeness[k] == surest for k in headed)):
+        if headed and (surest < PREFIXED or any(likeness[k] == surest for k in headed)):
             return headed
-    if free and likeness[free[0]] == 1:  # the first column's dotted ids are proteins, as g.1 is
+    if free and likeness[free[0]] == DOTTED:  # in the first column, g.1 is a protein
         likeness[free[0]] = 0
     column = max(
         free[1:] + free[:1],

@@ -113,7 +113,7 @@ def _read_csv(table: Table, block: Block, **options: Any) -> pl.DataFrame | None
         return None
     # A comment, a blank id, or the start of a file that was appended to another.
     for mark in (b"#", b"!", b" ", codecs.BOM_UTF8, table.header_line.encode()):
-        if mark and mark[:1] in data and (data.startswith(mark) or b"\n" + mark in data):
+        if mark and block.has_line_starting(mark):
             return None
     try:
         frame = pl.read_csv(data, has_header=False, separator=table.separator, **options)

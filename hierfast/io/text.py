@@ -11,6 +11,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from string import digits
 from typing import IO
 
@@ -105,6 +106,9 @@ _ID_AFTER_BLANK = re.compile(r"\S\s+\w+:\d")
 _BLANKS_AND_DECIMAL_COMMAS = re.compile(r"[^,;]+(\s+-?\d+(,\d+)?([eE][-+]?\d+)?)+")
 _THOUSANDS = {mark: rf"^-?[1-9]\d{{0,2}}[{mark}]\d{{3}}$" for mark in ",."}
 
+DOTTED, PREFIXED, KNOWN = 1, 2, 3
+"""What a cell may look like: ``01.01``, ``GO:0005634``, or a term of the ontology at hand."""
+
 Row = Sequence[str]
 Columns = Sequence[str | int]
 """Columns as a user names them: by heading, or by number from 1."""
@@ -142,20 +146,22 @@ def is_value(cell: str) -> bool:
 
 
 def term_likeness(cell: str, ontology: Ontology | None) -> int:
-    """How surely `cell` is a term, or a list of terms.
-
-    That is 3 for a term of `ontology`, 2 for an id with a prefix, 1 for a dotted id, else 0.
-    """
+    """How surely `cell` is a term, or a list of terms: from 0 to `KNOWN`."""
     if ontology and cell in ontology:
-        return 3
+        return KNOWN
     item = next(_FIRST_ITEM.finditer(cell))[1].strip()
     word = re.split(r"[ (^]", item)[0]
     listed = re.findall(r"\[(GO:\d+)\]", cell)[:1]
     if ontology and any(text in ontology for text in (item, word, *listed)):
-        return 3
+        return KNOWN
     if listed or (PREFIXED_ID.fullmatch(word) and not word.startswith(_GENE_PREFIXES)):
-        return 2
-    return 1 if _DOTTED_ID.fullmatch(item) else 0
+        return PREFIXED
+    return DOTTED if _DOTTED_ID.fullmatch(item) else 0
+
+
+def n_terms(cells: Row, ontology: Ontology | None) -> int:
+    """How many `cells` are plainly terms. A dotted id could also be a number or a protein."""
+    return sum(term_likeness(cell, ontology) >= PREFIXED for cell in cells)
 
 
 def column_key(heading: str) -> str:
@@ -314,37 +320,38 @@ def find_header(
     def n_known(row: Row) -> int:
         return _n_known(row, roles) + sum(str(it) in row for it in wanted if not is_number(str(it)))
 
-    def n_terms(row: Row) -> int:
-        return sum(term_likeness(cell, ontology) > 1 for cell in row)
+    def n_headings(row: Row) -> int:
+        return n_known(row) + n_terms(row[:_SAMPLE_COLUMNS], ontology)
 
     def is_header(row: Row, below: Sequence[Row]) -> bool:
         row, data = row[:_SAMPLE_COLUMNS], Header(name, below)
         if _continues_ids(row, data):
             return False
-        if any(term_likeness(cell, ontology) > ("term" not in roles) for cell in row):
-            return _heads_matrix(row, data, ontology, bool(n_known(row[:1])))
-        return _heads_columns(row, data, n_known(row), bool(n_known(row[:1])))
+        least = DOTTED if "term" in roles else PREFIXED
+        if any(term_likeness(cell, ontology) >= least for cell in row):
+            return _heads_matrix(row, data, ontology, names_ids=bool(n_known(row[:1])))
+        return _heads_columns(row, data, n_known(row), names_ids=bool(n_known(row[:1])))
 
     def follows_titles(k: int) -> bool:
+        """A title has no terms and, unless the header is beyond doubt, fewer cells than it."""
         is_sure = "term" in roles and n_known(rows[k]) > 1
-        width = _n_filled(rows[k]) if n_known(rows[k]) + n_terms(rows[k]) else 2
-        return all(not n_terms(it) and (is_sure or _n_filled(it) < width) for it in rows[:k])
+        width = _n_filled(rows[k]) if n_headings(rows[k]) else 2
+        return all(
+            not n_terms(it, ontology) and (is_sure or _n_filled(it) < width) for it in rows[:k]
+        )
 
     found = [k for k in range(len(rows)) if is_header(rows[k], rows[k + 1 :])]
     if usable := list(filter(follows_titles, found)):
-        at = max(usable, key=lambda k: (n_known(rows[k]) + n_terms(rows[k]), _n_filled(rows[k])))
+        at = max(usable, key=lambda k: (n_headings(rows[k]), _n_filled(rows[k])))
         header = Header(name, rows[at + 1 :], rows[at])
         if len(header.names) == 1 and header.width > 2 and not n_known(header.names):
             header.names = ()  # it is a title
         return _with_row_names(header, roles, ontology), at + 1
     # Prose is no header, so a comment must have a heading for each column but a matrix's first.
-    header, is_matrix = Header(name, rows, comment), n_terms(comment[-1:])
-    if (
-        1 < header.width <= len(comment) + is_matrix
-        and (is_matrix or n_known(comment) > 1 or n_known(comment[:1]))
-        and _fits(header, ontology)
-        and is_header(comment, rows)
-    ):
+    header, is_matrix = Header(name, rows, comment), n_terms(comment[-1:], ontology)
+    is_complete = 1 < header.width <= len(comment) + is_matrix
+    has_headings = is_matrix or n_known(comment) > 1 or n_known(comment[:1])
+    if is_complete and has_headings and _fits(header, ontology) and is_header(comment, rows):
         return _with_row_names(header, roles, ontology), 0
     if any(n_known(rows[k]) > 1 and not _has_digit("".join(rows[k])) for k in found):
         raise InputError(f"{name} has rows of data above its header. Put the header first.")
@@ -395,7 +402,7 @@ def _heads_matrix(row: Row, data: Header, ontology: Ontology | None, names_ids: 
     if any(is_number(cell) for k, cell in enumerate(row) if k not in terms):
         return False
     columns = [k for k in range(1, data.width)[:_SAMPLE_COLUMNS] if not data.is_numeric(k)]
-    if any(_holds_terms(data, k, ontology) for k in columns):
+    if any(n_terms(data.sample(k), ontology) for k in columns):
         return False
     if names_ids or not row[0]:
         return True
@@ -435,16 +442,11 @@ def _is_unlike(row: Row, data: Header) -> bool:
 
 def _fits(header: Header, ontology: Ontology | None) -> bool:
     """Whether the columns hold what their headings say, as far as ids and numbers show it."""
-    terms = [k for k in range(header.width) if _holds_terms(header, k, ontology)]
-    ids = {*header.find("protein"), *header.find("node"), *header.find("term")}
-    named = header.find("term")
-    return not any(map(header.has_fractions, ids - {*named})) and (
-        not named or not terms or bool({*named} & {*terms})
-    )
-
-
-def _holds_terms(header: Header, column: int, ontology: Ontology | None) -> bool:
-    return any(term_likeness(cell, ontology) > 1 for cell in header.sample(column))
+    proteins, named = {*header.find("protein"), *header.find("node")}, {*header.find("term")}
+    if any(map(header.has_fractions, proteins - named)):
+        return False
+    terms = {k for k in range(header.width) if n_terms(header.sample(k), ontology)}
+    return not named or not terms or bool(named & terms)
 
 
 def _with_row_names(header: Header, roles: Sequence[str], ontology: Ontology | None) -> Header:
@@ -453,7 +455,7 @@ def _with_row_names(header: Header, roles: Sequence[str], ontology: Ontology | N
     if not (rows and names and names[0]) or any(len(row) != len(names) + 1 for row in rows):
         return header
     shifted = Header(header.name, rows, ["", *names])
-    is_in_place = any(_holds_terms(header, k, ontology) for k in header.find("term"))
+    is_in_place = any(n_terms(header.sample(k), ontology) for k in header.find("term"))
     could_be_names = shifted.counts_rows(0) or not _n_known(names[:1], roles)
     return shifted if could_be_names and not is_in_place and _fits(shifted, ontology) else header
 
@@ -465,6 +467,16 @@ class Block:
     data: bytes
     first_line: int
     n_lines: int
+
+    @cached_property
+    def initials(self) -> bytes:
+        """The first byte of each line."""
+        data = np.frombuffer(self.data, np.uint8)
+        return self.data[:1] + data[np.flatnonzero(data[:-1] == ord("\n")) + 1].tobytes()
+
+    def has_line_starting(self, mark: bytes) -> bool:
+        is_possible = mark[:1] in self.data and mark[:1] in self.initials  # these are far quicker
+        return is_possible and (self.data.startswith(mark) or b"\n" + mark in self.data)
 
 
 class Table(Header):

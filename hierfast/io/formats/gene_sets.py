@@ -13,7 +13,7 @@ from hierfast.io.formats import Evidence, Format, InputFile, OutputFile
 from hierfast.io.formats.tables import LongSink, read_long
 from hierfast.io.records import Records
 from hierfast.io.table import read_columns
-from hierfast.io.text import is_number, term_likeness
+from hierfast.io.text import KNOWN, is_number, n_terms, term_likeness
 
 
 class AnnotationSink(LongSink):
@@ -77,9 +77,9 @@ def _recognise_gmt(file: InputFile) -> Evidence:
         or min(map(len, table.rows)) < 3
         or len({*terms}) < len(terms)
         or any(table.has_fractions(k) for k in range(1, table.width))
-        or any(term_likeness(cell, ontology) > 1 for row in table.rows for cell in row[2:])
-        or not all(term_likeness(it, ontology) > 1 or "GO:" in it for it in terms)
-        or any(term_likeness(it, ontology) > 2 for it in descriptions)
+        or any(n_terms(row[2:], ontology) for row in table.rows)
+        or not all(n_terms([it], ontology) or "GO:" in it for it in terms)
+        or any(term_likeness(it, ontology) == KNOWN for it in descriptions)
     ):
         return Evidence.NONE
     names = {ontology.name(it) for it in terms if it in ontology} if ontology else set()
@@ -88,9 +88,7 @@ def _recognise_gmt(file: InputFile) -> Evidence:
     )
     if is_prose or len({*map(len, table.rows)}) > 1 or len(descriptions) < len(terms):
         return Evidence.FIXED_COLUMNS
-    if all(map(is_number, table.sample(2))) or any(
-        term_likeness(it, None) > 1 for it in descriptions
-    ):
+    if all(map(is_number, table.sample(2))) or n_terms(descriptions, None):
         return Evidence.NONE
     raise InputError(
         f"{file.name}: the second column may hold proteins, or the descriptions of gene sets. "

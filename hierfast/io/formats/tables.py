@@ -24,7 +24,16 @@ from hierfast.io.formats.arrays import BATCH_BYTES, Densified
 from hierfast.io.pairs import BATCH_ROWS
 from hierfast.io.records import Records, find_roles, frame_header, frame_records, is_long_frame
 from hierfast.io.table import read_matrix, refuse_summaries
-from hierfast.io.text import SAMPLE_ROWS, Header, Table, is_index, is_value, term_likeness, unguard
+from hierfast.io.text import (
+    SAMPLE_ROWS,
+    Header,
+    Table,
+    is_index,
+    is_value,
+    n_terms,
+    term_likeness,
+    unguard,
+)
 from hierfast.io.writers import TableSink
 from hierfast.ontology import Ontology
 
@@ -51,13 +60,18 @@ def read_long(file: InputFile, *, scored: bool = True) -> Records:
         return Records.read(
             table, roles | {"decimals": roles["score"] + 1}, lambda it: _without_decimals(table, it)
         )
-    is_last = roles["term"] == max(roles.values()) and roles.keys() == {"protein", "term"}
-    following = next(filter(None, map(table.sample, range(roles["term"] + 1, table.width))), None)
-    is_list = following is None or any(term_likeness(it, ontology) > 1 for it in following)
-    is_headed = table.is_named and any(table.names[roles["term"] + 1 :])
-    return Records.read(
-        table, roles, is_list=is_last and is_list and not (is_headed or file.columns)
-    )
+    return Records.read(table, roles, is_list=not file.columns and _ends_in_terms(file, roles))
+
+
+def _ends_in_terms(file: InputFile, roles: dict[str, int]) -> bool:
+    """Whether all the fields from the term's column on are terms, however many a row has."""
+    table, after = file.table, roles["term"] + 1
+    if roles.keys() != {"protein", "term"} or roles["protein"] > roles["term"]:
+        return False
+    if table.is_named and any(table.names[after:]):
+        return False
+    following = next(filter(None, map(table.sample, range(after, table.width))), [])
+    return not following or n_terms(following, file.ontology) > 0
 
 
 def _may_split_decimals(table: Table, roles: dict[str, int]) -> bool:
@@ -97,13 +111,15 @@ def _recognise_wide(file: InputFile) -> Evidence:
     others = table.data_columns()[1:]
     cells = [cell for k in others for cell in table.sample(k)]
     is_numbers = any(map(table.is_numeric, others)) and all(map(is_value, cells))
-    has_terms = any(
-        term_likeness(cell, file.ontology) > bool(table.has_fractions(k) and table.names)
-        for k in table.data_columns()[:2]
-        for cell in table.sample(k)
-    )
+    has_terms = any(_may_hold_terms(table, k, file.ontology) for k in table.data_columns()[:2])
     is_wide = is_numbers and not has_terms and not table.find("term")
     return Evidence.FIXED_COLUMNS.given(is_wide)
+
+
+def _may_hold_terms(table: Table, column: int, ontology: Ontology | None) -> bool:
+    if table.names and table.has_fractions(column):  # 10.25 is a score, and not FunCat's id
+        return n_terms(table.sample(column), ontology) > 0
+    return any(term_likeness(cell, ontology) for cell in table.sample(column))
 
 
 def _read_wide(file: InputFile) -> Source:
