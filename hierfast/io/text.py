@@ -11,7 +11,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from string import digits
 from typing import IO
 
@@ -164,6 +164,7 @@ def n_terms(cells: Row, ontology: Ontology | None) -> int:
     return sum(term_likeness(cell, ontology) >= PREFIXED for cell in cells)
 
 
+@lru_cache(1 << 16)  # each format asks about each heading of a wide table
 def column_key(heading: str) -> str:
     """A heading without case, blanks and punctuation."""
     return re.sub(r"[\W_]", "", heading.lower())
@@ -172,8 +173,10 @@ def column_key(heading: str) -> str:
 def find_columns(names: Row, role: str) -> list[int]:
     """The columns whose heading is the surest for `role` that any of `names` is."""
     keys = list(map(column_key, names))
-    found = ([k for k, key in enumerate(keys) if re.fullmatch(it, key)] for it in HEADINGS[role])
-    return next(filter(None, found), [])
+    for pattern in map(re.compile, HEADINGS[role]):
+        if found := [k for k, key in enumerate(keys) if pattern.fullmatch(key)]:
+            return found
+    return []
 
 
 def is_index(heading: str) -> bool:
@@ -374,7 +377,7 @@ def _n_filled(row: Row) -> int:
 
 def _has_default_names(row: Row) -> bool:
     """Whether `row` counts columns, as ``0 1 2`` from pandas or ``V1 V2`` from R does."""
-    names = [column_key(name) for name in row if not is_index(name)]
+    names = [column_key(name) for name in row[:_SAMPLE_COLUMNS] if not is_index(name)]
     if names[-1:] == ["value"]:  # R's ``melt`` writes Var1, Var2 and value
         names.pop()
     stem = match[1] if names and (match := _DEFAULT_HEADING.fullmatch(names[0])) else None
