@@ -111,6 +111,7 @@ def benchmark_options(command: Command) -> Command:
     def build(ontology: Ontology, *, no_roots: bool, **rest: Any) -> Any:
         rest["roots"] = False if no_roots else None
         settings = {name: value for name in _SETTINGS if (value := rest.pop(name)) is not None}
+        ontology = Settings.of(**settings).ontology_for(ontology)
         scope = {
             "ia": rest.pop("ia"),
             "known": rest.pop("known"),
@@ -327,14 +328,7 @@ def compare_command(
         **scope,
         **settings,
     )
-    summary = {
-        "metric": found.metric,
-        "flat": found.flat,
-        "informative": found.informative,
-        "methods": found.table.to_dicts(),
-        "versions": current_versions(ontology),
-    }
-    return Result(summary, str(found))
+    return Result(found.to_dict(), str(found))
 
 
 @click.command("check", cls=Subcommand)

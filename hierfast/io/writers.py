@@ -12,7 +12,7 @@ import polars as pl
 
 from hierfast.core.containers import Scores
 from hierfast.core.files import FilePath, is_zipped, open_output, suffix
-from hierfast.core.parallel import count_threads, spread
+from hierfast.core.parallel import count_threads, require_polars, spread
 from hierfast.errors import InputError
 from hierfast.io.formats import OutputFile, writer_for
 from hierfast.io.text import MISLEADING_START, guard
@@ -32,6 +32,7 @@ class TableSink(ABC):
     """Whether the frames wait on disk, for `finish` to make the table of them."""
 
     def __init__(self, file: OutputFile) -> None:
+        require_polars()
         self.file, path = file, file.workspace.path
         self._is_parquet = suffix(path) == ".parquet"
         if self._is_parquet and is_zipped(path):

@@ -7,7 +7,7 @@ import numpy as np
 
 from hierfast.core.files import FilePath, is_pipe, open_input, read_whole, readable
 from hierfast.errors import InputError
-from hierfast.io.formats import InputFile, Source, _recognise, writer_for
+from hierfast.io.formats import InputFile, Source, recognise, writer_for
 from hierfast.io.ids import id_file, read_ids
 from hierfast.io.text import Columns, is_index
 from hierfast.ontology import Ontology
@@ -46,7 +46,7 @@ def _holds_only_scores(path: FilePath, ontology: Ontology, columns: Columns | No
         return written == "zarr"  # whose writer looks at the members
     with open_input(path) as stream:
         file = InputFile(path, stream, ontology, True, columns or (), None, None, stream.peek(8))
-        found = _recognise(file)
+        found = recognise(file)
         if written != {"wide": "long"}.get(found.name, found.name):
             return False
         if written == "npz":

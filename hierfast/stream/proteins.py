@@ -1,7 +1,6 @@
 """What a run learns about its proteins only by seeing every batch."""
 
 import json
-import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -12,10 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hierfast.core.containers import Annotations, TermMatrix
-from hierfast.core.protein_ids import ProteinIndex, no_shared_protein
-from hierfast.errors import InputError, counted, examples
-
-logger = logging.getLogger(__name__)
+from hierfast.core.protein_ids import ProteinIndex, no_shared_protein, report_unmatched
+from hierfast.errors import InputError, examples
 
 
 def refuse_repeats(proteins: Sequence[str], source: str) -> None:
@@ -97,11 +94,8 @@ class ForbiddenProteins:
         """Log and count the proteins whose bans were never applied."""
         is_missed = self._has_bans.copy()
         is_missed[list(self.seen)] = False
-        if missed := list(compress(self._index.ids, is_missed)):
-            proteins = counted(len(missed), "protein")
-            logger.warning(
-                "The input lacks %s with forbidden terms: %s", proteins, examples(missed)
-            )
+        missed = list(compress(self._index.ids, is_missed))
+        report_unmatched(missed, "with forbidden terms did not occur in the input")
         return len(missed)
 
 
@@ -121,6 +115,4 @@ class OutsideSlim:
         return OutsideSlim(self.count + other.count, (self.first + other.first)[:4])
 
     def report(self) -> None:
-        if self.count:
-            proteins = counted(self.count, "protein")
-            logger.warning("%s reached no slim term: %s", proteins, examples(self.first))
+        report_unmatched(self.first, "reached no slim term", count=self.count)

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from hierfast.core.containers import Scores, concat_batches
+from hierfast.core.parallel import require_polars
 from hierfast.core.ranking import sort_by_score
 from hierfast.io.pairs import Pairs
 from hierfast.io.records import Filter, find_roles, frame_header, frame_records, is_long_frame
@@ -22,6 +23,7 @@ def from_long_frame(
 
     Unless it is `scored`, it holds annotations, and any column of labels stands in for scores.
     """
+    require_polars()
     names, is_polars = list(frame.columns), isinstance(frame, pl.DataFrame)
     is_text = [
         not (it.is_numeric() or it == pl.Boolean) if is_polars else it.kind not in "biuf"

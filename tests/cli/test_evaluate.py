@@ -50,6 +50,14 @@ def test_flags_override_a_preset(tmp_path):
     assert [settings[name] for name in ("metric", "roots", "step")] == ["f_micro_w", False, 0.1]
 
 
+@pytest.mark.parametrize(("flags", "recall"), [("", 1), ("--preset cafa5 --ia ia", 0.5)])
+def test_a_preset_follows_no_replacement(tmp_path, flags, recall):
+    obo = TOY_OBO + "\n[Term]\nid: G:77\nis_obsolete: true\nreplaced_by: G:3\n"
+    files = FILES | {"toy": obo, "good": "P1 G:4 0.8\nP2 G:77 0.6\n"}
+    run(tmp_path, f"evaluate good truth {flags}", **files)
+    assert result(tmp_path, "all")["rc"][0] == recall
+
+
 def test_details_and_plots(tmp_path):
     run(tmp_path, "evaluate good truth --details --threshold 0.7 --plots", **FILES)
     assert result(tmp_path, "per_term")["recall"].to_list() == [0.5, 1, 0, 1]

@@ -158,7 +158,7 @@ def test_bad_arguments(arguments, message):
     ("table", "message"),
     [
         ("", "holds no scores"),
-        ("protein a b c\nP1 0 0 0\nP2 0 nan 0\n", "protein P2 for term b is 'nan'"),
+        ("protein a b c\nP1 0 0 0\nP2 0 nan 0\n", "protein P2 for term b is nan"),
         ("protein a b c\nP1 0 0 0\nP2 0 high 0\n", "line 3: P2 has 'high' under b"),
         ("protein a b c\nP1 0 0 0\nP2 0 7 0\n", "from 0 to 1"),
         ("protein a b c\nP1 0 0 0\nP2 0 0", "truncated"),

@@ -105,7 +105,7 @@ def test_propagate_forbids_first(toy, caplog):
         for it in (term, *toy.ancestors(term))
     }
     assert counts.n_unmatched == 1
-    assert caplog.messages == ["The input lacks 1 protein with forbidden terms: P9"]
+    assert caplog.messages == ["1 protein with forbidden terms did not occur in the input: P9"]
     hf.propagate_file("in.tsv", "out.tsv", toy, forbidden_terms=[BINDING])
     assert {protein for protein, _ in pairs("out.tsv")} == {"P1"}
 
@@ -122,7 +122,7 @@ def test_a_species_run_reports_once(toy, caplog):
     hf.reconcile_species("in", "out", toy, slim=[BINDING], forbidden=bans)
     assert caplog.messages == [
         "2 proteins reached no slim term: P2, Q2",
-        "The input lacks 1 protein with forbidden terms: R1",
+        "1 protein with forbidden terms did not occur in the input: R1",
     ]
 
 

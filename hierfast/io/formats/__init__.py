@@ -162,7 +162,7 @@ def open_file(
         file = InputFile(
             path, stream, ontology, scored, columns or (), terms, proteins, stream.peek(8)
         )
-        found = _recognise(file) if format is None else _named(format)
+        found = recognise(file) if format is None else _named(format)
         if (terms or proteins) and found.name not in ("npy", "npz", "zarr"):
             raise InputError(f"{file.name} names its own ids. Leave out --terms and --proteins.")
         assert found.read
@@ -178,7 +178,7 @@ def _named(name: str) -> Format:
     return readable[name.lower()]
 
 
-def _recognise(file: InputFile) -> Format:
+def recognise(file: InputFile) -> Format:
     for candidate in formats():
         if not candidate.is_table and candidate.recognise(file):
             return candidate
