@@ -26,11 +26,11 @@ def test_network_against_mlp_classifier(data, versus, report, name):
     ).fit(train.X, train.Y)
     peer = MLPClassifier(learning_rate_init=ours.learning_rate, **SETTINGS)
     # The peer's scores come out in the wrong columns if this many labels are int8.
-    X, Y = ours.scaling_(train.X), train.Y[:, ours.learned_].astype(np.int32)
+    X, Y = ours.scaling_.transform(train.X), train.Y[:, ours.learned_].astype(np.int32)
     with threadpool_limits(1):
         versus(lambda: ours.fit(train.X, train.Y), lambda: peer.fit(X, Y), rounds=3)
     theirs = np.zeros(valid.Y.shape, np.float32)
-    theirs[:, ours.learned_] = peer.predict_proba(ours.scaling_(valid.X))
+    theirs[:, ours.learned_] = peer.predict_proba(ours.scaling_.transform(valid.X))
     own, other = (micro_precision(valid, it) for it in (ours.predict_proba(valid.X), theirs))
     report(f"precision {own:.3f} against {other:.3f}")
 

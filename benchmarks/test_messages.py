@@ -16,7 +16,10 @@ import hierfast as hf
 from benchmarks import inputs
 from hierfast.methods import BPLRF, LEARNED_METHODS
 from hierfast.methods.belief_network import EvidenceCurves
+from hierfast.methods.learned import TermwiseMethod
 from hierfast.transforms.fit import convergence, fit_method
+
+TERMWISE = [name for name, kind in LEARNED_METHODS.items() if issubclass(kind, TermwiseMethod)]
 
 N_PROTEINS = 2048
 ROUNDS = 5
@@ -104,7 +107,7 @@ def test_rounds_numba(versus, fit, reconcile, flat, scores):
     assert (np.abs(ours.values - beliefs) < 1e-3).mean() > 0.999
 
 
-@pytest.mark.parametrize("name", LEARNED_METHODS)
+@pytest.mark.parametrize("name", TERMWISE)
 @pytest.mark.case("`{name}`, to convergence", "`tpr-w`", goal=None)
 def test_converged_tpr_w(versus, report, fit, reconcile, go, flat, name):
     start = perf_counter()
@@ -115,7 +118,7 @@ def test_converged_tpr_w(versus, report, fit, reconcile, go, flat, name):
     report(f"median {rounds:.0f} rounds, fitted in {seconds:.2f} s")
 
 
-@pytest.mark.parametrize("name", LEARNED_METHODS)
+@pytest.mark.parametrize("name", TERMWISE)
 @pytest.mark.case("Fitting `{name}` on all of GO")
 def test_fit_all_go(report, data, go, flat, name):
     truth = hf.read_annotations(data / "human/human.gaf.gz", go).align(flat.proteins)

@@ -16,12 +16,13 @@ from hierfast.annotate.classifiers import EstimatorClassifier, LogisticClassifie
 from hierfast.annotate.sources import HomologySource, Inputs, KmerSource, Source, TableSource
 from hierfast.core import model_file
 from hierfast.core.files import FilePath
+from hierfast.core.perceptron import Perceptron
 from hierfast.core.versions import Versions
 from hierfast.errors import InputError
 from hierfast.io.hits import Hits
 from hierfast.learn.forest import NODE, HierarchicalForest, HierarchicalTree, Trees
 from hierfast.learn.logistic import AllTermsLogistic
-from hierfast.learn.neural import MultitaskNetwork, Perceptron
+from hierfast.learn.neural import MultitaskNetwork
 from hierfast.learn.scaling import Scaling
 from hierfast.learn.sequences import by_aspect
 from hierfast.metrics.report import format_table

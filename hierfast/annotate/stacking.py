@@ -18,6 +18,8 @@ from scipy.special import expit, logit
 
 from hierfast.core.containers import Doubles, Floats, Mask, Positions
 from hierfast.core.folds import group_sums
+from hierfast.core.perceptron import Perceptron
+from hierfast.core.propagation import is_sole_root
 from hierfast.core.ranking import (
     filter_pairs,
     first_values,
@@ -28,7 +30,7 @@ from hierfast.core.ranking import (
     with_values,
 )
 from hierfast.core.sweep import Sweep
-from hierfast.learn.neural import Perceptron, fit_correction
+from hierfast.learn.neural import fit_correction
 from hierfast.learn.similarity import annotated_neighbours, weighted_vote
 from hierfast.methods import Isotonic
 from hierfast.ontology import Ontology
@@ -233,9 +235,3 @@ def final_scores(scores: csr_array, ontology: Ontology, n_jobs: int | None) -> c
     result = Sweep(scores.astype(np.float32, copy=False), ontology, n_jobs=n_jobs).apply(Isotonic())
     result.data = result.data.round(3)
     return filter_pairs(result, result.data >= np.float32(MIN_WRITTEN_SCORE))
-
-
-def is_sole_root(ontology: Ontology) -> Mask:
-    """Whether each term is its aspect's only root, and so says nothing about a protein."""
-    codes, is_root = ontology.aspect_codes[1], ontology.depths == 0
-    return np.asarray(is_root & (np.bincount(codes, is_root)[codes] == 1))

@@ -50,6 +50,7 @@ from hierfast.core.containers import (
 from hierfast.core.files import FilePath, is_path
 from hierfast.core.folds import Folds, distinct_rows
 from hierfast.core.parallel import run_tasks
+from hierfast.core.perceptron import Perceptron
 from hierfast.core.propagation import propagate_matrix
 from hierfast.core.protein_ids import ProteinIndex, no_shared_protein
 from hierfast.core.ranking import filter_pairs, first_values, values_at
@@ -60,7 +61,6 @@ from hierfast.io.fasta import Sequences, read_fasta
 from hierfast.io.hits import Hits, read_hits
 from hierfast.io.records import Filter
 from hierfast.io.text import Columns
-from hierfast.learn.neural import Perceptron
 from hierfast.learn.sequences import by_aspect, clusters, find_diamond, require_subjects
 from hierfast.metrics.curves import ThresholdCurves, threshold_curves
 from hierfast.ontology import Ontology

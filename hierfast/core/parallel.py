@@ -125,6 +125,14 @@ def spread(
     return [results[start] for start in starts]
 
 
+def map_threads(
+    function: Callable[..., Result], arguments: Iterable[tuple[Any, ...]], n_jobs: int | None
+) -> list[Result]:
+    """Return ``function(*task)`` for each of `arguments`, always on this process's threads."""
+    tasks = list(arguments)
+    return spread(lambda: lambda k, _: function(*tasks[k]), len(tasks), 1, count_threads(n_jobs))
+
+
 def prefetch(items: Iterable[Result]) -> Iterator[Result]:
     """Yield `items`, making each on another thread while the one before it is being used."""
     from concurrent.futures import ThreadPoolExecutor, wait

@@ -82,3 +82,9 @@ def annotated_aspects(labels: Any, ontology: Ontology) -> Mask:
     """For each protein and aspect, whether the boolean `labels` over all terms have any."""
     aspects, codes = ontology.aspect_codes
     return np.asarray(labels @ (codes[:, None] == np.arange(len(aspects))))
+
+
+def is_sole_root(ontology: Ontology) -> Mask:
+    """Whether each term is its aspect's only root, and so says nothing about a protein."""
+    codes, is_root = ontology.aspect_codes[1], ontology.depths == 0
+    return np.asarray(is_root & (np.bincount(codes, is_root)[codes] == 1))

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
@@ -71,6 +72,10 @@ class Operation(ABC):
     def overhead(self) -> int:
         """In the same unit, the longest time for a protein, however few scores it has."""
         return 0
+
+    def rescore(self, sweep: Sweep) -> Any:
+        """The matrix that the steps run on. It has the shape and the kind of the sweep's scores."""
+        return sweep.scores
 
     @abstractmethod
     def steps(self, job: Job) -> list[Step]:
@@ -201,10 +206,21 @@ class Sweep:
         Dense scores give a dense result, in `out` if that is given; it may be the scores
         themselves. Sparse scores give the stored pairs and their ancestors, without zeros.
         """
+        if (scores := operation.rescore(self)) is self.scores:
+            return self._apply(operation, out)
+        rescored = copy(self)
+        rescored.scores = scores
+        return rescored._apply(operation, out)
+
+    def require_within(self, low: float, high: float) -> None:
+        """Refuse a score outside [low, high], or NaN."""
+        if error := self._first_error(self.scores, 0, low, high):
+            raise error
+
+    def _apply(self, operation: Operation, out: Matrix | None) -> Any:
         if self.is_sparse:
             steps = self.job.steps_of(operation)
-            if error := self._first_error(self.scores, 0, 0, 1):
-                raise error
+            self.require_within(0, 1)
             values = np.ascontiguousarray(self.scores.data, self.job.dtype)
             return self._run_sparse(steps, values, operation.overhead)
         if out is None:
@@ -411,8 +427,8 @@ def _join(parts: list[Any], dtype: np.dtype[Any], n_threads: int) -> Matrix:
     ends = np.cumsum([0, *map(len, parts)])
     joined = np.empty(ends[-1], dtype)
 
-    def copy(start: int, stop: int) -> None:
+    def join(start: int, stop: int) -> None:
         np.concatenate(parts[start:stop], out=joined[ends[start] : ends[stop]])
 
-    spread(lambda: copy, len(parts), len(parts) // n_threads + 1, n_threads)
+    spread(lambda: join, len(parts), len(parts) // n_threads + 1, n_threads)
     return joined

@@ -1,9 +1,8 @@
-"""A multilayer perceptron, two ways to train it, and the estimators that are made of it."""
+"""The estimators that are made of perceptrons, and their training."""
 
-from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from itertools import accumulate, pairwise
-from typing import Any, Self
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -23,18 +22,15 @@ from hierfast.core.parallel import (
     spread,
     stop_if_abandoned,
 )
+from hierfast.core.perceptron import Adam, Perceptron, drop_units, layer_ends
 from hierfast.errors import InputError
 from hierfast.learn.scaling import ScaledEstimator
 from hierfast.ontology import Ontology
 
-MAX_WEIGHTS = 1 << 26
-
-_BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-5  # Adam's; gradients are sums over a batch
 _AVERAGED_STEPS = 100
 _DECAY_INTERVAL = 4  # steps
 _PATIENCE = 20  # epochs without a gain, after which training stops
 _MAX_VALIDATION_ROWS = 2048
-_CACHE_BLOCK = 1 << 15  # weights that are updated together, so that each pass finds them in cache
 _LBFGS_ROWS = 4096  # examples whose activations fit in cache
 
 
@@ -70,7 +66,7 @@ class NeuralEstimator(ScaledEstimator):
                 spread(lambda: epoch, len(going), 1, count_threads(self.n_jobs))
         return [run.best for run in runs]
 
-    def _outputs(self, network: "Perceptron", X: Any) -> Floats:
+    def _outputs(self, network: Perceptron, X: Any) -> Floats:
         return np.asarray(map_rows(lambda rows: network(X[rows]), X.shape[0], self.n_jobs))
 
 
@@ -201,7 +197,7 @@ class HMCLMLP(NeuralEstimator):
         depths, inputs = self.learned_ontology_.depths, X
         for above, width in pairwise([0, *np.bincount(depths)]):  # before any level is trained
             n_inputs = above + X.shape[1] * (self.with_features or not above)
-            _layer_ends((n_inputs, *self.hidden_layer_sizes, width))
+            layer_ends((n_inputs, *self.hidden_layer_sizes, width))
         self.networks_: list[Perceptron] = []
         self.n_iter_ = self.max_iter
         for level in progress(range(depths.max() + 1), self.verbose, "levels"):
@@ -224,87 +220,6 @@ class HMCLMLP(NeuralEstimator):
         return np.hstack([X, above])
 
 
-def _layer_ends(sizes: Sequence[int]) -> list[int]:
-    """Return where each layer's parameters end in one array. Refuse too large a network."""
-    ends = [0, *accumulate((int(n) + 1) * int(width) for n, width in pairwise(sizes))]
-    if ends[-1] > MAX_WEIGHTS:
-        raise InputError(
-            f"The network would have {ends[-1]:,} weights, and the limit is {MAX_WEIGHTS:,}. "
-            "Use fewer features or smaller hidden layers."
-        )
-    return ends
-
-
-class Perceptron:
-    """Layers of rectified linear units, whose weights and biases lie in one array."""
-
-    def __init__(self, sizes: Sequence[int]) -> None:
-        self.sizes, self.ends, self.n_epochs = sizes, _layer_ends(sizes), 0
-        self.values = np.zeros(self.ends[-1], np.float32)
-
-    @classmethod
-    def from_layers(cls, layers: Sequence[tuple[Floats, Floats | float]]) -> Self:
-        """Make a network from each layer's weights, of shape (n_inputs, n_outputs), and biases."""
-        network = cls([len(layers[0][0]), *(weights.shape[1] for weights, _ in layers)])
-        for (weights, biases), given in zip(network.layers(), layers, strict=True):
-            weights[:], biases[:] = np.reshape(given[0], weights.shape), given[1]
-        return network
-
-    def layers(self) -> list[tuple[Floats, Floats]]:
-        """Return views of each layer's weights and biases."""
-        return [
-            (self.values[start : end - width].reshape(-1, width), self.values[end - width : end])
-            for (start, end), width in zip(pairwise(self.ends), self.sizes[1:], strict=True)
-        ]
-
-    def activations(self, X: Any, dropout: float = 0, random: Any = None) -> list[Any]:
-        """Return the input, each hidden layer's output, and the log-odds."""
-        result = [X]
-        for depth, (weights, biases) in enumerate(self.layers()):
-            if depth:
-                _drop(np.maximum(result[-1], 0, out=result[-1]), dropout, random)
-            result.append(result[-1] @ weights)
-            result[-1] += biases
-        return result
-
-    def log_odds(self, X: Any) -> Floats:
-        """Return the outputs before the sigmoid, of shape (n_rows, n_outputs)."""
-        return np.asarray(self.activations(X)[-1])
-
-    def __call__(self, X: Any) -> Floats:
-        return np.asarray(expit(self.log_odds(X)))
-
-    def gradient(self, X: Any, Y: Any, dropout: float, random: Any, out: Self) -> None:
-        """Write to `out` the gradient of the cross-entropy, summed over the dense labels `Y`."""
-        *inputs, errors = self.activations(X, dropout, random)
-        # The sigmoid by way of tanh, which NumPy vectorises and which cannot overflow.
-        errors *= 0.5
-        np.tanh(errors, out=errors)
-        errors += 1
-        errors *= 0.5
-        errors -= Y
-        self.backpropagate(inputs, errors, dropout, out)
-
-    def backpropagate(self, inputs: list[Any], errors: Floats, dropout: float, out: Self) -> None:
-        """Write to `out` the gradient, given each layer's `inputs` and the output's `errors`."""
-        layers = zip(self.layers(), out.layers(), inputs, strict=True)
-        for (weights, _), (by_weights, by_biases), units in reversed(list(layers)):
-            errors.sum(axis=0, out=by_biases)
-            if isinstance(units, np.ndarray):
-                np.matmul(units.T, errors, out=by_weights)
-            else:
-                by_weights[:] = units.T @ errors
-            if units is not inputs[0]:
-                errors = np.dot(errors, weights.T)  # unlike @, it is quick for a single output
-                errors *= (units > 0) * np.float32(1 / (1 - dropout)) if dropout else units > 0
-
-
-def _drop(units: Floats, rate: float, random: Generator) -> None:
-    """Apply dropout in place, and scale up what is kept so that the mean stays the same."""
-    if rate:
-        units *= (random.random(units.shape, np.float32) >= rate) * np.float32(1 / (1 - rate))
-
-
 class AdamTrainer:
     """Adam with decoupled weight decay, which keeps a running mean of the weights.
 
@@ -322,10 +237,10 @@ class AdamTrainer:
         for weights, _ in self.network.layers():
             weights[:] = random.uniform(-1, 1, weights.shape) / np.sqrt(len(weights))
         self.network.layers()[-1][1][:] = logit((Y[rows].sum(axis=0) + 0.5) / (len(rows) + 1))
-        self.moments = np.zeros((2, len(self.network.values)), np.float32)
+        self.adam = Adam(self.network, self.gradient)
         # Few proteins get small batches, or there would be too few steps to learn from.
         self.n_batches = max(-(-len(rows) // parameters.batch_size), min(len(rows) // 8, 8))
-        self.n_steps, self.n_epochs, self.best_error = 0, 0, np.inf
+        self.n_epochs, self.best_error = 0, np.inf
 
     def epoch(self) -> None:
         """Pass over the rows once, and keep the mean weights if they are the best so far."""
@@ -333,10 +248,10 @@ class AdamTrainer:
             stop_if_abandoned()
             X, Y = self.X[rows], self.Y[rows].toarray()
             values = X if isinstance(X, np.ndarray) else X.data
-            _drop(values, self.parameters.input_dropout, self.random)
+            drop_units(values, self.parameters.input_dropout, self.random)
             self.network.gradient(X, Y, self.parameters.dropout, self.random, self.gradient)
-            self._step()
-            if self.n_steps % _DECAY_INTERVAL == 1:
+            self.adam.step(self.parameters.learning_rate)
+            if self.adam.n_steps % _DECAY_INTERVAL == 1:
                 self._decay_and_average()
         X, Y = self.X[self.validation], self.Y[self.validation].toarray()
         error = ((self.mean(X) - Y) ** 2).sum()  # 0 without validation rows
@@ -345,34 +260,17 @@ class AdamTrainer:
             self.best.values[:], self.best.n_epochs = self.mean.values, self.n_epochs
             self.best_error = error
 
-    def _step(self) -> None:
-        self.n_steps += 1
-        rate = self.parameters.learning_rate * (1 - _BETA_1) / (1 - _BETA_1**self.n_steps)
-        rate *= ((1 - _BETA_2**self.n_steps) / (1 - _BETA_2)) ** 0.5
-        arrays = (self.network.values, self.gradient.values, *self.moments)
-        for start in range(0, len(self.gradient.values), _CACHE_BLOCK):
-            weights, work, first, second = [it[start : start + _CACHE_BLOCK] for it in arrays]
-            first *= _BETA_1
-            first += work
-            second *= _BETA_2
-            second += np.square(work, out=work)
-            np.sqrt(second, out=work)
-            work += _EPSILON
-            np.divide(first, work, out=work)
-            work *= rate
-            weights -= work
-
     def _decay_and_average(self) -> None:
         """Decay and average the weights, which change too slowly to need it at every step."""
         weights, work = self.network.values, self.gradient.values
         kept = (1 - float(self.parameters.weight_decay)) ** (_DECAY_INTERVAL / self.n_batches)
         weights[: -self.network.sizes[-1]] *= kept  # the output biases hold the terms' priors
         np.subtract(weights, self.mean.values, out=work)
-        work *= max(_DECAY_INTERVAL / _AVERAGED_STEPS, 20 / (self.n_steps + 19))
+        work *= max(_DECAY_INTERVAL / _AVERAGED_STEPS, 20 / (self.adam.n_steps + 19))
         self.mean.values += work
-        if self.n_steps % 128 == 1:
+        if self.adam.n_steps % 128 == 1:
             # A value without a gradient decays to subnormal numbers, which are slow.
-            for values in (weights, self.mean.values, *self.moments):
+            for values in (weights, self.mean.values, *self.adam.moments):
                 values *= abs(values) > 1e-20
 
 

@@ -17,6 +17,7 @@ from hierfast.methods.method import (
 from hierfast.methods.mixtures import *
 from hierfast.methods.passes import *
 from hierfast.methods.projection import *
+from hierfast.methods.rescoring import *
 from hierfast.methods.rule import Rule as Rule
 
 if not TYPE_CHECKING:  # a type checker cannot compute this list, and follows the imports instead

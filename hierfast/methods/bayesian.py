@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from hierfast.core.checks import require_fraction
 from hierfast.core.sweep import Job
 from hierfast.errors import InputError
-from hierfast.methods.learned import LearnedMethod, TrainingSet
+from hierfast.methods.learned import TermwiseMethod, TrainingSet
 from hierfast.methods.method import Record, parameter
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ def _require_rounds(name: str, value: object) -> None:
 
 
 @dataclass(frozen=True, kw_only=True)
-class BayesNet(LearnedMethod):
+class BayesNet(TermwiseMethod):
     """BAYES NET-ENS: the marginals of ``prior(y) * product(density(p[i] | y[i]))``.
 
     The prior is upward: a term holds if any child does, and otherwise at a counted

@@ -7,7 +7,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -38,24 +38,19 @@ class LearnedMethod(Method):
     Attributes
     ----------
     model
-        What `fit` learned, or None. It knows its ``terms`` by id, so it serves any
+        What `fit` learned, or None. It knows its terms by id, so it serves any
         columns, and other releases of the ontology.
     """
 
     learns = True
+    any_scale: ClassVar[bool] = False
+    """Whether the scores may lie outside [0, 1]."""
 
     model: Any = field(default=None, repr=False)
 
     @abstractmethod
     def learn(self, data: TrainingSet) -> Any:
         """Return the `model` that fits `data`."""
-
-    @abstractmethod
-    def _step(self, job: Job, slots: NDArray[np.int32], record: Record | None) -> Step:
-        """Return the kernel that precedes the projection.
-
-        `slots` has the slot of each of the model's terms, or -1 if the scores lack it.
-        """
 
     @property
     def relative_cost(self) -> int:
@@ -83,7 +78,8 @@ class LearnedMethod(Method):
                 f"need a row for each protein and a column for each of {len(plan.columns):,} terms."
             )
         rows = tuple(f"in row {row}" for row in range(values.shape[0]))
-        Scores(values, rows, plan.columns).require_within(0, 1)
+        if not self.any_scale:
+            Scores(values, rows, plan.columns).require_within(0, 1)
         shape = len(rows), len(ontology.aspect_codes[0])
         annotated = np.ones(shape, bool) if annotated is None else np.asarray(annotated, bool)
         if annotated.shape != shape:
@@ -97,17 +93,34 @@ class LearnedMethod(Method):
         """Return a copy that has learned from `data`, and forgotten any earlier fit."""
         return replace(self, model=self.learn(data))
 
-    def steps(self, job: Job) -> list[Step]:
-        return self.recording_steps(job, None)
-
-    def recording_steps(self, job: Job, record: Record | None) -> list[Step]:
+    @property
+    def fitted_model(self) -> Any:
+        """The `model`. It is an error to have none."""
         if self.model is None:
             raise InputError(
                 f"The method {self.name!r} learns from held-out scores, and is not fitted. Use "
                 f"the result of hierfast.fit_method({self.name!r}, scores, truth, ontology), "
                 "or give --fit-on SCORES TRUTH on the command line."
             )
-        slots = job.plan.cached(self.model.terms, lambda: self._locate(job))
+        return self.model
+
+
+@dataclass(frozen=True, kw_only=True)
+class TermwiseMethod(LearnedMethod):
+    """A method that learns something about each of its model's ``terms``, and runs in a kernel."""
+
+    @abstractmethod
+    def _step(self, job: Job, slots: NDArray[np.int32], record: Record | None) -> Step:
+        """Return the kernel that precedes the projection.
+
+        `slots` has the slot of each of the model's terms, or -1 if the scores lack it.
+        """
+
+    def steps(self, job: Job) -> list[Step]:
+        return self.recording_steps(job, None)
+
+    def recording_steps(self, job: Job, record: Record | None) -> list[Step]:
+        slots = job.plan.cached(self.fitted_model.terms, lambda: self._locate(job))
         return [self._step(job, slots, record), *job.steps_of(Isotonic())]
 
     def _locate(self, job: Job) -> NDArray[np.int32]:

@@ -14,7 +14,7 @@ from hierfast.core.batches import row_slices
 from hierfast.core.containers import Doubles, as_dense
 from hierfast.core.sweep import Job, Sweep, working_dtype
 from hierfast.errors import InputError
-from hierfast.methods.learned import LearnedMethod, TrainingSet
+from hierfast.methods.learned import TermwiseMethod, TrainingSet
 from hierfast.methods.method import Method, Record, get_method, parameter
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ class MixtureModel:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Mixture(LearnedMethod):
+class _Mixture(TermwiseMethod):
     """``sum(weights[i, m] * q_m[i])`` over the results of `methods`, then the projection."""
 
     methods: Sequence[str | Method] = parameter(
@@ -94,7 +94,7 @@ class _Mixture(LearnedMethod):
 
     def _members(self, data: TrainingSet) -> tuple[Method, ...]:
         members = map(get_method, self.methods)
-        return tuple(it.fitted(data) if isinstance(it, LearnedMethod) else it for it in members)
+        return tuple(it.fitted(data) if isinstance(it, TermwiseMethod) else it for it in members)
 
     def _cross_fitted(self, data: TrainingSet) -> Iterator[tuple[tuple[Method, ...], TrainingSet]]:
         """Yield batches of proteins, each with members that were fitted without them."""

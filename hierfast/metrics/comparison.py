@@ -205,7 +205,7 @@ def compare(
         return count_curves(for_reconciled, reconciled, groups)
 
     def fitter_on(flat: Scores) -> Callable[[Method, Positions | slice], Method]:
-        return fitter(flat.align(aligned.proteins), labels, ontology, "unscored", n_jobs)
+        return fitter([flat], labels, ontology, "unscored", n_jobs)
 
     def try_method(search: FoldSearch, method: Method, flat: Scores) -> None:
         if not method.learns:

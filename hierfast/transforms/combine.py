@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import compress
+from itertools import chain, compress
 from typing import Any, Literal, cast
 
 import numpy as np
@@ -17,7 +17,14 @@ from hierfast.core.protein_ids import no_shared_protein, report_unmatched, unite
 from hierfast.core.sweep import result_dtype
 from hierfast.errors import InputError
 from hierfast.ontology import Ontology
-from hierfast.transforms.inputs import Numbers, SameKind, ScoresLike, as_input
+from hierfast.transforms.inputs import (
+    Input,
+    Numbers,
+    SameKind,
+    ScoresLike,
+    as_input,
+    is_source_list,
+)
 
 _GRID = 1024
 
@@ -166,18 +173,41 @@ def average(
         or not (np.isfinite(factors) & (factors > 0)).all()
     ):
         raise InputError("Give at least one source of scores, and a positive weight for each.")
-    inputs = [as_input(source, ontology) for source in sources]
-    given = [source.scores for source in inputs]
-    named = all(source.has_protein_ids for source in inputs)
-    if not named and len({s.proteins for s in given}) > 1:
-        raise InputError(
-            "Sources are matched by protein id, and one has none. "
-            "Label it with hierfast.Scores(values, proteins, terms)."
-        )
-    proteins, names = unite_ids([scores.proteins for scores in given])
-    given = [replace(scores, proteins=own) for scores, own in zip(given, names, strict=True)]
+    given = [source.scores for source in as_sources(list(sources), ontology, several=True)]
+    return weighted_mean(given, ontology, factors, n_jobs)
+
+
+def as_sources(
+    data: Any, ontology: Ontology, terms: Iterable[str] | None = None, *, several: bool = False
+) -> list[Input]:
+    """One predictor's scores, or a list of them, in which each protein then has one id."""
+    if not (several or is_source_list(data)):
+        return [as_input(data, ontology, terms)]
+    terms = None if terms is None else tuple(terms)
+    inputs = [as_input(source, ontology, terms) for source in data]
+    if not all(source.has_protein_ids for source in inputs):
+        if len({source.scores.proteins for source in inputs}) > 1:
+            raise InputError(
+                "Sources are matched by protein id, and one has none. "
+                "Label it with hierfast.Scores(values, proteins, terms)."
+            )
+        return inputs
+    proteins, names = unite_ids([source.scores.proteins for source in inputs])
+    _check_overlap(proteins, np.array([get_indexer(own, proteins) >= 0 for own in names]))
+    return [replace(source, proteins=own) for source, own in zip(inputs, names, strict=True)]
+
+
+def all_proteins(sources: Iterable[Scores]) -> tuple[str, ...]:
+    """The ids of the proteins that any of `sources` scores, in order of appearance."""
+    return tuple(dict.fromkeys(chain.from_iterable(scores.proteins for scores in sources)))
+
+
+def weighted_mean(
+    given: Sequence[Scores], ontology: Ontology, weights: Any = None, n_jobs: int | None = None
+) -> Scores:
+    """`average`, for sources from `as_sources`."""
+    proteins, factors = all_proteins(given), np.ones(len(given)) if weights is None else weights
     positions = [get_indexer(scores.proteins, proteins) for scores in given]
-    _check_overlap(proteins, np.array(positions) >= 0)
     covered = [_terms_covered(scores, ontology) for scores in given]
     dtype = np.result_type(*(result_dtype(scores.values.dtype) for scores in given), np.float32)
     is_sparse = any(scores.is_sparse for scores in given)

@@ -1,8 +1,9 @@
 """Fits the reconcilers that learn, and reports how their message passing converges."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import compress, filterfalse
 from typing import Any
 
@@ -16,21 +17,27 @@ from hierfast.core.protein_ids import ProteinIndex, no_shared_protein, report_un
 from hierfast.core.sweep import Absent, FillAbsent
 from hierfast.errors import InputError, counted
 from hierfast.methods import Method, get_method
+from hierfast.methods.rescoring import Rescorer
 from hierfast.ontology import Ontology
+from hierfast.transforms.combine import all_proteins, as_sources, weighted_mean
 from hierfast.transforms.inputs import LabelsLike, ScoresLike, as_input, unwrap
 from hierfast.transforms.propagate import read_truth
-from hierfast.transforms.reconcile import reconcile
+from hierfast.transforms.reconcile import aligned_sources, reconcile
 from hierfast.transforms.violations import Monitored
 
 MIN_PROTEINS = 20
 
+Fitter = Callable[[Method, Positions | slice], Method]
+
 
 def fit_method(
     method: str | Method,
-    scores: ScoresLike | FilePath,
+    scores: ScoresLike | FilePath | Sequence[ScoresLike | FilePath],
     truth: LabelsLike | FilePath,
     ontology: Ontology,
     *,
+    reference: LabelsLike | FilePath | None = None,
+    known: LabelsLike | FilePath | None = None,
     terms: Iterable[str] | None = None,
     absent: Absent = "unscored",
     n_jobs: int | None = None,
@@ -45,11 +52,17 @@ def fit_method(
     method : str or Method
         A name from `hierfast.methods.LEARNED_METHODS`, or an object, which stays as it is.
     scores : path, array-like, data frame or Scores
-        The held-out scores, in any form that `evaluate` takes.
+        The held-out scores, in any form that `evaluate` takes, or a list of several predictors'.
+        The stack learns to weigh those, and most other methods take their `average`.
     truth : path, array-like, data frame, dict or Annotations
         The proteins' true terms.
     ontology : Ontology
         The hierarchy of the terms.
+    reference : path, data frame, dict or Annotations, optional
+        For the stack: annotations of many proteins, which give the terms' frequencies. Those of
+        the proteins in `truth` are left out.
+    known : path, data frame, dict or Annotations, optional
+        For the stack: the terms that the proteins were known to have before `truth`.
     terms : sequence of str, optional
         The id of each column, as in `reconcile`.
     absent : {"unscored", "zero"}
@@ -62,18 +75,29 @@ def fit_method(
     Returns
     -------
     Method
-        Ready for `reconcile` and `reconcile_file`. It can be pickled.
+        Ready for `reconcile`, `reconcile_file` and `save_method`.
     """
     method = get_method(method, **parameters)
+    if not isinstance(method, Rescorer) and not (reference is None and known is None):
+        raise InputError(f"{method!r} cannot use a reference or known terms. Fit 'stack'.")
     if not method.learns:
         return method
-    given = as_input(scores, ontology, terms)
-    labels = read_truth(truth, ontology, given, n_jobs)
-    matched = ProteinIndex(labels.proteins).rename_rows(given.scores)
-    rows = scored_rows(labels, labels.values.sum(axis=1) > 0, matched, "Fitting")
+    inputs = as_sources(scores, ontology, terms)
+    labels = read_truth(truth, ontology, inputs[0], n_jobs)
+    index = ProteinIndex(labels.proteins)
+    sources = [index.rename_rows(given.scores) for given in inputs]
+    proteins = all_proteins(sources)
+    scored = Scores(np.empty((len(proteins), 0)), proteins, ())
+    rows = scored_rows(labels, labels.values.sum(axis=1) > 0, scored, "Fitting")
     labels = labels.align(labels.proteins[row] for row in rows)
-    fit = fitter(matched.align(labels.proteins), labels, ontology, absent, n_jobs)
-    return fit(method, slice(None))
+    if reference is not None:
+        reference = read_truth(reference, ontology, n_jobs=n_jobs)
+    if known is not None:
+        known = index.rename_rows(read_truth(known, ontology, inputs[0], n_jobs))
+        if known.proteins and set(labels.proteins).isdisjoint(known.proteins):
+            raise no_shared_protein(known.proteins, labels.proteins, ("known terms", "truth"))
+        known = known.align(labels.proteins)
+    return fitter(sources, labels, ontology, absent, n_jobs, reference, known)(method, slice(None))
 
 
 def scored_rows(truth: Annotations, is_annotated: Any, scores: Scores, purpose: str) -> list[int]:
@@ -95,9 +119,48 @@ def scored_rows(truth: Annotations, is_annotated: Any, scores: Scores, purpose: 
 
 
 def fitter(
+    sources: Sequence[Scores],
+    truth: Annotations,
+    ontology: Ontology,
+    absent: Absent,
+    n_jobs: int | None,
+    reference: Annotations | None = None,
+    known: Annotations | None = None,
+) -> Fitter:
+    """A function that fits a method on some rows of the propagated `truth`.
+
+    `sources` have the ids of `truth`, and `known` has its rows. Only a `Rescorer` uses `known` and
+    the `reference`, from which the proteins of `truth` are left out.
+    """
+    frequent = None
+    if reference is not None:
+        own = ProteinIndex(truth.proteins).find(reference.proteins)
+        frequent = reference.values[own < 0]
+
+    @cache
+    def termwise() -> Fitter:
+        mean = sources[0] if len(sources) == 1 else weighted_mean(sources, ontology, n_jobs=n_jobs)
+        return _termwise_fitter(mean.align(truth.proteins), truth, ontology, absent, n_jobs)
+
+    def fit(method: Method, rows: Positions | slice) -> Method:
+        if not isinstance(method, Rescorer):
+            return termwise()(method, rows)
+        proteins = [truth.proteins[row] for row in np.arange(len(truth.proteins))[rows]]
+        return method.fit_sources(
+            aligned_sources(sources, proteins),
+            truth.values[rows],
+            ontology,
+            reference=frequent,
+            known=None if known is None else known.values[rows],
+            n_jobs=n_jobs,
+        )
+
+    return fit
+
+
+def _termwise_fitter(
     scores: Scores, truth: Annotations, ontology: Ontology, absent: Absent, n_jobs: int | None
-) -> Callable[[Method, Positions | slice], Method]:
-    """A function that fits a method on some rows of `scores` and of the propagated `truth`."""
+) -> Fitter:
     scores.require_within(0, 1)
     values, terms = scores.values, scores.terms
     sweep = unwrap(scores, ontology).sweep(ontology, None, absent, n_jobs)

@@ -151,6 +151,14 @@ def is_pair_frame(data: Any) -> bool:
     return len(names) == 2 and np.asarray(data[names[1]].head(1)).dtype.kind not in "biuf"
 
 
+def is_source_list(data: Any) -> bool:
+    """Whether `data` lists several predictors' files or matrices, and not rows of numbers."""
+    if not isinstance(data, list | tuple) or not data:
+        return False
+    first = data[0]
+    return isinstance(first, str | PathLike | TermMatrix) or len(getattr(first, "shape", ())) == 2
+
+
 def is_dict_of_terms(data: Any) -> bool:
     """Whether `data` maps proteins to their terms. SciPy's DOK format is a dict too."""
     return isinstance(data, Mapping) and not hasattr(data, "tocsr")

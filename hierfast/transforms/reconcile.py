@@ -1,22 +1,33 @@
 """Make scores consistent."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import zip_longest
 from typing import Any, cast
 
 import numpy as np
 
-from hierfast.core.containers import Matrix, Scores, is_lazy
+from hierfast.core.containers import Matrix, Scores, get_indexer, is_lazy, take
+from hierfast.core.files import FilePath
+from hierfast.core.protein_ids import ProteinIndex, no_shared_protein
 from hierfast.core.sweep import Absent, result_dtype
 from hierfast.errors import InputError
-from hierfast.methods import Method, get_method
+from hierfast.methods import Isotonic, Method, get_method
+from hierfast.methods.rescoring import Rescorer
 from hierfast.ontology import Ontology
-from hierfast.transforms.inputs import Numbers, SameKind, is_instance, unwrap
+from hierfast.transforms.inputs import (
+    LabelsLike,
+    Numbers,
+    SameKind,
+    is_instance,
+    is_source_list,
+    unwrap,
+)
 
 
 def reconcile(
-    scores: SameKind | Numbers,
+    scores: SameKind | Numbers | Sequence[SameKind],
     ontology: Ontology,
     method: str | Method = "isotonic",
     *,
@@ -24,6 +35,7 @@ def reconcile(
     out: SameKind | None = None,
     n_jobs: int | None = None,
     absent: Absent = "unscored",
+    known: LabelsLike | FilePath | None = None,
     **parameters: object,
 ) -> SameKind:
     """Make scores obey the hierarchy, so that no term ends above any of its ancestors.
@@ -33,7 +45,8 @@ def reconcile(
     scores : array-like of shape (n_proteins, n_terms) or (n_terms,)
         A NumPy array in any memory order, a data frame, a CPU tensor, a SciPy sparse
         array, a Dask array (which stays lazy), `Scores`,
-        or a data frame of ``protein``, ``term`` and ``score``.
+        or a data frame of ``protein``, ``term`` and ``score``. A list of several predictors'
+        scores gives `Scores`: the stack weighs them, and any other method takes their `average`.
     ontology : Ontology
         The hierarchy of the terms.
     method : str or Method
@@ -48,6 +61,8 @@ def reconcile(
     absent : {"unscored", "zero"}
         What an ancestor means that sparse scores lack. "unscored" carries order but
         no evidence, and comes out as its highest child; "zero" gives the dense result.
+    known : path, data frame, dict or Annotations, optional
+        For the stack: terms that the proteins are known to have. They come out as 1.
     **parameters
         The method's own parameters, such as ``w=0.7`` for ``"tpr-w"``.
 
@@ -72,8 +87,18 @@ def reconcile(
     array([[0.4, 0.4]])
     """
     method = get_method(method, **parameters)
+    if known is not None:
+        method = with_known(method, known, ontology)
+    if is_source_list(scores):
+        if out is not None:
+            raise InputError("Several predictors' scores cannot take out=. Leave it out.")
+        return cast(SameKind, _reconcile_sources(scores, ontology, method, terms, absent, n_jobs))
     given, result = unwrap(scores, ontology), out
+    if known is not None and given.has_protein_ids:
+        _require_some_known(method, given.proteins)
     if is_lazy(given.values):
+        if known is not None:
+            raise InputError("A Dask array cannot take known=. Use reconcile_file, or compute it.")
         if out is not None:
             raise InputError("A Dask array cannot take out=. Store the result, as with to_zarr.")
         columns = given.with_terms(ontology, terms).terms
@@ -89,6 +114,67 @@ def reconcile(
         else:
             sweep.apply(method, _writable(out, given.values, ontology))
     return cast(SameKind, result)
+
+
+def with_known(method: Method, known: LabelsLike | FilePath, ontology: Ontology) -> Method:
+    """A copy of `method` that completes the proteins' `known` terms."""
+    from hierfast.transforms.propagate import read_truth
+
+    if not isinstance(method, Rescorer):
+        raise InputError(f"{method!r} cannot use known terms. Fit the method 'stack' with them.")
+    return replace(method, known=read_truth(known, ontology))
+
+
+def _require_some_known(method: Any, proteins: Any) -> None:
+    ids, others = list(map(str, proteins)), method.known.proteins
+    if ids and others and ProteinIndex(others).find(ids).max() < 0:
+        raise no_shared_protein(ids, others, ("scores", "known terms"))
+
+
+def _reconcile_sources(
+    data: Any,
+    ontology: Ontology,
+    method: Method,
+    terms: Iterable[str] | None,
+    absent: Absent,
+    n_jobs: int | None,
+) -> Scores:
+    from hierfast.transforms.combine import all_proteins, as_sources, weighted_mean
+
+    sources = [source.scores for source in as_sources(data, ontology, terms)]
+    if isinstance(method, Rescorer) and method.known is not None:
+        _require_some_known(method, all_proteins(sources))
+    if len(sources) == 1:
+        scores = sources[0]
+    elif isinstance(method, Rescorer):
+        scores, method = combine_sources(sources, ontology, method, n_jobs), Isotonic()
+    else:
+        scores = weighted_mean(sources, ontology, n_jobs=n_jobs)
+    return reconcile(scores, ontology, method, absent=absent, n_jobs=n_jobs)
+
+
+def combine_sources(
+    sources: Sequence[Scores], ontology: Ontology, method: Rescorer, n_jobs: int | None
+) -> Scores:
+    """The scores that `method` gives, and the sources' mean in the aspects that it leaves."""
+    from hierfast.transforms.combine import all_proteins, weighted_mean
+
+    proteins = all_proteins(sources)
+    values = method.combine(aligned_sources(sources, proteins), ontology, n_jobs)
+    others = method.uncovered(sources, ontology)
+    if any(scores.values.nnz for scores in others):
+        values = values.maximum(weighted_mean(others, ontology, n_jobs=n_jobs).values)
+    return Scores(values, proteins, ontology.terms)
+
+
+def aligned_sources(sources: Sequence[Scores], proteins: Sequence[str]) -> list[Scores]:
+    """`sources` with these rows. A row that one lacks stays unscored, even where 0 is a logit."""
+    aligned = []
+    for scores in sources:
+        rows = get_indexer(scores.proteins, proteins)
+        lowest = 0 if scores.is_sparse or rows.min(initial=0) >= 0 else scores.values.min(initial=0)
+        aligned.append(Scores(take(scores.values, rows, fill=lowest), proteins, scores.terms))
+    return aligned
 
 
 def _lazily(

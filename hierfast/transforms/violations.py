@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from hierfast.core.containers import Scores
 from hierfast.core.sweep import Absent, Job, Operation, Sweep
 from hierfast.methods import Method
 from hierfast.methods.method import Record
+from hierfast.methods.rescoring import Rescorer
 from hierfast.ontology import Ontology
 from hierfast.transforms.inputs import ScoresLike, unwrap
 from hierfast.transforms.reconcile import reconcile
@@ -153,6 +154,9 @@ class Monitored(Method):
     def overhead(self) -> int:
         return self.method.overhead
 
+    def rescore(self, sweep: Sweep) -> Any:
+        return self.method.rescore(sweep)
+
     def steps(self, job: Job) -> list[Step]:
         before, after = map(job.kernels.CountViolations, self.violations)
         return [before, *self.method.recording_steps(job, self.record), after]
@@ -215,6 +219,9 @@ def reconcile_counting(
     if result.is_sparse:
         used[result.values.indices] = True
     before, after = monitored.violations.sum(axis=1).tolist()
+    if isinstance(method, Rescorer):  # whose steps never see the given scores
+        given = replace(batch, values=method.model.scales[0].to_unit(batch.values))
+        before = len(violations(given, ontology, absent=absent, n_jobs=n_jobs))
     columns = np.packbits(used).tobytes().hex()
     n_unconverged = int(np.count_nonzero(monitored.record[:, 1]))
     return result, Tally(len(batch.proteins), before, after, 0, columns, n_unconverged)

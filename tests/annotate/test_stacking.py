@@ -12,11 +12,11 @@ from hierfast.annotate.stacking import (
     final_scores,
     find_candidates,
     fit_stacker,
-    is_sole_root,
     mean_stacker,
     shrink_low_confidence,
     stacker_probabilities,
 )
+from hierfast.core.propagation import is_sole_root
 
 TOY = hf.Ontology.from_edges([("root", "a"), ("root", "b")])
 # The last reference protein is not annotated in this aspect.

@@ -5,7 +5,8 @@ from scipy.special import expit
 from sklearn.model_selection import KFold
 
 import hierfast as hf
-from hierfast.learn.neural import HMCLMLP, AdamTrainer, MultitaskNetwork, Perceptron, fit_correction
+from hierfast.core.perceptron import Perceptron
+from hierfast.learn.neural import HMCLMLP, AdamTrainer, MultitaskNetwork, fit_correction
 from tests.learn.contract import TOY, Contract, toy_data
 
 QUICK = {"hidden_layer_sizes": (32,), "learning_rate": 0.03, "max_iter": 8, "random_state": 0}
@@ -51,7 +52,7 @@ def test_steps_are_adams_with_decay_on_all_but_the_priors():
     expected, first, second = run.network.values.astype(float), 0, 0
     for step in (1, 2, 3):
         run.gradient.values[:] = gradient = random.uniform(1, 2, len(expected))
-        run._step()
+        run.adam.step(run.parameters.learning_rate)
         first, second = 0.9 * first + 0.1 * gradient, 0.999 * second + 0.001 * gradient**2
         expected -= 0.01 * first / (1 - 0.9**step) / np.sqrt(second / (1 - 0.999**step))
     run._decay_and_average()

@@ -8,7 +8,9 @@ from scipy.special import expit, logit
 import hierfast as hf
 from hierfast.methods import LEARNED_METHODS, get_method
 from hierfast.methods.belief_network import EvidenceCurves
+from hierfast.methods.learned import TermwiseMethod
 
+TERMWISE = [name for name, kind in LEARNED_METHODS.items() if issubclass(kind, TermwiseMethod)]
 each_learner = pytest.mark.parametrize("name", LEARNED_METHODS)
 
 

@@ -13,7 +13,7 @@ from hierfast.methods import LEARNED_METHODS, METHODS, BayesNet, get_method
 from hierfast.stream.resume import fingerprint
 from tests import graphs
 from tests.graphs import TANGLE, assert_consistent, assert_identical, random_scores
-from tests.methods.samples import each_learner, fitted, held_out
+from tests.methods.samples import TERMWISE, each_learner, fitted, held_out
 from tests.variants import each_precision
 
 SCORES, LABELS = held_out(TANGLE)
@@ -21,7 +21,7 @@ SCORES, LABELS = held_out(TANGLE)
 
 def test_the_registry_keeps_the_two_kinds_apart():
     assert {kind.learns for kind in METHODS.values()} == {False}
-    assert [kind.learns for kind in LEARNED_METHODS.values()] == [True] * 9
+    assert [kind.learns for kind in LEARNED_METHODS.values()] == [True] * 11
 
 
 @each_learner
@@ -32,7 +32,7 @@ def test_says_how_to_fit_it(name):
         hf.reconcile(SCORES, TANGLE, method)
 
 
-@each_learner
+@pytest.mark.parametrize("name", [*TERMWISE, "stack"])
 def test_lowers_the_error_of_independent_noise(name):
     method = get_method(name).fit(*held_out(TANGLE, 400), TANGLE)
     scores, labels = held_out(TANGLE, 200, seed=1)
@@ -92,7 +92,7 @@ def test_pickles_and_has_a_fingerprint_of_what_it_learned(name):
     assert fingerprint(copy) == fingerprint(method) != fingerprint(other)
 
 
-@each_learner
+@pytest.mark.parametrize("name", TERMWISE)
 def test_sparse_rows_gain_only_their_ancestors_and_stand_alone(name):
     method = fitted(name, TANGLE)
     scores = graphs.sparse(graphs.with_gaps(random_scores(TANGLE)))
