@@ -10,8 +10,8 @@ import numpy as np
 from hierfast.core.containers import Scores
 from hierfast.core.files import open_output
 from hierfast.core.protein_ids import ProteinIndex
-from hierfast.errors import InputError, MissingExtraError
-from hierfast.metrics.report import TITLES, Report
+from hierfast.errors import InputError, MissingExtraError, counted
+from hierfast.metrics.report import TITLES, Report, Threshold
 from hierfast.ontology import Ontology
 
 try:
@@ -24,7 +24,7 @@ try:
 except ImportError:
     raise MissingExtraError("Plots", "plot") from None
 
-__all__ = ["per_level", "precision_recall", "subgraph", "uncertainty_misinformation"]
+__all__ = ["calibration", "per_level", "precision_recall", "subgraph", "uncertainty_misinformation"]
 
 Reports = Report | Mapping[str, Report]
 
@@ -92,32 +92,60 @@ def uncertainty_misinformation(reports: Reports) -> Figure:
 
 
 @_with_defaults
-def per_level(reports: Reports, *, threshold: float = 0.5) -> Figure:
+def per_level(reports: Reports, *, threshold: Threshold = "best") -> Figure:
     """Plot the mean F-measure of the terms at each depth.
 
     Parameters
     ----------
     reports : Report or mapping of str to Report
         One evaluation, or several by name.
-    threshold : float
-        The score from which a term counts as predicted.
+    threshold : float or "best"
+        The score from which a term counts as predicted. "best" is each aspect's own.
 
     Returns
     -------
     matplotlib.figure.Figure
         A panel for each aspect.
     """
-    figure, panels = _panels(reports, "Depth", f"Mean F at {threshold:g}")
+    figure, panels = _panels(reports, "Depth", "Mean F of the terms")
     levels: dict[str, Any] = {}
     for axes, aspect, name, report, style in panels:
         if name not in levels:
             levels[name] = report.per_level(threshold)
         rows = levels[name].filter(aspect=aspect)
-        axes.plot(rows["depth"], rows["f"], label=f" {name}", clip_on=False, **style)
+        used = report.best().filter(ns=aspect)["tau"][0] if threshold == "best" else threshold
+        label = _label(name, f"threshold {used:g}")
+        axes.plot(rows["depth"], rows["f"], label=label, clip_on=False, **style)
         axes.set(ylim=(0, 1.02))
         axes.locator_params(axis="x", integer=True)
-        if name:
-            _legend_below(axes)
+        _legend_below(axes)
+    return figure
+
+
+@_with_defaults
+def calibration(reports: Reports) -> Figure:
+    """Plot precision against the mean score, for each tenth of the score range.
+
+    Parameters
+    ----------
+    reports : Report or mapping of str to Report
+        One evaluation, or several by name.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A panel for each aspect. Scores that are probabilities lie on its diagonal.
+    """
+    figure, panels = _panels(reports, "Mean score", "Fraction of the pairs that are true")
+    tables = {name: report.calibration() for name, report in _named(reports).items()}
+    for axes in figure.axes:
+        axes.plot([0, 1], [0, 1], color="0.6", lw=1)
+        axes.set(xlim=(0, 1), ylim=(0, 1.02))
+    for axes, aspect, name, _, style in panels:
+        rows = tables[name].filter(aspect=aspect).drop_nulls()
+        label = _label(name, counted(int(rows["pairs"].sum()), "pair"))
+        axes.plot(rows["mean_score"], rows["precision"], label=label, clip_on=False, **style)
+        _legend_below(axes)
     return figure
 
 
@@ -184,8 +212,8 @@ def subgraph(
     return figure
 
 
-def save_plots(reports: Mapping[str, Report], folder: Path, threshold: float | None) -> None:
-    """Write the curves as PNG files, and given a `threshold`, F by level too."""
+def save_plots(reports: Mapping[str, Report], folder: Path, threshold: Threshold | None) -> None:
+    """Write the curves as PNG files, and given a `threshold`, F by level and calibration too."""
     weighted = next(iter(reports.values())).settings.metric.endswith("_w")
     figures = {
         "precision_recall": precision_recall(reports, weighted=weighted),
@@ -193,6 +221,7 @@ def save_plots(reports: Mapping[str, Report], folder: Path, threshold: float | N
     }
     if threshold is not None:
         figures["per_level"] = per_level(reports, threshold=threshold)
+        figures["calibration"] = calibration(reports)
     for name, figure in figures.items():
         with open_output(folder / f"evaluation_{name}.png") as stream:
             figure.savefig(stream, format="png", dpi=150)
@@ -227,6 +256,11 @@ def _line_style(k: int) -> dict[str, Any]:
     return {"color": f"C{k}", "ls": dashes, "marker": marker, "fillstyle": "none"}
 
 
+def _label(name: str, text: str) -> str:
+    """The space keeps Matplotlib from hiding a `name` that starts with an underscore."""
+    return f" {name}{': ' * bool(name)}{text}"
+
+
 def _legend_below(axes: Axes) -> None:
     axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.17), fontsize="small", frameon=False)
 
@@ -239,7 +273,7 @@ def _curves(
     for axes, aspect, name, report, style in panels:
         curve, top = report.curves.filter(ns=aspect), report.best(metric).filter(ns=aspect)
         curve = curve.filter((curve["n" + suffix] > 0) | (curve["tau"] == top["tau"][0]))
-        label = f" {name}{': ' * bool(name)}{TITLES[metric]} {top[metric][0]:.3f}"
+        label = _label(name, f"{TITLES[metric]} {top[metric][0]:.3f} at {top['tau'][0]:g}")
         marked = (curve["tau"] == top["tau"][0]).to_list()
         axes.plot(*(curve[key + suffix] for key in columns), label=label, markevery=marked, **style)
         _legend_below(axes)

@@ -1,4 +1,4 @@
-"""The results of an evaluation, as tables by threshold, term, level and aspect."""
+"""The results of an evaluation, as tables by threshold, protein, term, level and aspect."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -15,7 +15,7 @@ from scipy.sparse import csr_array, vstack
 
 from hierfast.core.checks import require_choice, require_fraction
 from hierfast.core.containers import Doubles, Positions, Scores
-from hierfast.core.propagation import propagate_matrix
+from hierfast.core.propagation import most_specific, propagate_matrix
 from hierfast.core.ranking import filter_pairs
 from hierfast.core.sweep import result_dtype
 from hierfast.core.versions import current_versions
@@ -36,6 +36,9 @@ from hierfast.metrics.measures import (
     scores_at,
     sign_of,
 )
+from hierfast.ontology import Ontology
+
+Threshold = float | Literal["best"]
 
 TITLES = {
     "f": "Fmax",
@@ -90,7 +93,7 @@ class Report:
         self.binned = None if curves.bins is None else _binned_rankings(benchmark, curves.bins)
         self._benchmark, self._curves, self._scores = benchmark, curves, scores
         self._bootstrap, self._seed = bootstrap, seed
-        self._per_term: dict[tuple[float, float], pl.DataFrame] = {}
+        self._per_term: dict[tuple[Threshold, float], pl.DataFrame] = {}
 
     @property
     def score(self) -> float:
@@ -167,13 +170,65 @@ class Report:
                 rows.append((aspect, metric, value, *interval))
         return pl.DataFrame(rows, ["aspect", "metric", "value", "low", "high"], orient="row")
 
-    def per_term(self, threshold: float = 0.5, recall: float = 0.5) -> pl.DataFrame:
+    def per_protein(self, threshold: Threshold = "best") -> pl.DataFrame:
+        """List each protein's errors, in each aspect in which it is evaluated.
+
+        Parameters
+        ----------
+        threshold : float or "best"
+            As in `per_term`.
+
+        Returns
+        -------
+        polars.DataFrame
+            The numbers of right, wrong and missed terms (``tp``, ``fp`` and ``fn``), precision
+            and recall, which are null where undefined, and the most specific ``wrong`` and
+            ``missed`` terms, joined by "|".
+        """
+        thresholds = self._thresholds(threshold)
+        tables = (self._list_errors(aspect, thresholds[aspect]) for aspect in self.aspects)
+        return pl.concat(tables).sort("protein", "aspect")
+
+    def calibration(self) -> pl.DataFrame:
+        """Compare the scores with how often they are right, in each tenth of their range.
+
+        Returns
+        -------
+        polars.DataFrame
+            For each aspect and tenth, from ``low`` to below ``high``: the number of ``pairs``
+            that score above 0, their ``mean_score``, and their ``precision``, the fraction that
+            is true. The last tenth includes 1.
+        """
+        edges, tables = np.arange(11) / 10, []
+        for aspect, code in self._benchmark.aspects.items():
+            sums = np.zeros((3, 10))
+            for _, truth, scores, _ in self._by_proteins(code):
+                given, true = (it.data[it.data > 0] for it in (scores, scores * truth))
+                for total, values, weights in zip(
+                    sums, (given, given, true), (None, given, None), strict=True
+                ):
+                    tenths = edges[1:-1].astype(self._dtype).searchsorted(values, "right")
+                    total += np.bincount(tenths, weights, 10)
+            mean_score, precision = sums[1:] / np.where(sums[0], sums[0], np.nan)
+            columns = {
+                "aspect": aspect,
+                "low": edges[:-1],
+                "high": edges[1:],
+                "pairs": sums[0].astype(np.int64),
+                "mean_score": mean_score,
+                "precision": precision,
+            }
+            tables.append(pl.DataFrame(columns))
+        return pl.concat(tables).fill_nan(None)
+
+    def per_term(self, threshold: Threshold = 0.5, recall: float = 0.5) -> pl.DataFrame:
         """Measure each term that is true or predicted, on the proteins of its aspect.
 
         Parameters
         ----------
-        threshold : float
-            The score from which a term counts as predicted.
+        threshold : float or "best"
+            The score from which a term counts as predicted. "best" is each aspect's own, as in
+            `best`.
         recall : float
             The recall that ``precision_at_recall`` must reach.
 
@@ -183,22 +238,22 @@ class Report:
             Precision, recall and F at `threshold`, then AUROC, average precision and the best
             precision at `recall` or more. Undefined values are null.
         """
-        require_fraction("threshold", threshold)
+        thresholds = self._thresholds(threshold)
         require_fraction("recall", recall)
         if (threshold, recall) not in self._per_term:  # `per_level` and `per_aspect` use it too
             self._per_term[threshold, recall] = pl.concat(
-                self._measure_terms(aspect, block, threshold, recall)
+                self._measure_terms(aspect, block, thresholds[aspect], recall)
                 for aspect, code in self._benchmark.aspects.items()
                 for block in self._by_terms(code)
             )
         return self._per_term[threshold, recall].clone()
 
-    def per_level(self, threshold: float = 0.5, recall: float = 0.5) -> pl.DataFrame:
+    def per_level(self, threshold: Threshold = 0.5, recall: float = 0.5) -> pl.DataFrame:
         """Average `per_term` at each depth, over the terms that have positives.
 
         Parameters
         ----------
-        threshold, recall : float
+        threshold, recall : optional
             As in `per_term`.
 
         Returns
@@ -208,12 +263,12 @@ class Report:
         """
         return self._means(["aspect", "depth"], threshold, recall).sort("aspect", "depth")
 
-    def per_aspect(self, threshold: float = 0.5, recall: float = 0.5) -> pl.DataFrame:
+    def per_aspect(self, threshold: Threshold = 0.5, recall: float = 0.5) -> pl.DataFrame:
         """Average `per_term` in each aspect, and also rank all of its pairs together.
 
         Parameters
         ----------
-        threshold, recall : float
+        threshold, recall : optional
             As in `per_term`.
 
         Returns
@@ -230,15 +285,16 @@ class Report:
         table = pl.DataFrame(micro, names, orient="row").fill_nan(None)
         return means.join(table, "aspect", maintain_order="left")
 
-    def hierarchical(self, threshold: float = 0.5) -> pl.DataFrame:
+    def hierarchical(self, threshold: Threshold = 0.5) -> pl.DataFrame:
         """Compute hierarchical precision, recall and F, and the H-loss.
 
         They use all terms, including roots and known ones.
 
         Parameters
         ----------
-        threshold : float
-            The score from which a term counts as predicted.
+        threshold : float or "best"
+            The score from which a term counts as predicted. "best" is each aspect's own, as in
+            `best`.
 
         Returns
         -------
@@ -246,13 +302,16 @@ class Report:
             A row for each aspect. The ``_leaf`` measures compare the paths of the most specific
             terms, and the ``_set`` measures (Kiritchenko's) compare the whole sets.
         """
-        require_fraction("threshold", threshold)
+        thresholds = self._thresholds(threshold)
         benchmark, ontology = self._benchmark, self._benchmark.ontology
         proteins = np.concatenate([rows for rows, _ in self._batches])
-        predicted = vstack([self._predicted(part, threshold) for _, part in self._batches], "csr")
-        sets = propagate_matrix(predicted, ontology), benchmark.truth.values[proteins]
         ancestors, rows = ontology.parent_csr.transitive(), []
         for aspect, code in benchmark.aspects.items():
+            parts = [self._predicted(part, thresholds[aspect]) for _, part in self._batches]
+            sets = (
+                propagate_matrix(vstack(parts, "csr"), ontology),
+                benchmark.truth.values[proteins],
+            )
             predicted, true = (
                 filter_pairs(part, ontology.aspect_codes[1][part.indices] == code)
                 for part in (matrix[benchmark.members[proteins, code]] for matrix in sets)
@@ -308,6 +367,12 @@ class Report:
         require_choice("metric", metric, *self.metrics)
         return self._curves.best(metric)
 
+    def _thresholds(self, threshold: Threshold) -> dict[str, float]:
+        if threshold == "best":
+            return dict(self.best().select("ns", "tau").rows())
+        require_fraction("threshold", threshold)
+        return dict.fromkeys(self.aspects, threshold)
+
     @cached_property
     def _table(self) -> pl.DataFrame:
         thresholds = self.settings.thresholds
@@ -319,7 +384,7 @@ class Report:
             columns |= {it + suffix: self._curves.measure(it + suffix).ravel() for it in COLUMNS}
         return pl.DataFrame(columns)
 
-    def _means(self, keys: list[str], threshold: float, recall: float) -> pl.DataFrame:
+    def _means(self, keys: list[str], threshold: Threshold, recall: float) -> pl.DataFrame:
         terms = self.per_term(threshold, recall).filter(pl.col("positives") > 0)
         groups = terms.group_by(keys, maintain_order=True)
         return groups.agg(pl.len().alias("terms"), pl.mean(*_PER_TERM))
@@ -368,11 +433,41 @@ class Report:
         }
         return pl.DataFrame(columns | ranking._asdict()).fill_nan(None)
 
-    def _predicted(self, scores: Any, threshold: float) -> Any:
-        """Round `threshold` as the given scores were. A score of 0 is never predicted."""
+    def _list_errors(self, aspect: str, threshold: float) -> pl.DataFrame:
+        benchmark, code = self._benchmark, self._benchmark.aspects[aspect]
+        rows = np.concatenate([rows[benchmark.members[rows, code]] for rows, _ in self._batches])
+        blocks = [
+            (block.truth, self._predicted(block.scores, threshold))
+            for block in self._by_proteins(code)
+        ]
+        true, predicted = (vstack(parts, "csr") for parts in zip(*blocks, strict=True))
+        terms = np.flatnonzero(benchmark.term_aspects == code)
+        tp, fp, fn = pl.col("tp"), pl.col("fp"), pl.col("fn")
+        wrong, missed = predicted > true, true > predicted
+        columns = {
+            "protein": pl.Series(benchmark.truth.proteins, dtype=pl.String).gather(rows),
+            "aspect": aspect,
+            "threshold": float(threshold),
+            "tp": (predicted * true).sum(axis=1),
+            "fp": wrong.sum(axis=1),
+            "fn": missed.sum(axis=1),
+        }
+        return pl.DataFrame(columns).with_columns(
+            precision=(tp / (tp + fp)).fill_nan(None),
+            recall=(tp / (tp + fn)).fill_nan(None),
+            wrong=_most_specific_ids(wrong, terms, benchmark.ontology),
+            missed=_most_specific_ids(missed, terms, benchmark.ontology),
+        )
+
+    @property
+    def _dtype(self) -> Any:
+        """That of the given scores. Thresholds are rounded to it, as the scores were."""
         assert self._scores is not None
-        dtype: Any = result_dtype(self._scores.values.dtype)
-        return scores >= max(dtype.type(threshold), np.finfo(dtype).smallest_subnormal)
+        return result_dtype(self._scores.values.dtype)
+
+    def _predicted(self, scores: Any, threshold: float) -> Any:
+        """A score of 0 is never predicted."""
+        return scores >= max(self._dtype.type(threshold), np.finfo(self._dtype).smallest_subnormal)
 
     def _by_proteins(self, code: int) -> Iterator[_Block]:
         """Yield one aspect's proteins and terms from each batch."""
@@ -397,6 +492,16 @@ class Report:
         for start, stop in pairwise([0, *cuts.tolist(), len(terms)]):
             parts = ([part[:, start:stop] for part in matrix] for matrix in matrices)
             yield _Block(terms[start:stop], *(vstack(it, "csc") for it in parts))
+
+
+def _most_specific_ids(labels: Any, terms: Positions, ontology: Ontology) -> pl.Series:
+    """Join the ids of each row's most specific `labels`, whose columns are these `terms`."""
+    shape = labels.shape[0], len(ontology)
+    whole = csr_array((labels.data, terms[labels.indices], labels.indptr), shape)
+    leaves = most_specific(whole, ontology)
+    ids = [ontology.terms[term] for term in leaves.indices.tolist()]
+    rows = ["|".join(sorted(ids[start:stop])) for start, stop in pairwise(leaves.indptr.tolist())]
+    return pl.Series(rows, dtype=pl.String)
 
 
 def note_on_mean(averaged: Sequence[str], unscored: Sequence[str]) -> str:

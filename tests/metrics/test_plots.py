@@ -27,6 +27,20 @@ def test_curves_mark_the_optimum(draw, metric, columns):
         assert best[1] < axes.get_ylim()[1]
 
 
+def test_levels_are_drawn_at_the_best_threshold():
+    report = hf.evaluate(noisy(TRUTH) / 4, TRUTH, WIDE)
+    for axes, best in zip(plots.per_level(report).axes, report.best().to_dicts(), strict=True):
+        levels = report.per_level(best["tau"]).filter(aspect=best["ns"])
+        assert axes.lines[0].get_ydata().tolist() == levels["f"].to_list()
+        assert axes.lines[0].get_label().endswith(str(best["tau"]))
+
+
+def test_calibration_leaves_out_empty_tenths():
+    report = hf.evaluate(table("P b 0.75, P c 0.25"), {"P": ["b"]}, TWO)
+    _, line = plots.calibration(report).axes[0].lines
+    assert line.get_xydata().tolist() == [[0.25, 0], [0.75, 1]]
+
+
 @pytest.mark.parametrize(
     "draw", [plots.precision_recall, plots.uncertainty_misinformation, plots.per_level]
 )

@@ -1,4 +1,4 @@
-"""Results by term, level and aspect, and the hierarchical measures."""
+"""Results by protein, term, level and aspect, the calibration, and the hierarchical measures."""
 
 import numpy as np
 import pytest
@@ -45,6 +45,43 @@ def test_terms_are_judged_on_their_aspects_proteins_without_known_pairs(
         assert aspect["micro_auroc"] == pytest.approx(
             roc_auc_score(truth[pairs], propagated[pairs])
         )
+
+
+def test_each_proteins_errors():
+    scores = table("P d 0.9, P c 0.2, P z 0.9, Q b 0.5")
+    report = hf.evaluate(scores, {"R": ["d", "c", "z"], "Q": ["d"], "P": ["c"]}, TWO)
+    assert report.per_protein(0.5).drop("threshold").rows() == [
+        ("P", "X", 1, 2, 1, 1 / 3, 1 / 2, "d", "c"),
+        ("Q", "X", 2, 0, 1, 1, 2 / 3, "", "d"),
+        ("R", "X", 0, 0, 4, None, 0, "", "c|d"),
+        ("R", "Y", 0, 0, 2, None, 0, "", "z"),
+    ]
+
+
+@pytest.mark.parametrize("options", [{}, {"known": labels(80, 0.03, 5), "roots": False}])
+def test_the_proteins_at_the_best_thresholds_add_up_to_the_best_rows(monkeypatch, options):
+    monkeypatch.setattr("hierfast.metrics.benchmark._BATCH_SCORES", 1000)
+    scale = np.where(np.array(WIDE.aspects) == "X", 1, 0.3)
+    report = hf.evaluate(noisy(labels(80)) * scale, labels(80), WIDE, **options)
+    for best in report.best().to_dicts():
+        rows = report.per_protein().filter(aspect=best["ns"])
+        assert rows["precision"].mean() == pytest.approx(best["pr"])
+        assert rows["recall"].mean() == pytest.approx(best["rc"])
+        for measure in report.per_term, report.hierarchical:
+            own, given = (measure(it).filter(aspect=best["ns"]) for it in ("best", best["tau"]))
+            assert own.equals(given)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_calibration_counts_the_scored_pairs_that_are_evaluated(dtype):
+    # Nobody is annotated in Y, and the second protein's b is known.
+    scores = np.array([[1, 1, 0.7, 0.78, 0.5, 0.5], [1, 0.4, 0.05, 0, 0, 0]], dtype)
+    truth, known = [[1, 1, 0, 1, 0, 0], [1, 1, 1, 0, 0, 0]], [[0] * 6, [1, 1, 0, 0, 0, 0]]
+    report = hf.evaluate(scores, truth, TWO, terms=list("abcdyz"), known=known, roots=False)
+    found = report.calibration()
+    assert found["pairs"].to_list() == [1, 0, 0, 0, 0, 0, 0, 2, 0, 1]
+    filled = found.drop_nulls().select("low", "mean_score", "precision").to_numpy()
+    np.testing.assert_allclose(filled, [[0, 0.05, 1], [0.7, 0.74, 0.5], [0.9, 1, 1]], atol=1e-3)
 
 
 def test_levels_average_the_terms_that_have_positives():
