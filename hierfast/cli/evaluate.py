@@ -43,7 +43,7 @@ from hierfast.io.writers import write_results
 from hierfast.metrics.benchmark import METRICS, PRESETS, Benchmark, Settings, make_benchmark
 from hierfast.metrics.comparison import compare
 from hierfast.metrics.evaluation import score_against
-from hierfast.metrics.report import Report
+from hierfast.metrics.report import Report, Threshold
 from hierfast.ontology import Ontology
 from hierfast.transforms.submission import check
 
@@ -90,8 +90,9 @@ _flags = combine(
 
 # All that `evaluate` ever writes. Whatever else is in its folder is the user's.
 _RESULT_FILE = re.compile(
-    rf"evaluation_((all|best_({'|'.join(METRICS)})|binned|intervals|per_(term|level|aspect)"
-    r"|hierarchical|versions)\.tsv|(precision_recall|uncertainty_misinformation|per_level)\.png)"
+    rf"evaluation_((all|best_({'|'.join(METRICS)})|binned|intervals|versions"
+    r"|per_(protein|term|level|aspect)|hierarchical|calibration)\.tsv"
+    r"|(precision_recall|uncertainty_misinformation|per_level|calibration)\.png)"
 )
 
 
@@ -158,14 +159,14 @@ def _folder_name(context: click.Context, option: click.Parameter, path: Path) ->
     help="Resamples for 95% intervals.",
 )
 @click.option(
-    "--details", is_flag=True, help="Also write per-term, per-level and hierarchical results."
+    "--details",
+    is_flag=True,
+    help="Also write results by protein, term and level, hierarchical ones, and the calibration.",
 )
 @click.option(
     "--threshold",
     type=click.FloatRange(0, 1),
-    default=0.5,
-    show_default=True,
-    help="For --details.",
+    help="For --details.  [default: each aspect's best]",
 )
 @click.option("--plots", is_flag=True, help="Also draw the curves.")
 @click.option(
@@ -189,7 +190,7 @@ def evaluate_command(
     out_dir: Path,
     bootstrap: int,
     details: bool,
-    threshold: float,
+    threshold: float | None,
     plots: bool,
     binned: bool,
     by_species: bool,
@@ -232,12 +233,13 @@ def evaluate_command(
     context, versions = click.get_current_context(), current_versions(ontology)
     is_named = context.get_parameter_source("out_dir") != ParameterSource.DEFAULT
     if is_named or details or plots or binned or not context.meta["hierfast.json"]:
-        tables = _tables(reports, bool(bootstrap), threshold if details else None)
+        cut: Threshold = "best" if threshold is None else threshold
+        tables = _tables(reports, bool(bootstrap), cut if details else None)
         tables["versions"] = pl.DataFrame({"name": [*versions], "version": [*versions.values()]})
         write_results(tables, out_dir)
         _remove_earlier_results(out_dir, tables)
         if plots:
-            save_plots(reports, out_dir, threshold if details else None)
+            save_plots(reports, out_dir, cut if details else None)
     return Result(
         {name: report.to_dict() | {"versions": versions} for name, report in reports.items()},
         "\n\n".join(f"{name}\n{report}" for name, report in reports.items()),
@@ -269,7 +271,7 @@ def _files(given: Path, out_dir: Path) -> dict[str, Path]:
 
 
 def _tables(
-    reports: dict[str, Report], intervals: bool, threshold: float | None
+    reports: dict[str, Report], intervals: bool, threshold: Threshold | None
 ) -> dict[str, pl.DataFrame]:
     def of_all(table: Callable[..., pl.DataFrame], *arguments: Any) -> pl.DataFrame:
         return pl.concat(
@@ -285,15 +287,17 @@ def _tables(
     if intervals:
         tables["intervals"] = of_all(lambda report: report.intervals)
     if threshold is not None:
-        for table in Report.per_term, Report.per_level, Report.per_aspect, Report.hierarchical:
-            tables[table.__name__] = of_all(table, threshold)
+        for name in "per_protein", "per_term", "per_level", "per_aspect", "hierarchical":
+            tables[name] = of_all(getattr(Report, name), threshold)
+        tables["calibration"] = of_all(Report.calibration)
     return tables
 
 
 @click.command("compare", cls=Subcommand)
 @ontology_argument
-@click.argument("scores", type=INPUT)
+@click.argument("scores", type=INPUT, nargs=-1, required=True)
 @benchmark_options
+@file_option("--reference", help="Other proteins' annotations, for the terms' frequencies.")
 @click.option(
     "-m",
     "--methods",
@@ -305,23 +309,29 @@ def _tables(
 @id_options
 def compare_command(
     ontology: Ontology,
-    scores: str,
+    scores: tuple[str, ...],
     truth: str,
     wanted: Filter,
     truth_reading: dict[str, Any],
     settings: dict[str, Any],
     scope: dict[str, Any],
+    reference: str | None,
     methods: str | None,
     folds: int,
     seed: int,
     **reading: Any,
 ) -> Result:
-    """Show what each reconciler gains on SCORES, judged on held-out proteins of TRUTH."""
+    """Show what each reconciler gains on SCORES, judged on held-out proteins of TRUTH.
+
+    Several files of SCORES are several predictors. The stack learns how to weigh them, and the
+    flat scores are their average.
+    """
     found = compare(
-        read_scores(scores, ontology, **reading),
+        [read_scores(path, ontology, **reading) for path in scores],
         read_annotations(truth, ontology, **vars(wanted), **truth_reading),
         ontology,
         methods.replace(",", " ").split() if methods else None,
+        reference=reference,
         folds=folds,
         random_state=seed,
         verbose=sys.stderr.isatty(),

@@ -1,23 +1,29 @@
 """Finds out which reconciler suits the user's scores, by cross-validation."""
 
-from collections.abc import Callable, Iterable
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import MISSING, dataclass, field, replace
+from functools import cached_property
 from numbers import Integral
-from typing import Any
+from typing import Any, Self, cast
 
 import numpy as np
 import polars as pl
 
 from hierfast.core.batches import progress
-from hierfast.core.containers import Doubles, Positions, Scores
+from hierfast.core.containers import Annotations, Doubles, Positions, Scores, find_bad_score
 from hierfast.core.files import FilePath
 from hierfast.core.folds import Folds
 from hierfast.core.protein_ids import ProteinIndex
+from hierfast.core.ranking import with_values
 from hierfast.core.versions import current_versions
 from hierfast.errors import InputError
 from hierfast.methods import METHODS, Method
 from hierfast.methods.method import all_methods, get_candidates
+from hierfast.methods.rescoring import FrequencyBlend, Rescorer
 from hierfast.metrics.benchmark import (
+    Benchmark,
     MaxTerms,
     Norm,
     Propagation,
@@ -29,11 +35,13 @@ from hierfast.metrics.curves import ThresholdCurves, count_curves, random_partit
 from hierfast.metrics.measures import Sum, bootstrap_totals, measure, sign_of
 from hierfast.metrics.report import TITLES, format_table, note_on_mean
 from hierfast.ontology import Ontology
-from hierfast.transforms.fit import fitter, scored_rows
-from hierfast.transforms.inputs import LabelsLike, ScoresLike, as_input
-from hierfast.transforms.reconcile import reconcile
+from hierfast.transforms.combine import all_proteins, as_sources, weighted_mean
+from hierfast.transforms.fit import Fitter, fitter, scored_rows
+from hierfast.transforms.inputs import LabelsLike, ScoresLike
+from hierfast.transforms.propagate import read_truth
+from hierfast.transforms.reconcile import combine_sources, reconcile
 
-DEFAULT_METHODS = (*METHODS, "bayes-net", "bplr", "meta-integration")
+DEFAULT_METHODS = (*METHODS, "bayes-net", "bplr", "meta-integration", "frequency-blend", "stack")
 """A method that learns is fitted for every fold, so only one of each family runs by default."""
 
 _RESAMPLES = 5000
@@ -114,11 +122,12 @@ class Comparison:
 
 
 def compare(
-    scores: ScoresLike | FilePath,
+    scores: ScoresLike | FilePath | Sequence[ScoresLike | FilePath],
     truth: LabelsLike | FilePath,
     ontology: Ontology,
     methods: str | Method | Iterable[str | Method] | None = None,
     *,
+    reference: LabelsLike | FilePath | None = None,
     folds: int = 5,
     terms: Iterable[str] | None = None,
     ia: TermWeights | None = None,
@@ -144,18 +153,24 @@ def compare(
     Parameters
     ----------
     scores : path, array-like, data frame or Scores
-        Flat scores from a model that was not trained on these proteins.
+        Flat scores from a model that was not trained on these proteins, or a list of several
+        predictors' scores. "stack" and "frequency-blend" get those separately, and on any scale.
+        The flat scores, which the other methods get, are their `average`.
     truth : path, array-like, data frame, dict or Annotations
         The true terms.
     ontology : Ontology
         The hierarchy of the terms.
     methods : str, Method or iterable of them, optional
         A name is tuned, an object keeps its parameters, and "all" is every method. By default,
-        those that need only scores, and "bayes-net", "bplr" and "meta-integration".
+        those that need only scores, "bayes-net", "bplr", "meta-integration", "frequency-blend"
+        and "stack".
+    reference : path, data frame, dict or Annotations, optional
+        Annotations that give "stack" and "frequency-blend" the terms' frequencies. Those of the
+        compared proteins are left out.
     folds : int
         The number of folds.
     terms, ia, known, terms_of_interest, preset : optional
-        As in `evaluate`.
+        As in `evaluate`. The stack also learns from the `known` terms.
     propagation : {"max", "fill", "none"}, optional
         It has no effect: the flat scores always get only their unscored ancestors filled in.
     norm, step, roots, max_terms : optional
@@ -178,20 +193,20 @@ def compare(
         preset, max_terms, propagation=propagation, norm=norm, step=step, roots=roots, metric=metric
     )
     ontology = settings.ontology_for(ontology)
-    given = as_input(scores, ontology, terms)
+    inputs = as_sources(scores, ontology, terms)
     benchmark = make_benchmark(
-        truth, ontology, settings, given, ia, known, terms_of_interest, n_jobs
+        truth, ontology, settings, inputs[0], ia, known, terms_of_interest, n_jobs
     )
     names = [methods] if isinstance(methods, str | Method) else list(methods or DEFAULT_METHODS)
     names = list(all_methods()) if names == ["all"] else names
     runs = [(k, candidate) for k, name in enumerate(names) for candidate in get_candidates(name)]
-    matched = ProteinIndex(benchmark.truth.proteins).rename_rows(given.scores)
-    # Proteins without scores would shrink all gains and skew the thresholds.
-    rows = scored_rows(benchmark.truth, benchmark.members.any(axis=1), matched, "Comparing")
-    labels = benchmark.truth.align(benchmark.truth.proteins[row] for row in rows)
-    known_pairs = None if benchmark.known is None else benchmark.known[rows]
-    benchmark = replace(benchmark, truth=labels, known=known_pairs)
-    aligned = matched.align(labels.proteins)
+    index = ProteinIndex(benchmark.truth.proteins)
+    sources = [index.rename_rows(given.scores) for given in inputs]
+    benchmark = _on_scored_proteins(benchmark, all_proteins(sources))
+    sources = _of_proteins(sources, benchmark.truth.proteins)
+    if not all(isinstance(candidate, Rescorer) for _, candidate in runs):
+        for source in sources:
+            source.require_within(0, 1)
     groups = random_partition(benchmark, seed=random_state)
     if not isinstance(folds, Integral) or not 2 <= folds <= groups.max() + 1:
         raise InputError(f"folds is {folds!r}. Give a number from 2 to {groups.max() + 1}.")
@@ -199,40 +214,150 @@ def compare(
     for_flat, for_reconciled = (
         replace(benchmark, settings=replace(settings, propagation=how)) for how in ("fill", "max")
     )
-
-    def curves_of(method: Method, flat: Scores) -> ThresholdCurves:
-        reconciled = reconcile(flat, ontology, method, n_jobs=n_jobs)
-        return count_curves(for_reconciled, reconciled, groups)
-
-    def fitter_on(flat: Scores) -> Callable[[Method, Positions | slice], Method]:
-        return fitter([flat], labels, ontology, "unscored", n_jobs)
-
-    def try_method(search: FoldSearch, method: Method, flat: Scores) -> None:
-        if not method.learns:
-            search.update(method, curves_of(method, flat))
-            return
-        # Each fold's thresholds come from its own fit too: any other fit has seen its labels.
-        fit = fitter_on(flat)
-        for fold, (train, _) in enumerate(Folds(groups % folds)):
-            fitted = fit(method, train)
-            search.update(fitted, curves_of(fitted, flat), only_fold=fold)
-        search.best = method
+    others = None if reference is None else read_truth(reference, ontology, n_jobs=n_jobs)
+    trial = _Trial(sources, for_reconciled, others, groups, folds)
 
     def on_shuffled(method: Method) -> FoldSearch:
-        ids = np.random.default_rng(random_state).permutation(aligned.proteins).tolist()
-        try_method(control := FoldSearch(folds), method, replace(aligned, proteins=ids))
+        trial.shuffled(random_state).enter(method, control := FoldSearch(folds))
         return control
 
     baseline, *searches = (FoldSearch(folds) for _ in range(len(names) + 1))
-    flat = count_curves(for_flat, aligned, groups)
+    flat = count_curves(for_flat, trial.flat, groups)
     baseline.update(None, flat)
     for k, candidate in progress(runs, verbose, "runs"):
-        try_method(searches[k], candidate, aligned)
+        trial.enter(candidate, searches[k])
     found = _summarise(baseline, searches, on_shuffled, flat, random_state)
     found = replace(found, versions=current_versions(ontology))
     if found.best and found.best.learns:
-        return replace(found, best=fitter_on(aligned)(found.best, slice(None)))
+        return replace(found, best=trial.fit(found.best, slice(None)))
     return found
+
+
+def _on_scored_proteins(benchmark: Benchmark, proteins: Sequence[str]) -> Benchmark:
+    """Proteins without scores would shrink all gains and skew the thresholds."""
+    scored = Scores(np.empty((len(proteins), 0)), proteins, ())
+    rows = scored_rows(benchmark.truth, benchmark.members.any(axis=1), scored, "Comparing")
+    labels = benchmark.truth.align(benchmark.truth.proteins[row] for row in rows)
+    known = None if benchmark.known is None else benchmark.known[rows]
+    return replace(benchmark, truth=labels, known=known)
+
+
+def _of_proteins(sources: Iterable[Scores], proteins: Sequence[str]) -> list[Scores]:
+    """Each source's rows for those of the `proteins` that it has."""
+    return [it.align(filter(set(it.proteins).__contains__, proteins)) for it in sources]
+
+
+def _within_unit(scores: Scores) -> Scores:
+    """Replace scores that leave the range from 0 to 1 by their ranks.
+
+    The ranks are on a log scale, because the best threshold may pass only a few of the pairs.
+    """
+    if not find_bad_score(scores.values, 0, 1):
+        return scores
+    scores.require_within()
+    values = scores.values.data if scores.is_sparse else scores.values
+    _, level, counts = np.unique(values, return_inverse=True, return_counts=True)
+    n_as_high = counts[::-1].cumsum()[::-1]
+    ranks = (1 - 0.9 * np.log(n_as_high) / np.log1p(values.size))[level]
+    if values.min() >= 0:  # 0 then means that there is no score
+        ranks *= values > 0
+    return replace(scores, values=with_values(scores.values, ranks) if scores.is_sparse else ranks)
+
+
+@dataclass(frozen=True, eq=False)
+class _Trial:
+    """Runs methods on the predictors' scores for the proteins of a benchmark, fold by fold."""
+
+    sources: list[Scores]
+    benchmark: Benchmark
+    reference: Annotations | None
+    groups: Positions
+    n_folds: int
+
+    @cached_property
+    def flat(self) -> Scores:
+        """The only predictor's scores, or the average of several."""
+        benchmark, sources = self.benchmark, list(map(_within_unit, self.sources))
+        if len(sources) > 1:
+            sources = [weighted_mean(sources, benchmark.ontology, n_jobs=benchmark.n_jobs)]
+        return sources[0].align(benchmark.truth.proteins)
+
+    @cached_property
+    def fit(self) -> Fitter:
+        truth, ontology = self.benchmark.truth, self.benchmark.ontology
+        n_jobs = self.benchmark.n_jobs
+        return fitter(
+            self.sources, truth, ontology, "unscored", n_jobs, self.reference, self._known
+        )
+
+    def shuffled(self, seed: int | None) -> Self:
+        """Give all of a protein's scores to another protein. Its known terms stay with it."""
+        proteins = self.benchmark.truth.proteins
+        other = dict(zip(proteins, np.random.default_rng(seed).permutation(proteins), strict=True))
+        moved = [replace(it, proteins=[other[own] for own in it.proteins]) for it in self.sources]
+        return replace(self, sources=moved)
+
+    def enter(self, method: Method, search: "FoldSearch") -> None:
+        """Let `method` compete in the `search`."""
+        if isinstance(method, Rescorer):
+            # It does far better on the proteins that it was fitted on, so its thresholds come
+            # from the other folds' held-out scores.
+            search.update(method, count_curves(self.benchmark, self._held_out(method), self.groups))
+        elif method.learns:
+            # Each fold's thresholds come from its own fit too: any other fit has seen its labels.
+            for fold, (train, _) in enumerate(self._folds):
+                fitted = self.fit(method, train)
+                search.update(fitted, self._curves(fitted), only_fold=fold)
+            search.best = method
+        else:
+            search.update(method, self._curves(method))
+
+    @property
+    def _folds(self) -> Folds:
+        return Folds(self.groups % self.n_folds)
+
+    @cached_property
+    def _known(self) -> Annotations | None:
+        truth, pairs = self.benchmark.truth, self.benchmark.known
+        return None if pairs is None else Annotations(pairs, truth.proteins, truth.terms)
+
+    @cached_property
+    def _blend_models(self) -> list[Any]:
+        """They do not depend on the blend's weight."""
+        return self._models(FrequencyBlend())
+
+    def _models(self, method: Rescorer) -> list[Any]:
+        with _without_remarks():
+            return [cast(Rescorer, self.fit(method, train)).model for train, _ in self._folds]
+
+    def _curves(self, method: Method) -> ThresholdCurves:
+        benchmark = self.benchmark
+        reconciled = reconcile(self.flat, benchmark.ontology, method, n_jobs=benchmark.n_jobs)
+        return count_curves(benchmark, reconciled, self.groups)
+
+    def _held_out(self, method: Rescorer) -> Iterator[Scores]:
+        """Yield each fold's scores from the fit on the other folds."""
+        ontology, n_jobs = self.benchmark.ontology, self.benchmark.n_jobs
+        models = self._blend_models if isinstance(method, FrequencyBlend) else self._models(method)
+        for model, (_, test) in zip(models, self._folds, strict=True):
+            fitted = replace(method, model=model, known=self._known)
+            sources = _of_proteins(self.sources, [self.benchmark.truth.proteins[it] for it in test])
+            if len(sources) == 1:
+                yield reconcile(sources[0], ontology, fitted, n_jobs=n_jobs)
+            else:
+                combined = combine_sources(sources, ontology, fitted, n_jobs)
+                yield reconcile(combined, ontology, n_jobs=n_jobs)
+
+
+@contextmanager
+def _without_remarks() -> Iterator[None]:
+    """What the stack says of one fold, or of shuffled scores, would mislead."""
+    logger = logging.getLogger("hierfast.methods.stacking")
+    was_disabled, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = was_disabled
 
 
 class FoldSearch:

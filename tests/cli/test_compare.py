@@ -18,6 +18,13 @@ def test_table(tmp_path):
     assert done.stdout.endswith("better than the flat scores: max.\n")
 
 
+def test_several_predictors_and_a_reference(tmp_path):
+    files = FILES | {"bits": FILES["scores"].replace(" 0.", " 1"), "reference": "R G:3\n"}
+    line = "compare scores bits truth -m frequency-blend --json"
+    assert json.loads(run(tmp_path, f"{line} --reference reference", **files).stdout)["flat"] > 0.5
+    assert "right ontology" in run(tmp_path, f"{line} --reference other", other="R HP:1\n").stderr
+
+
 def test_json(tmp_path):
     found = json.loads(
         run(tmp_path, "compare scores truth -m max --metric s --json", **FILES).stdout

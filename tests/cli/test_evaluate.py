@@ -62,7 +62,19 @@ def test_details_and_plots(tmp_path):
     run(tmp_path, "evaluate good truth --details --threshold 0.7 --plots", **FILES)
     assert result(tmp_path, "per_term")["recall"].to_list() == [0.5, 1, 0, 1]
     assert result(tmp_path, "hierarchical")["h_loss"].to_list() == [0.5]
-    assert len(list(tmp_path.glob("results/*.png"))) == 3
+    assert len(list(tmp_path.glob("results/*.png"))) == 4
+
+
+def test_details_default_to_the_best_threshold_and_keep_ids_as_text(tmp_path):
+    files = {"truth": "=P1 G:4\n007 G:3\n", "low": "=P1 G:4 0.3\n=P1 G:3 0.1\n007 G:3 0.2\n"}
+    run(tmp_path, "evaluate low truth --details", **files)
+    assert result(tmp_path, "per_term")["f"].to_list() == [1, 1, 1, 1]
+    assert result(tmp_path, "calibration")["pairs"].sum() == 6
+    run(tmp_path, "evaluate low truth --details --threshold 0")
+    assert result(tmp_path, "per_protein").select("protein", "wrong", "missed").rows() == [
+        ("007", None, None),
+        ("'=P1", "G:3", None),
+    ]
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,9 @@ from scipy.sparse import csr_array
 
 import hierfast as hf
 from hierfast.methods import LEARNED_METHODS, METHODS
-from hierfast.metrics.benchmark import Settings
-from hierfast.metrics.comparison import FoldSearch
+from hierfast.methods.rescoring import Rescorer
+from hierfast.metrics.benchmark import Settings, make_benchmark
+from hierfast.metrics.comparison import FoldSearch, _Trial
 from hierfast.metrics.curves import ThresholdCurves
 from hierfast.metrics.measures import Sum
 from hierfast.stream.resume import fingerprint
@@ -139,12 +140,97 @@ def test_a_method_that_learns_never_sees_the_fold_that_it_is_judged_on(monkeypat
     assert compare(SCORES, already).table["score"].to_list() == [0]
 
 
+def named(values, kind=hf.Scores):
+    return kind(values, IDS, WIDE.terms)
+
+
+@pytest.mark.parametrize("kind", [np.asarray, csr_array])
+def test_several_predictors_are_averaged_but_for_the_stack(kind):
+    good, noise = named(kind(noisy(TRUTH, 0.45))), named(kind(noisy(TRUTH, 0, 2)))
+    sources, truth = [noise.align(IDS[:20:-1]), good], named(TRUTH, hf.Annotations)
+    found = compare(sources, ["or", "bplr", "stack"], truth)
+    on_mean = compare(hf.average(sources, WIDE), ["or", "bplr", "stack"], truth)
+    assert found.flat == on_mean.flat
+    assert found.table[1:].equals(on_mean.table.filter(on_mean.table["method"] != "stack"))
+    assert found.table["score"][0] > on_mean.table["score"].max() + 0.02
+    assert found.best.model.n_sources == 2
+
+
+@pytest.mark.parametrize("method", ["stack", "frequency-blend"])
+def test_the_frequencies_alone_are_no_real_gain(method, caplog):
+    caplog.set_level("INFO", "hierfast.methods")
+    found = compare([noisy(TRUTH, 0, 1), noisy(TRUTH, 0, 2)], method)
+    assert (found.best, found.informative) == (None, False)
+    assert not caplog.text
+
+
+def test_the_control_moves_a_proteins_scores_together():
+    sources = [named(SCORES), named(SCORES).align(IDS[:50:-1])]
+    benchmark = make_benchmark(named(TRUTH, hf.Annotations), WIDE, Settings())
+    first, second = _Trial(sources, benchmark, None, np.arange(200), 5).shuffled(0).sources
+    assert (first.align(second.proteins).values == second.values).all()
+    assert (first.align(IDS).values != SCORES).any()
+
+
+@pytest.mark.parametrize(("signal", "weight"), [(0.45, 0.2), (0.08, 0.6)])
+def test_the_blend_shows_its_best_weight(signal, weight):
+    found = compare(hf.reconcile(noisy(TRUTH, signal), WIDE), "frequency-blend")
+    assert found.table["parameters"].to_list() == [f"weight={weight}"]
+
+
+def test_a_rescorer_gets_each_proteins_known_terms_and_never_its_truth(monkeypatch):
+    known, seen = labels(200, 0.02, 4), []
+    fit_sources = Rescorer.fit_sources
+
+    def record(method, sources, truth, *arguments, **options):
+        rows = [IDS.index(protein) for protein in sources[0].proteins]
+        assert (truth.toarray() == TRUTH[rows]).all()
+        assert (options["known"].toarray() == known[rows]).all()
+        assert options["reference"].shape[0] == 1
+        fitted = fit_sources(method, sources, truth, *arguments, **options)
+        seen.append((fitted.model, set(sources[0].proteins)))
+        return fitted
+
+    def apply(scores, ontology, method, **options):
+        assert next(ids for it, ids in seen if it is method.model).isdisjoint(scores.proteins)
+        result = hf.reconcile(scores, ontology, method, **options)
+        assert (result.align(IDS).values[known & np.isin(IDS, scores.proteins)[:, None]] == 1).all()
+        return result
+
+    monkeypatch.setattr(Rescorer, "fit_sources", record)
+    monkeypatch.setattr("hierfast.metrics.comparison.reconcile", apply)
+    compare(
+        named(SCORES),
+        "frequency-blend",
+        named(TRUTH, hf.Annotations),
+        known=named(known, hf.Annotations).align(IDS[::-1]),
+        reference={"other": ["X:1"], IDS[TRUTH.any(axis=1).argmax()]: ["X:2"]},
+    )
+    assert len(seen) <= 11  # five folds, five for the control and the best, whatever the weights
+
+
+@pytest.mark.parametrize("kind", [np.asarray, csr_array])
+@pytest.mark.parametrize("shift", [1, -30.5])
+def test_only_rescorers_take_scores_on_any_scale(kind, shift):
+    raw = kind(100 * SCORES + shift)
+    found, within = (compare(it, ["stack", "frequency-blend"]) for it in (raw, kind(SCORES)))
+    assert found.flat == pytest.approx(within.flat, abs=0.03)
+    assert found.table["score"][0] == pytest.approx(within.table["score"][0], abs=0.02)
+    with pytest.raises(hf.InputError, match="0 to 1"):
+        compare([raw, kind(SCORES)], ["stack", "max"])
+
+
 def test_all_is_more_than_the_default():
     default, everything = (
         set(compare(SCORES[:40], names, TRUTH[:40], folds=2).table["method"])
         for names in (None, "all")
     )
-    assert set(METHODS) < default < everything == {*METHODS, *LEARNED_METHODS}
+    assert (
+        {*METHODS, "stack", "frequency-blend"}
+        < default
+        < everything
+        == {*METHODS, *LEARNED_METHODS}
+    )
 
 
 @pytest.mark.parametrize("verbose", [0, 1])
