@@ -48,6 +48,7 @@ from .transforms.fit import (
     convergence as convergence,
     fit_method as fit_method,
 )
+from .transforms.method_file import load_method as load_method, save_method as save_method
 from .transforms.propagate import propagate as propagate, to_slim as to_slim
 from .transforms.reconcile import reconcile as reconcile
 from .transforms.select import forbid as forbid, select as select

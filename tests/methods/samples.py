@@ -36,3 +36,9 @@ def log_ratios(model, scores, terms):
     return (curve.level + curve.slope * u + curve.curvature * u**2 + tail * (x - inside)).clip(
         -16, 16
     )
+
+
+def biased(ontology, n_proteins=400):
+    """As `held_out`, with each term on a scale of its own. The stack has much to gain on these."""
+    scores, labels = held_out(ontology, n_proteins)
+    return scores ** np.linspace(3, 0.3, len(ontology)), labels
