@@ -34,17 +34,20 @@ from hierfast.core.files import (
     suffix,
 )
 from hierfast.core.parallel import require_polars
+from hierfast.core.protein_ids import ProteinIndex, no_shared_protein
 from hierfast.core.sweep import Absent, result_dtype
 from hierfast.errors import InputError, examples
 from hierfast.io.formats import Content, Layout, OutputFile, Source, writer_for
 from hierfast.io.ids import id_file
 from hierfast.io.scores import open_scores, open_sink, read_scores
 from hierfast.methods import Method, get_method
+from hierfast.methods.rescoring import Rescorer
 from hierfast.ontology import Ontology
 from hierfast.ontology.plan import plan_for
 from hierfast.stream.in_place import replaceable
 from hierfast.stream.proteins import ForbiddenProteins, OutsideSlim, ProteinLog, refuse_repeats
 from hierfast.stream.resume import ResumableWorkspace, fingerprint
+from hierfast.transforms.reconcile import with_known
 from hierfast.transforms.violations import Tally, reconcile_counting
 
 if TYPE_CHECKING:
@@ -80,9 +83,11 @@ def reconcile_file(
     format: str | None = None,
     columns: Columns | None = None,
     normalise: Normalisation = None,
+    source_weights: Sequence[float] | None = None,
     forbidden: LabelsLike | FilePath | None = None,
     forbidden_terms: Sequence[str] = (),
     absent: Absent = "unscored",
+    known: LabelsLike | FilePath | None = None,
     slim: Slim | None = None,
     min_score: float | None = None,
     most_specific: bool = False,
@@ -107,7 +112,8 @@ def reconcile_file(
     Parameters
     ----------
     scores : path or list of path
-        Any file that `read_scores` reads. Several are combined by `average` first.
+        Any file that `read_scores` reads. Several are combined by `average` first, unless
+        the method is a stack: give it the predictors that it was fitted on, in the same order.
     output : path
         The file to write. Its extension chooses the format, as in `write_scores`.
     ontology : Ontology
@@ -121,12 +127,16 @@ def reconcile_file(
     normalise : {"max", "quantile", "sigmoid"}, optional
         First bring raw scores into [0, 1] with this method of `normalise`. Only "sigmoid" works
         a batch at a time; the others hold all the scores in memory.
+    source_weights : sequence of float, optional
+        For averaging: a positive weight for each file of `scores`.
     forbidden : Annotations, dict or path, optional
         Terms that particular proteins cannot have, as in `forbid`.
     forbidden_terms : sequence of str
         Terms that no protein can have. They and their descendants get the score 0.
     absent : {"unscored", "zero"}
         What an ancestor means that a long table lacks, as in `reconcile`.
+    known : path, data frame, dict or Annotations, optional
+        For the stack: terms that the proteins are known to have, as in `reconcile`.
     slim : list of str, Ontology, path or str, optional
         Map the result to this slim, as `to_slim` does.
     min_score, most_specific, top, per_aspect : optional
@@ -158,13 +168,19 @@ def reconcile_file(
     """
     selection = _Selection(min_score, most_specific, top, per_aspect)
     method, slim = get_method(method, **parameters), _slim_ids(slim, ontology)
+    method = method if known is None else with_known(method, known, ontology)
     forbidden = _read_forbidden(forbidden, ontology)
     steps = _Steps(
         ontology, method, forbidden, forbidden_terms, absent, slim, selection, cafa, n_jobs
     )
     paths = [scores] if is_path(scores) else list(scores)  # type: ignore[arg-type]
     reading = _Reading(terms, proteins, format, columns)
-    run = _Run(paths, output, steps, reading, normalise, layout, names, taxon)
+    if source_weights is not None:
+        if isinstance(method, Rescorer):
+            raise InputError(f"{method.name} does not average its predictors. Give no weights.")
+        if len(source_weights := tuple(source_weights)) != len(paths):
+            raise InputError("Give one weight for each file of scores.")
+    run = _Run(paths, output, steps, reading, normalise, layout, names, taxon, source_weights)
     named = None if forbidden is None else ForbiddenProteins(forbidden)
     if named and is_pipe(output) and not any(map(is_pipe, run.inputs)):
         named.look_ahead(_batches_of([run]))  # what a pipe was sent cannot be taken back
@@ -188,6 +204,7 @@ def reconcile_species(
     forbidden: LabelsLike | FilePath | None = None,
     forbidden_terms: Sequence[str] = (),
     absent: Absent = "unscored",
+    known: LabelsLike | FilePath | None = None,
     slim: Slim | None = None,
     min_score: float | None = None,
     most_specific: bool = False,
@@ -222,6 +239,8 @@ def reconcile_species(
         manifest, a file's name must hold its taxon, as ``team_1_9606.tsv`` does.
     terms, proteins, format, columns, normalise, forbidden, forbidden_terms, absent : optional
         How to read and prepare each file's scores, as in `reconcile_file`.
+    known : path, data frame, dict or Annotations, optional
+        For the stack: the known terms of the proteins of all the species.
     slim, min_score, most_specific, top, per_aspect, cafa, layout, names : optional
         What to write of each result, as in `reconcile_file`.
     taxon : int, optional
@@ -244,6 +263,7 @@ def reconcile_species(
         raise InputError(f"The results would replace the scores in {folder}. Name another folder.")
     selection = _Selection(min_score, most_specific, top, per_aspect)
     method, slim = get_method(method, **parameters), _slim_ids(slim, ontology)
+    method = method if known is None else with_known(method, known, ontology)
     forbidden = _read_forbidden(forbidden, ontology)
     steps = _Steps(
         ontology, method, forbidden, tuple(forbidden_terms), absent, slim, selection, cafa, n_jobs
@@ -254,9 +274,8 @@ def reconcile_species(
         for species, own_taxon, own_terms in zip(all_species, taxa, constrained, strict=True):
             own_steps = replace(steps, forbidden_terms=(*steps.forbidden_terms, *own_terms))
             paths, output = [species.path], folder / species.path.name
-            yield _Run(
-                paths, output, own_steps, reading, normalise, layout, names, own_taxon or taxon
-            )
+            options = normalise, layout, names, own_taxon or taxon
+            yield _Run(paths, output, own_steps, reading, *options, is_one_of_many=True)
 
     for run in runs():
         note_inputs(*run.inputs)
@@ -570,13 +589,16 @@ class _Steps:
             from hierfast.transforms.combine import normalise
 
             batch = normalise(batch, ontology, "sigmoid")
-        batch, tally = reconcile_counting(
-            self._forbid(batch), ontology, self.method, absent=self.absent, n_jobs=n_jobs
-        )
+        if hasattr(batch, "reconcile"):  # a `PredictorBatch`, whose module loads SciPy
+            batch, tally = batch.reconcile(ontology, self.method, self.absent, n_jobs)
+        else:
+            batch, tally = reconcile_counting(
+                self.forbid(batch), ontology, self.method, absent=self.absent, n_jobs=n_jobs
+            )
         if self.bans:
             tally = replace(tally, n_restricted=self.bans.count_matches(batch.proteins))
         if self.method.learns:  # such a method takes 0 as mere evidence, and may raise it
-            batch = self._forbid(batch)
+            batch = self.forbid(batch)
         if self.is_sparse or self.selection or self.cafa or self.slim is not None:
             refuse_negative(batch, "A term that is left out counts as 0, above negative scores")
         if self.slim is not None:
@@ -597,7 +619,7 @@ class _Steps:
             batch = propagate_to_ontology(batch, ontology, n_jobs)
         return batch, tally, outside
 
-    def _forbid(self, batch: Scores) -> Scores:
+    def forbid(self, batch: Scores) -> Scores:
         return replace(batch, values=self.bans.apply(batch)) if self.bans else batch
 
 
@@ -623,6 +645,8 @@ class _Run:
     layout: Layout | None
     names: bool
     taxon: int | str | None
+    source_weights: Sequence[float] | None = None
+    is_one_of_many: bool = False
 
     @property
     def inputs(self) -> list[FilePath]:
@@ -643,6 +667,7 @@ class _Run:
         beside = [id_file(path, axis) for path in self.paths for axis in ("terms", "proteins")]
         options = {field.name: getattr(self.steps, field.name) for field in fields(self.steps)}
         del options["n_jobs"]
+        options["source_weights"] = self.source_weights
         return {
             "input": fingerprint(*map(Path, self.inputs + beside), self.reading),
             "ontology": fingerprint(options.pop("ontology")),
@@ -691,7 +716,7 @@ class _Run:
                     # Before a batch and not after it, so that a resumed run has one to write.
                     if state["batches"] and isinstance(workspace, ResumableWorkspace):
                         workspace.checkpoint()
-                    if named or source.layout == "wide":
+                    if named or self._known or source.layout == "wide":
                         log.add(proteins)
                     if result is None:
                         sink.advance(batch_tally.n_proteins)
@@ -709,8 +734,24 @@ class _Run:
             seen = [at for proteins in log for at in named.see(proteins)] if named else []
             if named:
                 named.require_match()
+            self._check_known(log)
             sink.close()
         return {"tally": asdict(tally), "outside": asdict(outside), "seen": seen}
+
+    @property
+    def _known(self) -> Sequence[str]:
+        """The proteins that have known terms."""
+        known = getattr(self.steps.method, "known", None)
+        return () if known is None else known.proteins
+
+    def _check_known(self, log: ProteinLog) -> None:
+        """Refuse known terms that match no protein. One species of many may well have none."""
+        index = ProteinIndex(self._known)
+        if not index.ids or any(index.find(ids).max(initial=-1) >= 0 for ids in log):
+            return
+        if not self.is_one_of_many:
+            raise no_shared_protein(next(iter(log)), index.ids, ("scores", "known terms"))
+        logger.warning("No protein of %s has known terms.", label(self.paths[0]))
 
     @property
     def _is_streamed(self) -> bool:
@@ -719,7 +760,17 @@ class _Run:
 
     @contextmanager
     def open_source(self) -> Iterator[Source]:
-        ontology = self.steps.ontology
+        with self._open_files() as source:
+            if isinstance(self.steps.method, Rescorer) and len(self.paths) == 1:
+                from hierfast.stream.predictors import in_small_batches
+
+                if source.layout == "long":
+                    source = replace(source, batches=in_small_batches(source.batches))
+            yield source
+
+    @contextmanager
+    def _open_files(self) -> Iterator[Source]:
+        ontology, method = self.steps.ontology, self.steps.method
         if self._is_streamed:
             with open_scores(self.paths[0], ontology, **vars(self.reading)) as source:
                 yield source
@@ -733,7 +784,15 @@ class _Run:
             refuse_repeats(part.proteins, label(path))
         if self.normalise:
             parts = [normalise(part, ontology, self.normalise) for part in parts]
-        yield Source.of(parts[0] if len(parts) == 1 else average(parts, ontology))
+        if len(parts) == 1:
+            yield Source.of(parts[0])
+        elif isinstance(method, Rescorer):
+            from hierfast.stream.predictors import side_by_side
+
+            parts = list(map(self.steps.forbid, parts))
+            yield side_by_side(parts, ontology, method, self.steps.n_jobs)
+        else:
+            yield Source.of(average(parts, ontology, weights=self.source_weights))
 
     def _open_sink(self, workspace: Workspace, source: Source) -> Any:
         steps = self.steps
