@@ -16,6 +16,7 @@ from hierfast.errors import InputError, MissingExtraError
 # The module that holds each command, in the order in which the help lists them.
 _COMMANDS = {
     "reconcile": "reconcile",
+    "fit": "reconcile",
     "check": "evaluate",
     "evaluate": "evaluate",
     "compare": "evaluate",

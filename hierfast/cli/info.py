@@ -1,4 +1,4 @@
-"""The command ``info``, which describes a model of either kind."""
+"""The command ``info``, which describes a model of any kind."""
 
 from typing import Any
 
@@ -7,9 +7,11 @@ import click
 from hierfast.annotate import model as annotators
 from hierfast.cli.command import Result, Subcommand
 from hierfast.cli.options import INPUT
+from hierfast.cli.reconcile import describe_method
 from hierfast.core.model_file import read_model
 from hierfast.core.versions import Versions
 from hierfast.localize import model as locators
+from hierfast.transforms import method_file
 
 _NOT_RECORDED = "not recorded"
 
@@ -51,11 +53,13 @@ def describe_locator(model: locators.LocationModel) -> dict[str, Any]:
 @click.command("info", cls=Subcommand)
 @click.argument("path", metavar="MODEL", type=INPUT)
 def info_command(path: str) -> Result:
-    """Show what a MODEL from `train` or `locate train` holds, and the versions that made it."""
-    builders: dict[str, Any] = {**annotators.BUILDERS, **locators.BUILDERS}
-    model: annotators.Annotator | locators.LocationModel = read_model(path, builders)
+    """Show what a MODEL from `fit`, `train` or `locate train` holds, and what made it."""
+    builders: dict[str, Any] = {**annotators.BUILDERS, **locators.BUILDERS, **method_file.BUILDERS}
+    model = read_model(path, builders)
     if isinstance(model, annotators.Annotator):
         found, validation = describe_annotator(model), f"\n\n{model.validation}"
+    elif isinstance(model, method_file.SavedMethod):
+        found, validation = describe_method(model.method, model.versions), ""
     else:
         found, validation = describe_locator(model), ""
     facts = {key: it for key, it in found.items() if key not in ("versions", "validation")}
@@ -74,7 +78,9 @@ def _stated(versions: Versions) -> dict[str, str]:
 
 def _text(value: Any) -> str:
     if isinstance(value, dict):
-        return ", ".join(f"{name} {number:g}" for name, number in value.items())
+        return ", ".join(f"{name} {_text(it)}" for name, it in value.items()) or "none"
     if isinstance(value, list):
-        return ", ".join(value)
+        return ", ".join(value) or "none"
+    if isinstance(value, float):
+        return f"{value:g}"
     return f"{value:,}" if isinstance(value, int) else str(value)

@@ -1,9 +1,9 @@
-"""The commands ``reconcile`` and ``demo``."""
+"""The commands ``reconcile``, ``fit`` and ``demo``."""
 
 import logging
 import sys
 from collections.abc import Callable, Iterator
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from textwrap import indent
 from time import perf_counter
@@ -11,6 +11,7 @@ from typing import Any
 
 import click
 import numpy as np
+from click.core import ParameterSource
 
 import hierfast as hf
 from hierfast.cli.command import Result, Subcommand
@@ -25,6 +26,7 @@ from hierfast.cli.options import (
     format_options,
     id_options,
     jobs_option,
+    model_option,
     names_option,
     ontology_argument,
     output_option,
@@ -35,11 +37,13 @@ from hierfast.cli.options import (
     truth_format_options,
 )
 from hierfast.core.files import is_zarr
-from hierfast.core.versions import current_versions
+from hierfast.core.sweep import Absent
+from hierfast.core.versions import Versions, current_versions
 from hierfast.errors import counted
 from hierfast.io.formats import writer_for
-from hierfast.methods import Method, get_method
+from hierfast.methods import LEARNED_METHODS, Method, get_method
 from hierfast.methods.method import Parameter, all_methods
+from hierfast.methods.rescoring import Rescorer, Stack
 from hierfast.transforms.violations import Tally, Violations
 
 logger = logging.getLogger(__name__)
@@ -56,20 +60,30 @@ def _read_term_values(path: str) -> dict[str, float]:
     return read_term_values(path)
 
 
-def method_options(command: Command) -> Command:
-    """Add ``--method`` and an option for each parameter of a method; `command` gets a `Method`."""
+def method_options(command: Command, *, to_fit: bool = False) -> Command:
+    """Add ``--method`` and an option for each parameter of a method; `command` gets a `Method`.
+
+    That is read from a file instead if the command has a ``--model``, and it was given.
+    """
+    kinds = LEARNED_METHODS if to_fit else all_methods()
     by_name: dict[str, dict[str, Parameter]] = {}  # a parameter's name, then a method's
-    for method_name, kind in all_methods().items():
+    for method_name, kind in kinds.items():
         for parameter in kind.parameters():
             by_name.setdefault(parameter.name, {})[method_name] = parameter
 
     @wraps(command)
     def build(*arguments: Any, method: str, **options: Any) -> Any:
         given = {name: text for name in by_name if (text := options.pop(name))}
-        for it in get_method(method).parameters():
+        chosen = get_method(method)
+        if options.get("model"):
+            is_named = click.get_current_context().get_parameter_source("method")
+            if is_named != ParameterSource.DEFAULT or options["fit_on"]:
+                raise click.UsageError("--model is a fitted method. Leave out -m and --fit-on.")
+            chosen = hf.load_method(options["model"])
+        for it in chosen.parameters():
             if it.name in given and not it.is_flag:
                 given[it.name] = it.parse(given[it.name], _read_term_values)
-        return command(*arguments, method=get_method(method, **given), **options)
+        return command(*arguments, method=get_method(chosen, **given), **options)
 
     def option(name: str) -> Callable[[Command], Command]:
         first = next(iter(by_name[name].values()))
@@ -80,9 +94,33 @@ def method_options(command: Command) -> Command:
             help=f"{first.help} For {', '.join(by_name[name])}.",
         )
 
-    names = f"{', '.join(all_methods())}."
-    choose = click.option("-m", "--method", default="isotonic", show_default=True, help=names)
+    names, default = f"{', '.join(kinds)}.", "stack" if to_fit else "isotonic"
+    choose = click.option("-m", "--method", default=default, show_default=True, help=names)
     return combine(choose, *map(option, by_name))(build)
+
+
+def _parse_weights(context: click.Context, option: click.Parameter, text: str | None) -> Any:
+    try:
+        return None if text is None else list(map(float, text.replace(",", " ").split()))
+    except ValueError:
+        raise click.BadParameter("Give numbers with commas between them, such as 2,1.") from None
+
+
+_fitting_options = combine(
+    truth_format_options,
+    file_option(
+        "--reference",
+        help="For fitting the stack: other proteins' annotations, for the terms' frequencies.",
+    ),
+    file_option("--known", help="For the stack: the terms that the proteins are known to have."),
+    click.option(
+        "--absent",
+        type=click.Choice(["unscored", "zero"]),
+        default="unscored",
+        show_default=True,
+        help="What an ancestor means that a long table lacks.",
+    ),
+)
 
 
 @click.command("reconcile", cls=Subcommand)
@@ -91,6 +129,7 @@ def method_options(command: Command) -> Command:
 @output_option
 @format_options("SCORES")
 @method_options
+@file_option("--model", help="Apply the method that `fit` saved in this file.")
 @click.option(
     "--fit-on",
     type=INPUT,
@@ -98,13 +137,12 @@ def method_options(command: Command) -> Command:
     metavar="SCORES TRUTH",
     help="For a method that learns: held-out scores, and those proteins' annotations.",
 )
-@truth_format_options
+@_fitting_options
 @click.option(
-    "--absent",
-    type=click.Choice(["unscored", "zero"]),
-    default="unscored",
-    show_default=True,
-    help="What an ancestor means that a long table lacks.",
+    "--source-weights",
+    metavar="W1,W2,...",
+    callback=_parse_weights,
+    help="For averaging: a weight for each file of SCORES.  [default: equal]",
 )
 @click.option(
     "--normalise",
@@ -140,7 +178,10 @@ def reconcile_command(
     scores: tuple[str, ...],
     output: str,
     method: Method,
+    model: str | None,
     fit_on: tuple[str, str] | None,
+    reference: str | None,
+    source_weights: list[float] | None,
     manifest: bool,
     constraints: str | None,
     **options: Any,
@@ -148,12 +189,15 @@ def reconcile_command(
     """Make SCORES consistent with ONTOLOGY.
 
     SCORES is a long table of protein, term and score, a wide table, Parquet, Zarr, .npz,
-    or .npy with --terms. Several are averaged first. For a folder or a manifest of one
-    file a species, the output is a folder. A killed run resumes when it is run again.
+    or .npy with --terms. Several are averaged first, unless a stack was fitted on them: then
+    give them in the same order. For a folder or a manifest of one file a species, the output
+    is a folder. A killed run resumes when it is run again.
     """
     by_species = manifest or (Path(scores[0]).is_dir() and not is_zarr(scores[0]))
     if by_species and len(scores) > 1:
         raise click.UsageError("Give one folder or manifest.")
+    if source_weights is not None and len(scores) == 1:
+        raise click.UsageError("--source-weights is for averaging. Give several files of SCORES.")
     if constraints and not by_species:
         raise click.UsageError("--constraints is for many species. For one, use --forbid-terms.")
     if options["per_aspect"] and not options["top"]:
@@ -163,17 +207,42 @@ def reconcile_command(
     elif not Path(output).is_dir():
         require_no_format(output, "a folder", "something like reconciled")
     truth_reading = truth_format(options)
+    if options["normalise"] and method.learns and (fit_on or model):
+        raise click.UsageError(
+            "--normalise would put these scores and the held-out ones on different scales. Leave "
+            "it out of a run with --fit-on or --model. The stack takes any scale; for another "
+            "method, bring both into [0, 1] by one rule."
+        )
     if fit_on:
-        method = _fitted(method, *fit_on, ontology, options, truth_reading)
-    elif truth_reading:
-        raise click.UsageError("--truth-format and --truth-columns are for --fit-on. Give it too.")
+        if not method.learns:
+            raise click.UsageError(f"{method.name} learns nothing. Leave out --fit-on, or give -m.")
+        if isinstance(method, Rescorer) and len(scores) > 1:
+            raise click.UsageError(
+                "--fit-on takes one predictor. For several, run `hierfast fit` and give --model."
+            )
+        reading = {name: options[name] for name in ("format", "columns")}
+        method = hf.fit_method(
+            method,
+            hf.read_scores(fit_on[0], ontology, **reading),
+            hf.read_annotations(fit_on[1], ontology, **truth_reading),
+            ontology,
+            reference=reference,
+            **{name: options[name] for name in ("known", "absent", "n_jobs")},
+        )
+    elif truth_reading or reference:
+        raise click.UsageError(
+            "--reference, --truth-format and --truth-columns are for --fit-on. Give it too."
+        )
     options["verbose"] = sys.stderr.isatty()
     if by_species:
         tallies = hf.reconcile_species(
             scores[0], output, ontology, method, constraints=constraints, **options
         )
     else:
-        tallies = {"": hf.reconcile_file(scores, output, ontology, method, **options)}
+        tally = hf.reconcile_file(
+            scores, output, ontology, method, source_weights=source_weights, **options
+        )
+        tallies = {"": tally}
     for name, tally in tallies.items():
         logger.info(f"{name}: " * by_species + _summary(tally, method))
     counts = {name: _counts(tally) for name, tally in tallies.items()}
@@ -187,31 +256,6 @@ def _counts(tally: Tally) -> dict[str, Any]:
     return {name: getattr(tally, name) for name in _COUNTS}
 
 
-def _fitted(
-    method: Method,
-    scores: Any,
-    truth: Any,
-    ontology: hf.Ontology,
-    options: dict[str, Any],
-    truth_reading: dict[str, Any],
-) -> Method:
-    if not method.learns:
-        raise click.UsageError(f"{method.name} learns nothing. Leave out --fit-on, or give -m.")
-    if options["normalise"]:
-        raise click.UsageError(
-            "--normalise would put the two files on different scales. Leave it out of a run "
-            "with --fit-on, and bring both into [0, 1] by one rule."
-        )
-    if options["format"] or options["columns"]:
-        scores = hf.read_scores(
-            scores, ontology, format=options["format"], columns=options["columns"]
-        )
-    if truth_reading:
-        truth = hf.read_annotations(truth, ontology, **truth_reading)
-    shared = {name: options[name] for name in ("absent", "n_jobs")}
-    return hf.fit_method(method, scores, truth, ontology, **shared)
-
-
 def _summary(tally: Tally, method: Method) -> str:
     summary = (
         f"Reconciled {counted(tally.n_proteins, 'protein')} over {counted(tally.n_terms, 'term')} "
@@ -223,6 +267,82 @@ def _summary(tally: Tally, method: Method) -> str:
     return summary
 
 
+@click.command("fit", cls=Subcommand)
+@ontology_argument
+@click.argument("scores", type=INPUT, nargs=-1, required=True)
+@click.argument("truth", type=INPUT)
+@model_option
+@format_options("SCORES")
+@partial(method_options, to_fit=True)
+@_fitting_options
+@click.option(
+    "--folds",
+    type=click.IntRange(0),
+    default=5,
+    show_default=True,
+    help="For measuring the gain. 0 skips that, which takes most of the time.",
+)
+@id_options
+@jobs_option
+def fit_command(
+    ontology: hf.Ontology,
+    scores: tuple[str, ...],
+    truth: str,
+    output: str,
+    method: Method,
+    reference: str | None,
+    known: str | None,
+    absent: Absent,
+    folds: int,
+    n_jobs: int | None,
+    **reading: Any,
+) -> Result:
+    """Fit a reconciler on held-out SCORES and their TRUTH, for `reconcile --model`.
+
+    SCORES is a file for each predictor, which must not have been trained on these proteins.
+    It prints what the method gains over them, by cross-validation.
+    """
+    if not method.learns:
+        raise click.UsageError(f"{method.name} learns nothing. Give it to `reconcile` with -m.")
+    labels = hf.read_annotations(truth, ontology, **truth_format(reading))
+    sources = [hf.read_scores(path, ontology, **reading) for path in scores]
+    shared: dict[str, Any] = {"n_jobs": n_jobs}
+    for name, path in ("reference", reference), ("known", known):
+        shared[name] = hf.read_annotations(path, ontology) if path else None
+    fitted = hf.fit_method(method, sources, labels, ontology, absent=absent, **shared)
+    found = {"output": output, **describe_method(fitted, current_versions(ontology))}
+    lines = [f"Saved the fitted {method.name} in {output}."]
+    if isinstance(fitted, Stack) and not found["rescored_aspects"]:
+        lines.append("It had too few proteins or nothing to gain, and does what isotonic does.")
+    if folds:
+        shared["verbose"] = sys.stderr.isatty()
+        gains = hf.compare(sources, labels, ontology, [method], folds=folds, **shared)
+        found["validation"] = gains.to_dict()
+        lines.insert(0, str(gains))
+    hf.save_method(fitted, output, ontology)
+    return Result(found, "\n".join(lines))
+
+
+def describe_method(method: Any, versions: Versions) -> dict[str, Any]:
+    """What ``fit`` and ``info`` say of a saved method."""
+    settings = {it.name: getattr(method, it.name) for it in method.parameters()}
+    found = {
+        "kind": "reconciling",
+        "versions": versions,
+        "method": method.name,
+        "parameters": {
+            name: it for name, it in settings.items() if isinstance(it, str | int | float)
+        },
+    }
+    if "methods" in settings:
+        found["members"] = [it.name for it in method.model.members]
+    if isinstance(method, Rescorer):
+        found["predictors"] = method.model.n_sources
+    if isinstance(method, Stack):
+        found["rescored_aspects"] = list(method.model.aspects)
+    return found
+
+
 @click.command("demo", cls=Subcommand)
 def demo_command() -> Result:
     """Reconcile real predictions for human proteins, and show what changes."""
@@ -232,6 +352,9 @@ def demo_command() -> Result:
     methods = ["htd", "max", "blend", "tpr", "tpr-w", "hbayes", "isotonic", "kl"]
     speeds = [_speed(go, flat, method) for method in ("htd", "tpr-w", "hbayes", "isotonic")]
     gains = hf.compare(flat, DATA / "truth.tsv.gz", go, methods, roots=False)
+    transfer = hf.read_scores(DATA / "transfer.tsv.gz", go)
+    learners = ["max", "frequency-blend", "stack"]
+    stacked = hf.compare(transfer, DATA / "transfer_truth.tsv.gz", go, learners, roots=False)
     lines = [
         f"Real flat predictions: {len(flat.proteins)} human proteins x {len(flat.terms):,} GO "
         f"terms.\nA child outscores its parent {len(before):,} times.\n",
@@ -241,6 +364,9 @@ def demo_command() -> Result:
         *("  {:<9} {:>15,} {:>18,.0f}".format(*speed.values()) for speed in speeds),
         "\nWhat reconciling gains on these proteins, tuned and judged by cross-validation:",
         indent(str(gains), "  "),
+        f"\nWhat the stack learns to gain on terms that DIAMOND transferred to "
+        f"{len(transfer.proteins):,} human proteins\nfrom their homologs, by cross-validation:",
+        indent(str(stacked), "  "),
         f"\nData: see {DATA / 'README.md'}",
     ]
     found = {
@@ -250,6 +376,7 @@ def demo_command() -> Result:
         "speeds": speeds,
         "flat": gains.flat,
         "methods": gains.table.to_dicts(),
+        "transfer": stacked.to_dict(),
         "versions": current_versions(go),
     }
     return Result(found, "\n".join(lines))

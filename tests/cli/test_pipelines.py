@@ -41,6 +41,7 @@ FILES = {
 LOCATE = "obo truth --locations places --weighting none -C 1 --theta 0"
 RUNS = {
     "reconcile obo scores -o out": {"n_proteins": 90, "violations_after": 0},
+    "fit obo scores truth -o out": {"method": "stack", "predictors": 1, "versions": VERSIONS},
     "check obo closed": {"passed": True, "n_violations": 0},
     "compare obo scores truth -m max": {"flat": 1},
     "propagate obo truth -o out": {"n_proteins": 90, "n_before": 180},
