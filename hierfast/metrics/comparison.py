@@ -300,8 +300,8 @@ class _Trial:
     def enter(self, method: Method, search: "FoldSearch") -> None:
         """Let `method` compete in the `search`."""
         if isinstance(method, Rescorer):
-            # It does far better on the proteins that it was fitted on, so its thresholds come
-            # from the other folds' held-out scores.
+            # It can recall the proteins that it was fitted on, so its thresholds and its weight
+            # come from the other folds' held-out scores. Each protein is then rescored only once.
             search.update(method, count_curves(self.benchmark, self._held_out(method), self.groups))
         elif method.learns:
             # Each fold's thresholds come from its own fit too: any other fit has seen its labels.
