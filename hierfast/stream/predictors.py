@@ -17,7 +17,7 @@ from hierfast.transforms.combine import all_proteins, as_sources, weighted_mean
 from hierfast.transforms.reconcile import aligned_sources
 from hierfast.transforms.violations import Tally, reconcile_counting, violations
 
-BATCH_PROTEINS = 2048
+BATCH_PROTEINS = 1024
 """A rescorer's result has hundreds of pairs for a protein, however few it was given."""
 
 
