@@ -164,7 +164,9 @@ class Rescorer(LearnedMethod):
         for scores, scale in zip(sources, self._scales(len(sources)), strict=True):
             columns = np.flatnonzero(is_left[ontology.locate(scores.terms)])
             values = scale.to_unit(scores.values[:, columns])
-            part = at_least(Scores(values, scores.proteins, [scores.terms[at] for at in columns]))
+            part = at_least(
+                Scores(values, scores.proteins, [scores.terms[at] for at in columns.tolist()])
+            )
             parts.append(expand_to_ontology(part, ontology, report=False))
         return parts
 

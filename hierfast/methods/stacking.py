@@ -32,6 +32,7 @@ from hierfast.methods.candidates import (
     is_common,
 )
 from hierfast.ontology import Ontology
+from hierfast.ontology.relation import Indices
 
 logger = logging.getLogger(__name__)
 
@@ -144,7 +145,7 @@ class StackModel:
 
 def _sigmoid(log_odds: Floats) -> Floats:
     """By way of NumPy's exponential, which is vectorised, unlike SciPy's `expit`."""
-    return 1 / (1 + np.exp(-log_odds.clip(-30, 30)))
+    return np.asarray(1 / (1 + np.exp(-log_odds.clip(-30, 30))))
 
 
 def _numbers(aspects: Collection[str], ontology: Ontology) -> Any:
@@ -207,7 +208,7 @@ class Examples(NamedTuple):
     is_true: Mask
     weights: Floats
     rows: Positions
-    aspects: Positions
+    aspects: Indices
     baseline: Floats
     """The predictors' mean score, propagated."""
 
@@ -216,7 +217,7 @@ class Examples(NamedTuple):
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     def select(self, kept: Mask) -> Examples:
-        return Examples(*(field[kept] for field in self))
+        return self._make(field[kept] for field in self)
 
 
 class Lesson(NamedTuple):
