@@ -2,6 +2,7 @@
 
 The parts ``valid``, ``human``, ``known`` and ``yeast`` serve to choose its design. The others are
 only reported. Fmax leaves out the roots, and is pooled over five folds of the proteins.
+Aspects are printed in alphabetical order: BP / CC / MF.
 """
 
 import logging
@@ -16,10 +17,10 @@ import hierfast as hf
 from benchmarks import yeast as yeast_data
 from benchmarks.inputs import DATA
 from hierfast import learn
-from hierfast.core.containers import concat_batches
+from hierfast.core.containers import concat_batches, expand_to_ontology
 from hierfast.core.folds import Folds
 from hierfast.core.propagation import annotated_aspects, most_specific
-from hierfast.core.ranking import as_labels, filter_pairs, row_indices, values_at
+from hierfast.core.ranking import as_labels, at_least, filter_pairs, row_indices, values_at
 
 CAFA3, PREDICTIONS = DATA / "public/cafa3", DATA / "public/predictions"
 BLEND_WEIGHTS = np.arange(0.1, 1, 0.1)
@@ -74,6 +75,7 @@ def show(title, values, base=None):
 
 def calibration_error(scores, truth, ontology):
     """The largest gap between score and precision, over the tenths that have 500 pairs."""
+    scores = expand_to_ontology(at_least(scores), ontology)
     true = hf.propagate(truth, ontology).align(scores.proteins).values
     rows, terms = row_indices(scores.values), scores.values.indices
     kept = annotated_aspects(true, ontology)[rows, ontology.aspect_codes[1][terms]]
@@ -90,7 +92,7 @@ def judge(name, sources, truth, controls=True):
     sources = [it.align(truth.proteins) for it in sources]
     plain = hf.reconcile(sources, go, "max")
     stacked, base = cross_validated(sources, truth, go, reference), measure(plain, truth, go)
-    print(f"{name} (BP / CC / MF)")
+    print(name)
     show("max", base)
     show("stack", measure(stacked, truth, go), base)
     print(f"  largest calibration error {calibration_error(stacked, truth, go):.3f}")
@@ -113,13 +115,21 @@ def predictors():
     go = go_2016()
     preliminary = hf.read_annotations(PREDICTIONS / "preliminary_truth.tsv.gz", go)
     similar = hf.read_scores(PREDICTIONS / "gopredsim.tsv.gz", go)
-    deepgo = [hf.read_scores(PREDICTIONS / f"deepgo_{it}.npz", go) for it in ("bp", "cc", "mf")]
-    values = sum(csr_array(it.align(preliminary.proteins, go.terms).values) for it in deepgo)
     judge("goPredSim", [similar], labels("test"))
     judge("DIAMOND", [diamond("test")], labels("test"))
-    judge("DeepGO", [hf.Scores(values, preliminary.proteins, go.terms)], preliminary)
     judge("GoFDR", [hf.read_scores(PREDICTIONS / "gofdr.tab.gz", go)], preliminary)
     judge("goPredSim and DIAMOND", [similar, diamond("test")], labels("test"), controls=False)
+
+
+def deepgo():
+    """Each aspect has a file of its own, and is judged on the proteins in that file."""
+    go = go_2016()
+    truth = hf.read_annotations(PREDICTIONS / "preliminary_truth.tsv.gz", go)
+    for name in "bp", "cc", "mf":
+        scores = hf.read_scores(PREDICTIONS / f"deepgo_{name}.npz", go)
+        aspect = go.aspect(next(term for term in scores.terms if term in go))
+        own = truth.align(scores.proteins, [it for it in go.terms if go.aspect(it) == aspect])
+        judge(f"DeepGO, {aspect}", [scores], own)
 
 
 def later():
@@ -159,13 +169,22 @@ def human():
     show("stack", measure(cross_validated([scores], truth, go, reference), truth, go), base)
 
 
+def half_of(truth, ontology):
+    """A random half of the most specific terms."""
+    specific = most_specific(hf.propagate(truth, ontology).values, ontology)
+    shown = filter_pairs(specific, np.random.default_rng(0).random(specific.nnz) < 0.5)
+    return hf.Annotations(as_labels(shown), truth.proteins, ontology.terms)
+
+
 def known():
     """Judge only the terms that were not known, with and without giving the stack the known."""
     subsets = pl.read_csv(CAFA3 / "valid_subsets.tsv.gz", separator="\t")
     ids = subsets.filter(pl.col("subset") != "NK")["EntryID"].unique().sort()
     go, scores, truth, reference = human_data()
-    specific = most_specific(hf.propagate(truth, go).values, go)
-    shown = as_labels(filter_pairs(specific, np.random.default_rng(0).random(specific.nnz) < 0.5))
+    sequences = hf.read_fasta(DATA / "human/sequences.fasta.gz")
+    annotated = np.random.default_rng(0).permutation(sorted({*sequences} & {*reference.proteins}))
+    targets, others = ({it: sequences[it] for it in part} for part in np.split(annotated, [2000]))
+    transferred = learn.transfer(learn.search(targets, others), reference.align(others), go)
     cases = {
         "Limited knowledge in valid": (
             go_2016(),
@@ -174,12 +193,13 @@ def known():
             labels("train"),
             labels("train").align(ids),
         ),
-        "Human, half hidden": (
+        "Logistic regression, half hidden": (go, scores, truth, reference, half_of(truth, go)),
+        "DIAMOND among human proteins, half hidden": (
             go,
-            scores,
-            truth,
+            transferred.align(targets),
+            reference.align(targets),
             reference,
-            hf.Annotations(shown, truth.proteins, go.terms),
+            half_of(reference.align(targets), go),
         ),
     }
     for name, (go, scores, truth, reference, given) in cases.items():
@@ -204,7 +224,7 @@ def yeast():
 
 if __name__ == "__main__":
     logging.getLogger("hierfast").setLevel(logging.ERROR)
-    parts = valid, human, known, yeast, shuffled, predictors, later
+    parts = valid, human, known, yeast, shuffled, predictors, deepgo, later
     for part in parts:
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()

@@ -154,7 +154,7 @@ class Rescorer(LearnedMethod):
     def covers(self, ontology: Ontology) -> Mask:
         """Tell for each term whether its aspect is rescored."""
         names, codes = ontology.aspect_codes
-        return np.array([name in self.model.aspects for name in names])[codes]
+        return np.array([name in self.fitted_model.aspects for name in names])[codes]
 
     def uncovered(self, sources: Sequence[Scores], ontology: Ontology) -> list[Scores]:
         """Give the scores of `sources` in the aspects that are not rescored, from 0 to 1."""
