@@ -227,6 +227,13 @@ class Stack(Rescorer):
     the term's frequency, and what the protein's other scores say about it. The scores may have any
     scale on which higher means more likely. If cross-validation finds nothing to gain, the fitted
     method does what `Isotonic` does.
+
+    Parameters
+    ----------
+    model : optional
+        What `hierfast.fit_method` learned.
+    known : Annotations, optional
+        Propagated terms that come out as 1. Give them as `hierfast.reconcile`'s ``known``.
     """
 
     name = "stack"
@@ -246,6 +253,8 @@ class FrequencyBlend(Rescorer):
 
     Parameters
     ----------
+    model, known : optional
+        As in `Stack`.
     weight : float
         The share of the frequencies, from 0 to 1.
     """
