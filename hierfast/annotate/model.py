@@ -11,9 +11,10 @@ import numpy as np
 from scipy.sparse import csr_array
 from sklearn.base import BaseEstimator
 
-from hierfast.annotate import stacking
 from hierfast.annotate.classifiers import EstimatorClassifier, LogisticClassifier
+from hierfast.annotate.format1 import Stacker, apply_stacker
 from hierfast.annotate.sources import HomologySource, Inputs, KmerSource, Source, TableSource
+from hierfast.annotate.stacking import SourceOutput, TermScores, combine
 from hierfast.core import model_file
 from hierfast.core.files import FilePath
 from hierfast.core.perceptron import Perceptron
@@ -25,8 +26,10 @@ from hierfast.learn.logistic import AllTermsLogistic
 from hierfast.learn.neural import MultitaskNetwork
 from hierfast.learn.scaling import Scaling
 from hierfast.learn.sequences import by_aspect
+from hierfast.methods import Stack
 from hierfast.metrics.report import format_table
 from hierfast.ontology import Ontology
+from hierfast.transforms import method_file
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,21 +47,24 @@ class Annotator:
     sources : sequence
         What it learned from each kind of input. Each has a ``name``.
     stackers : mapping
-        For each aspect that it predicts, the network that combines the sources.
+        In a model of format 1, the network that combines the sources in each aspect. Else empty.
     validation : Validation
         How well it did on held-out proteins, and its thresholds. Print it to see them.
     versions : dict
         The versions of hierfast, the ontology and DIAMOND, as far as training used them. It is
         empty for a model from a release that recorded none.
+    stack : hierfast.methods.Stack or None
+        What combines the sources. If there was too little to learn from, their mean is taken.
     """
 
     ontology: Ontology
     proteins: Sequence[str]
     labels: csr_array
     sources: Sequence[Source]
-    stackers: Mapping[str, Perceptron]
+    stackers: Mapping[str, Stacker]
     validation: Validation
     versions: Versions = field(default_factory=dict)
+    stack: Stack | None = None
 
     def __repr__(self) -> str:
         names = ", ".join(source.name for source in self.sources)
@@ -78,29 +84,30 @@ class Annotator:
             If the model was trained with an estimator that a model file cannot hold.
         """
         fields = _fields(self) | {
-            "sources": (sources := list(map(_encode_source, self.sources))),
-            "stackers": {aspect: _encode_stacker(it) for aspect, it in self.stackers.items()},
+            "sources": list(map(_encode_source, self.sources)),
             "validation": _fields(self.validation),
             "versions": self.versions,
         }
-        version = 2 if any("estimator" in source for source in sources) else 1
-        model_file.write_model(path, _KIND, fields, version)
+        if self.stack:
+            fields["stack"] = method_file.encode(self.stack)
+        model_file.write_model(path, _KIND, fields, version=1 if self.stackers else 2)
 
     @cached_property
-    def _references(self) -> dict[str, stacking.ReferenceLabels]:
-        labels = by_aspect(self.labels, self.ontology)
-        return {aspect: stacking.ReferenceLabels(own) for aspect, own in labels.items()}
+    def _labels_by_aspect(self) -> dict[str, csr_array]:
+        return by_aspect(self.labels, self.ontology)
 
 
-def stack(model: Annotator, outputs: Sequence[stacking.SourceOutput]) -> list[csr_array]:
-    """The stackers' scores in all aspects, followed by each source's own for the same pairs."""
-    aspects = []
-    for aspect, stacker in model.stackers.items():
-        pairs = stacking.find_candidates(outputs, model._references[aspect])
-        probabilities = stacking.stacker_probabilities(stacker, pairs.features)
-        scores = stacking.shrink_low_confidence(pairs, probabilities, model.ontology)
-        aspects.append([pairs.to_matrix(values) for values in (scores, *pairs.source_scores)])
-    return [sum(others, first) for first, *others in zip(*aspects, strict=True)]
+def combine_outputs(model: Annotator, outputs: Sequence[SourceOutput]) -> list[csr_array]:
+    """The combined scores, which are not yet consistent, followed by each source's own."""
+    labels, ontology = model._labels_by_aspect, model.ontology
+    if model.stackers:
+        aspects = [
+            apply_stacker(stacker, outputs, labels[aspect], ontology)
+            for aspect, stacker in model.stackers.items()
+        ]
+        return [sum(others, first) for first, *others in zip(*aspects, strict=True)]
+    sources = [TermScores.of(output, labels) for output in outputs]
+    return [combine(sources, model.stack, ontology), *(source.mean() for source in sources)]
 
 
 @dataclass(frozen=True, repr=False)
@@ -167,7 +174,6 @@ SAVED_ESTIMATORS: dict[str, type] = {
     "HierarchicalTree": HierarchicalTree,
     "MultitaskNetwork": MultitaskNetwork,
 }
-_STACKER_KEYS = ("inner", "bias", "outer")  # the hidden weights and biases, the output weights
 _NODE_KEYS = ("threshold", "next", "feature", "any_missing", "missing_left", "size", "gain")
 _HIERARCHICAL_KEYS = (
     "n_features:n_features_in_ ontology:learned_ontology_ learned:learned_ frequencies:frequencies_"
@@ -232,30 +238,19 @@ def _saved_name(table: Mapping[str, type], part: object) -> str | None:
 def _decode(**fields: Any) -> Annotator:
     fields["proteins"] = tuple(fields["proteins"])
     fields["sources"] = list(map(_decode_source, fields["sources"]))
-    fields["stackers"] = {aspect: _decode_stacker(it) for aspect, it in fields["stackers"].items()}
     fields["validation"] = _from_fields(Validation, fields["validation"])
-    model: Annotator = _from_fields(Annotator, fields, versions=fields.get("versions", {}))
+    stack, versions = method_file.decode(fields.get("stack")), fields.get("versions", {})
+    model: Annotator = _from_fields(Annotator, fields, versions=versions, stack=stack)
     if model.labels.shape != (len(model.proteins), len(model.ontology)):
         raise ValueError("the labels do not fit the proteins and terms")
     # Parts that do not fit together fail on any protein, so one without data is enough to try.
     nothing = Inputs(hits=Hits(csr_array((0, 0)), (), ()))
-    stack(model, [source.apply(nothing, ["?"], 1, 1) for source in model.sources])
+    combine_outputs(model, [source.apply(nothing, ["?"], 1, 1) for source in model.sources])
     return model
 
 
 BUILDERS = {_KIND: _decode}
 """For `hierfast.core.model_file.read_model`."""
-
-
-def _encode_stacker(stacker: Perceptron) -> dict[str, Any]:
-    (weights, biases), (output_weights, _) = stacker.layers()  # the output's bias is always 0
-    arrays = np.asfortranarray(weights), biases, output_weights[:, 0]  # as format 1 lays them out
-    return dict(zip(_STACKER_KEYS, arrays, strict=True))
-
-
-def _decode_stacker(fields: Mapping[str, Any]) -> Perceptron:
-    weights, biases, output_weights = (fields[key] for key in _STACKER_KEYS)
-    return Perceptron.from_layers([(weights, biases), (output_weights[:, None], 0)])
 
 
 def _encode_source(source: Source) -> dict[str, Any]:

@@ -10,14 +10,14 @@ import polars as pl
 from scipy.sparse import csr_array
 
 from hierfast.annotate import stacking
-from hierfast.annotate.model import Annotator, read_model, stack
+from hierfast.annotate.model import Annotator, combine_outputs, read_model
 from hierfast.annotate.sources import HomologySource, Inputs, KmerSource, Tables, match_tables
 from hierfast.annotate.stacking import BATCH_PROTEINS, N_NEIGHBOURS, SourceOutput
 from hierfast.core.batches import progress, row_slices
 from hierfast.core.containers import Features, Positions, Scores, concat_batches
 from hierfast.core.files import FilePath
 from hierfast.core.parallel import run_tasks
-from hierfast.core.propagation import most_specific
+from hierfast.core.propagation import is_sole_root, most_specific
 from hierfast.core.protein_ids import ProteinIndex, accession
 from hierfast.core.ranking import filter_pairs, row_indices, top_k_per_row, values_at
 from hierfast.errors import InputError
@@ -258,7 +258,7 @@ def _default_proteins(
 def _predict_batch(
     model: Annotator, outputs: Sequence[SourceOutput], proteins: Sequence[str]
 ) -> Prediction:
-    stacked, *source_scores = stack(model, outputs)
+    stacked, *source_scores = combine_outputs(model, outputs)
     ontology = model.ontology
     scores = stacking.final_scores(stacked, ontology, n_jobs=1)
     chosen = top_k_per_row(_chosen(model, scores, only_most_specific=True), len(ontology))
@@ -282,7 +282,7 @@ def _chosen(model: Annotator, scores: csr_array, only_most_specific: bool) -> cs
     ontology, (aspects, codes) = model.ontology, model.ontology.aspect_codes
     by_aspect = [model.validation.thresholds.get(name or "all", np.inf) for name in aspects]
     thresholds = np.array(by_aspect, np.float32)[codes]
-    thresholds[stacking.is_sole_root(ontology)] = np.inf
+    thresholds[is_sole_root(ontology)] = np.inf
     passed = filter_pairs(scores, scores.data >= thresholds[scores.indices])
     return most_specific(passed, ontology, n_jobs=1) if only_most_specific else passed
 
@@ -310,8 +310,8 @@ def _summary(
         [ontology.names[term] for term in terms],
         [ontology.aspects[term] for term in terms],
         chosen.data,
-        # If no source suggests a term, then reconciling raised it to its descendants' scores.
-        [", ".join(compress(names, row)) or "descendants" for row in is_supporting.T.tolist()],
+        # If no source suggests a term, it follows from the protein's other terms.
+        [", ".join(compress(names, row)) or "other terms" for row in is_supporting.T.tolist()],
         nearest.tolist(),
     ]
     return pl.DataFrame(columns, _SUMMARY_SCHEMA, orient="col")

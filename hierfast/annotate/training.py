@@ -4,27 +4,26 @@ Training has three steps:
 
 1. Cluster similar proteins, and split the clusters into folds.
 2. Fit each source on all proteins, and get its out-of-fold output for the held-out ones.
-3. In each aspect, fit the stacker on those outputs, and validate it.
+3. Fit the stack on the outputs for half of those clusters, and validate it on the others.
 """
 
 import logging
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
-from itertools import compress, pairwise
+from itertools import compress
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array, eye_array, vstack
+from scipy.sparse import csr_array, eye_array
 from scipy.sparse.csgraph import connected_components
-from scipy.special import expit
 from sklearn.base import BaseEstimator
 
 from hierfast.annotate import stacking
 from hierfast.annotate.classifiers import check_estimators, fit_classifier, make_tasks
-from hierfast.annotate.model import Annotator, Validation
+from hierfast.annotate.model import Annotator
 from hierfast.annotate.sources import (
     HomologySource,
     Inputs,
@@ -34,14 +33,13 @@ from hierfast.annotate.sources import (
     TableSource,
     read_tables,
 )
-from hierfast.annotate.stacking import BATCH_PROTEINS, Candidates, ReferenceLabels, SourceOutput
-from hierfast.core.batches import progress, row_slices
+from hierfast.annotate.stacking import SourceOutput, TermScores
+from hierfast.annotate.validation import ENSEMBLE, HeldOut, Validator
+from hierfast.core.batches import progress
 from hierfast.core.checks import require_fraction
 from hierfast.core.containers import (
     Annotations,
-    Doubles,
     Features,
-    Floats,
     Mask,
     Positions,
     concat_batches,
@@ -49,11 +47,9 @@ from hierfast.core.containers import (
 )
 from hierfast.core.files import FilePath, is_path
 from hierfast.core.folds import Folds, distinct_rows
-from hierfast.core.parallel import run_tasks
-from hierfast.core.perceptron import Perceptron
-from hierfast.core.propagation import propagate_matrix
+from hierfast.core.propagation import is_sole_root, propagate_matrix
 from hierfast.core.protein_ids import ProteinIndex, no_shared_protein
-from hierfast.core.ranking import filter_pairs, first_values, values_at
+from hierfast.core.ranking import filter_pairs
 from hierfast.core.versions import current_versions
 from hierfast.errors import InputError
 from hierfast.io.annotations import open_annotations
@@ -62,23 +58,21 @@ from hierfast.io.hits import Hits, read_hits
 from hierfast.io.records import Filter
 from hierfast.io.text import Columns
 from hierfast.learn.sequences import by_aspect, clusters, find_diamond, require_subjects
-from hierfast.metrics.curves import ThresholdCurves, threshold_curves
+from hierfast.methods import Stack
+from hierfast.methods.candidates import MAX_PROTEINS
+from hierfast.methods.stacking import MIN_PROTEINS
 from hierfast.ontology import Ontology
 from hierfast.transforms.inputs import LabelsLike, as_annotations
 
 logger = logging.getLogger(__name__)
 
-_ENSEMBLE = "ensemble"
 # The headings of the validation report, which no table may have as its name.
-_RESERVED = (HomologySource.name, KmerSource.name, _ENSEMBLE, "aspect", "proteins", "threshold")
+_RESERVED = (HomologySource.name, KmerSource.name, ENSEMBLE, "aspect", "proteins", "threshold")
 
 _N_FOLDS = 5
 _MAX_HELD_OUT = 10_000  # proteins that each aspect needs
 _HELD_OUT_NEIGHBOURS = 4 * stacking.N_NEIGHBOURS  # enough once a protein's own fold is hidden
-_N_PAIRS = 80_000  # that the stacker learns from with all sources, for each way of holding out
-_MASKED_FRACTION = 0.6  # of that number, added with some of the sources hidden
-_IDENTITY_BOUNDS = (0, 30, 40, 50, 70, 90, 100)
-_NO_HIT = -1.0
+_MASKED_FRACTION = 0.3  # of the stack's proteins, which it sees with only some of the sources
 
 
 def train(
@@ -133,7 +127,7 @@ def train(
     cluster_identity : float, default 0.5
         Proteins linked by hits of this identity are held out together.
     random_state : int or None, default 0
-        The seed of the folds, of the stacker, and of any estimator that has no seed.
+        The seed of the folds, of the stack's proteins, and of any estimator that has no seed.
     n_jobs : int, optional
         The number of threads, by default all cores.
     verbose : int, default 0
@@ -215,7 +209,7 @@ def _read_reference(
     pairs = rows[rows >= 0], np.flatnonzero(rows >= 0)
     merge = csr_array((np.ones(len(pairs[0]), bool), pairs), (len(proteins), len(rows)))
     labels = merge @ annotations.values
-    labels = filter_pairs(labels, ~stacking.is_sole_root(ontology)[labels.indices])
+    labels = filter_pairs(labels, ~is_sole_root(ontology)[labels.indices])
     is_annotated = np.diff(labels.indptr) > 0
     proteins = list(compress(proteins, is_annotated))
     _check_coverage(by_input, proteins)
@@ -269,23 +263,15 @@ class _Trainer:
         halves = self.random.permutation(np.arange(len(held_out)) % 2)
         halves = halves[np.unique(groups[held_out], return_inverse=True)[1]]  # of whole clusters
 
-        names = [*(source.name for source in sources), _ENSEMBLE]
-        stackers, n_proteins, fmax, thresholds, by_identity = {}, {}, {}, {}, []
-        for aspect, labels in progress(self._labels.items(), verbose, "aspects"):
-            logger.info("Stacking and validating %s", aspect)
-            own = np.flatnonzero(np.diff(labels.indptr)[held_out])
-            own_outputs = [output[own] for output in outputs]
-            trainer = _StackerTrainer(self, labels, folds, held_out[own], halves[own], own_outputs)
-            best = [curves.best("f", ties="middle") for curves in trainer.curves()]
-            stackers[aspect], n_proteins[aspect] = stacking.mean_stacker(trainer.stackers), len(own)
-            fmax[aspect] = {name: it.value.item() for name, it in zip(names, best, strict=True)}
-            thresholds[aspect] = best[-1].threshold.item()
-            if isinstance(sources[0], HomologySource):
-                bands = trainer.by_identity(best[-1].position.item())
-                by_identity += [{"aspect": aspect} | band for band in bands]
-        validation = Validation(evidence, n_proteins, fmax, thresholds, by_identity)
+        data = HeldOut(held_out, outputs, folds)
+        stack = self._fit_stack(data, groups, may_learn=halves == 0)
+        logger.info("Validating")
+        validator = Validator(
+            self.ontology, self._labels, stack, self.cluster_identity, self.n_jobs
+        )
+        validation = validator.report(data, halves == 1, sources, evidence, verbose)
         proteins, labels = self.reference.proteins, self.reference.values
-        return Annotator(self.ontology, proteins, labels, fitted, stackers, validation)
+        return Annotator(self.ontology, proteins, labels, fitted, {}, validation, stack=stack)
 
     @cached_property
     def _labels(self) -> dict[str, csr_array]:
@@ -346,150 +332,37 @@ class _Trainer:
         ]
         return fitted(is_present), SourceOutput.concat(outputs)
 
+    def _fit_stack(self, held_out: HeldOut, groups: Positions, may_learn: Mask) -> Stack | None:
+        """Fit the stack on held-out proteins that it `may_learn`. None if it gains nothing.
 
-@dataclass
-class _StackerTrainer:
-    """Fits and validates the stacker of one aspect, which has these `labels`.
-
-    `rows` are the reference proteins that are held out, and `outputs` are the sources' out-of-fold
-    outputs for them. Each of their two `halves` is validated by a stacker fitted on the other.
-
-    A new protein may or may not have a close relative in the reference. So the stacker sees each
-    held-out protein twice: with only itself hidden from the reference, and with its whole fold
-    hidden, which includes its cluster.
-    """
-
-    parent: _Trainer
-    labels: csr_array
-    folds: Positions
-    rows: Positions
-    halves: Positions
-    outputs: Sequence[SourceOutput]
-
-    def __post_init__(self) -> None:
-        self._without_self = ReferenceLabels(self.labels, np.arange(len(self.folds)))
-        self._without_fold = ReferenceLabels(self.labels, self.folds)
-        self.stackers = self._fit()
-        self._ensemble_scores = self._scores(self.outputs, self._without_fold)
-
-    def _fit(self) -> list[Perceptron]:
-        """For each half, the stacker that learned from the other."""
-        samples = [
-            sample
-            for reference in (self._without_self, self._without_fold)
-            for outputs, queries, fraction in self._source_subsets()
-            for sample in self._sample_pairs(outputs, reference, queries, fraction * _N_PAIRS)
-        ]
-        features, truth, halves = map(np.concatenate, zip(*samples, strict=True))
-        tasks = [
-            (features[halves != half], truth[halves != half], random)
-            for half, random in enumerate(self.parent.random.spawn(2))
-        ]
-        return list(run_tasks(stacking.fit_stacker, tasks, self.parent.n_jobs))
-
-    def curves(self) -> Iterator[ThresholdCurves]:
-        """The curves with whole folds hidden: for each source alone, and then for all."""
-        nobody = np.zeros(len(self.rows), bool)
-        for shown in self.outputs:
-            alone = [it if it is shown else it.masked(nobody) for it in self.outputs]
-            yield self._evaluate(self._scores(alone, self._without_fold), self.rows)
-        yield self._evaluate(self._ensemble_scores, self.rows)
-
-    def by_identity(self, threshold_index: int) -> Iterator[dict[str, Any]]:
-        """Precision and recall by the identity of the best hit, which the first source gives.
-
-        Hiding a fold hides all hits from the clusters' identity up. A protein that has such a
-        hit is therefore counted again, with only itself hidden.
+        The stack checks itself by leaving out one protein at a time. So it gets one protein of
+        each cluster, and term frequencies from the clusters that are not held out.
         """
-        distant, close = map(self._best_identities, (self._without_fold, self._without_self))
-        bound = self.parent.cluster_identity
-        again = np.flatnonzero((close >= bound) & (distant < bound))
-        close_scores = self._scores(self.outputs, self._without_self)[again]
-        scores = vstack([self._ensemble_scores, close_scores], "csr")
-        rows = np.append(self.rows, self.rows[again])
-        for band, is_inside in _identity_bands(np.append(distant, close[again])):
-            if len(inside := np.flatnonzero(is_inside)):
-                curves = self._evaluate(scores[inside], rows[inside])
-                n_predicted, precision, recall = (
-                    curves.measure(name)[0, threshold_index].item() for name in ("n", "pr", "rc")
-                )
-                yield {
-                    "best hit": band,
-                    "proteins": len(inside),
-                    "precision": precision if n_predicted else None,
-                    "recall": recall,
-                }
+        shuffled = self.random.permutation(np.flatnonzero(may_learn))
+        firsts = np.unique(groups[held_out.rows[shuffled]], return_index=True)[1]
+        if len(firsts) < MIN_PROTEINS:
+            logger.info("Taking the sources' mean, as there are too few clusters for the stack")
+            return None
+        logger.info("Fitting the stack")
+        sample = held_out[shuffled[np.sort(firsts)[:MAX_PROTEINS]]]
+        # A new protein may or may not have a close relative, and may lack any of the sources.
+        outputs = sample.outputs_hiding(self.random.random(len(sample.rows)) < 0.5)
+        is_shown = self._random_subsets(len(outputs), len(sample.rows))
+        masked = map(SourceOutput.masked, outputs, is_shown)
+        sources = [TermScores.of(output, self._labels) for output in masked]
+        labels = self.reference.values
+        stack = Stack().fit_sources(
+            stacking.as_predictors(sources, self.ontology),
+            labels[sample.rows],
+            self.ontology,
+            reference=labels[np.flatnonzero(~np.isin(groups, groups[held_out.rows]))],
+            n_jobs=self.n_jobs,
+        )
+        return stack if stack.model.aspects else None
 
-    def _source_subsets(self) -> Iterator[tuple[Sequence[SourceOutput], Positions, float]]:
-        """Outputs to learn from, each with some indices into `rows` and a fraction of `_N_PAIRS`.
-
-        A new protein may lack any source, so after all sources together comes each one alone,
-        and then random subsets.
-        """
-        n_sources, n_rows, random = len(self.outputs), len(self.rows), self.parent.random
-        yield self.outputs, np.arange(n_rows), 1
-        if n_sources > 1:
-            alone = np.eye(n_sources, dtype=bool)[..., None].repeat(n_rows, axis=2)
-            masks = [*alone, *(random.random((n_sources - 2, n_sources, n_rows)) < 0.5)]
-            for mask in masks:
-                queries = np.sort(random.permutation(n_rows)[:BATCH_PROTEINS])
-                outputs = list(map(SourceOutput.masked, self.outputs, mask))
-                yield outputs, queries, _MASKED_FRACTION / len(masks)
-
-    def _sample_pairs(
-        self,
-        outputs: Sequence[SourceOutput],
-        reference: ReferenceLabels,
-        queries: Positions,
-        n_pairs: float,
-    ) -> Iterator[tuple[Floats, Mask, Positions]]:
-        """The features, the truth and the half of about `n_pairs` random candidates, in batches."""
-        for batch, pairs in self._candidates(outputs, reference, queries):
-            rows = self.rows[batch][pairs.rows]
-            truth = values_at(self.labels, rows, pairs.terms)
-            # Fmax is a mean over proteins. A missed term costs one over the number of true terms,
-            # and a wrong one about one over the number of predicted terms.
-            n_true = np.diff(self.labels.indptr)[rows]
-            n_predicted = 1 + np.bincount(pairs.rows, expit(pairs.features[:, 0]))[pairs.rows]
-            chances = 1 / np.where(truth, n_true, n_predicted)
-            chances *= n_pairs * len(batch) / len(queries) / max(chances.sum(), 1)
-            taken = self.parent.random.random(len(rows)) < chances
-            yield pairs.features[taken], truth[taken], self.halves[batch][pairs.rows[taken]]
-
-    def _candidates(
-        self, outputs: Sequence[SourceOutput], reference: ReferenceLabels, queries: Positions
-    ) -> Iterator[tuple[Positions, Candidates]]:
-        for part in row_slices(len(queries), step=BATCH_PROTEINS):
-            batch = queries[part]
-            own = [output[batch] for output in outputs]
-            yield batch, stacking.find_candidates(own, reference, self.rows[batch])
-
-    def _scores(self, outputs: Sequence[SourceOutput], reference: ReferenceLabels) -> Any:
-        """The final CSR scores of `rows`, each from the stacker fitted on the other half."""
-        blocks, ontology = [], self.parent.ontology
-        for batch, pairs in self._candidates(outputs, reference, np.arange(len(self.rows))):
-            by_half = [stacking.stacker_probabilities(it, pairs.features) for it in self.stackers]
-            probabilities = np.choose(self.halves[batch][pairs.rows], by_half)
-            scores = pairs.to_matrix(stacking.shrink_low_confidence(pairs, probabilities, ontology))
-            blocks.append(stacking.final_scores(scores, ontology, self.parent.n_jobs))
-        return vstack(blocks, "csr")
-
-    def _evaluate(self, scores: csr_array, rows: Positions) -> ThresholdCurves:
-        ontology, labels = self.parent.ontology, self.labels[rows]
-        # Roots count only in an aspect that has several.
-        roots = not stacking.is_sole_root(ontology)[labels.indices].any()
-        return threshold_curves(scores, labels, ontology, roots=roots, n_jobs=self.parent.n_jobs)
-
-    def _best_identities(self, reference: ReferenceLabels) -> Doubles:
-        homology = self.outputs[0]
-        hits = reference.neighbours(homology.similarity, self.rows)
-        return np.where(np.diff(hits.indptr), first_values(homology.identity_with(hits)), _NO_HIT)
-
-
-def _identity_bands(identities: Doubles) -> Iterator[tuple[str, Mask]]:
-    """The name of each band of best-hit `identities`, and whether each identity lies in it."""
-    yield "no hit", identities == _NO_HIT
-    yield "not known", identities == 0
-    percent = np.where(identities > 0, np.minimum((identities * 100).round(3), 99), -1)
-    for low, high in pairwise(_IDENTITY_BOUNDS):
-        yield f"{low}-{high}%", (low <= percent) & (percent < high)
+    def _random_subsets(self, n_sources: int, n_proteins: int) -> Mask:
+        """Whether each source is shown for each protein. Most have all, and none has none."""
+        chances = self.random.random(n_proteins) / 2
+        chances[self.random.random(n_proteins) >= _MASKED_FRACTION] = 1
+        draws = self.random.random((n_sources, n_proteins))
+        return np.asarray(draws <= np.maximum(chances, draws.min(axis=0)))

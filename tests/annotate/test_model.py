@@ -1,4 +1,4 @@
-"""Format 2 of the model file, which holds estimators. `test_train` covers format 1.
+"""Format 2 of the model file, which holds the stack and estimators. `test_train` covers format 1.
 
 The sample is what `train_sample` once gave. It stands for users' files: never write it again.
 """
@@ -15,7 +15,7 @@ from hierfast.annotate.model import SAVED_ESTIMATORS
 
 FORMAT_2 = Path(__file__).parents[1] / "data" / "annotator-format-2.model"
 ONTOLOGY = hf.Ontology.from_edges([("root", "a"), ("root", "b"), ("a", "a1"), ("a", "a2")])
-IDS = [f"P{k:02}" for k in range(36)]
+IDS = [f"P{k:02}" for k in range(240)]
 NETWORK = {"hidden_layer_sizes": (3,), "cv": 2, "max_iter": 30, "learning_rate": 0.05}
 ESTIMATORS = {
     "logistic": learn.AllTermsLogistic(),
@@ -38,13 +38,13 @@ def table(name, numbers, proteins):
 
 def train_sample():
     known = {protein: [("a1", "a2", "b")[k % 3]] for k, protein in enumerate(IDS)}
-    features = {name: table(name, np.arange(36), IDS) for name in ESTIMATORS}
+    features = {name: table(name, np.arange(len(IDS)), IDS) for name in ESTIMATORS}
     return hf.train(ONTOLOGY, known, features=features, estimators=ESTIMATORS, n_jobs=1)
 
 
 def predicted(model):
     """Each table has proteins of its own, so that no estimator can hide a fault of another."""
-    numbers = np.arange(36, 42)
+    numbers = np.arange(240, 246)
     features = {name: table(name, numbers, [f"{name}-{k}" for k in numbers]) for name in ESTIMATORS}
     return hf.predict(model, features=features).scores
 
@@ -56,9 +56,11 @@ def test_a_model_of_format_2_still_predicts():
     np.testing.assert_allclose(scores.values.toarray(), expected.values.toarray(), atol=1.1e-3)
 
 
-def test_the_sample_has_every_estimator_that_can_be_saved():
+def test_the_sample_has_a_stack_and_every_estimator_that_can_be_saved():
     """Saving another needs a new version of the format, and a sample of that."""
-    estimators = [source.classifier.estimators[0] for source in hf.read_model(FORMAT_2).sources]
+    model = hf.read_model(FORMAT_2)
+    assert model.stack
+    estimators = [source.classifier.estimators[0] for source in model.sources]
     assert set(map(type, estimators)) == set(SAVED_ESTIMATORS.values())
     assert [it.scaling_.is_sparse_ for it in estimators[-2:]] == [False, True]
 

@@ -213,7 +213,10 @@ def test_a_protein_counts_only_in_its_own_aspects(ontology, files):
 
 def test_filters_choose_the_evidence(ontology, files):
     model = hf.train(ontology, files.gaf, hits=files.known_hits, evidence="experimental")
-    assert (model.validation.evidence, list(model.stackers)) == ({"IDA": len(KNOWN)}, ["mf"])
+    assert (model.validation.evidence, list(model.validation.thresholds)) == (
+        {"IDA": len(KNOWN)},
+        ["mf"],
+    )
 
 
 def test_saving_threads_and_batches_change_nothing(model, ontology, files, tmp_path, monkeypatch):
@@ -274,7 +277,8 @@ def test_the_command_takes_only_estimators_that_it_can_save(ontology, files, tmp
     assert not logging.getLogger("hierfast.annotate.training").isEnabledFor(logging.INFO)
 
 
-def test_a_model_whose_parts_do_not_fit_is_damaged(model, tmp_path):
+def test_a_model_whose_parts_do_not_fit_is_damaged(tmp_path):
+    model = hf.read_model(FORMAT_1)
     replace(model, sources=model.sources[1:]).save(tmp_path / "model")
     with pytest.raises(hf.InputError, match="damaged"):
         hf.read_model(tmp_path / "model")
