@@ -21,7 +21,7 @@ from hierfast.core.ranking import filter_pairs, first_values, row_indices, value
 from hierfast.learn.similarity import weighted_vote
 from hierfast.ontology import Ontology
 
-Stacker = Mapping[str, Floats]
+Stacker = Mapping[str, Any]
 """The hidden weights ``inner`` with their ``bias``, and the output weights ``outer``."""
 
 
@@ -48,8 +48,9 @@ def apply_stacker(
     mean = np.clip(np.sum(source_scores, axis=0) / n_present, 0.01, 0.99)
     prior = (counts[terms] + 0.5) / (np.count_nonzero(np.diff(labels.indptr)) + 1)
     features = np.array([logit(mean), logit(prior), *columns], np.float32).T
-    layers = [(stacker["inner"], stacker["bias"]), (stacker["outer"][:, None], 0)]
-    probabilities = expit(features[:, 0] + Perceptron.from_layers(layers).log_odds(features)[:, 0])
+    layers = (stacker["inner"], stacker["bias"]), (stacker["outer"][:, None], 0)
+    correction = Perceptron.from_layers(layers).log_odds(features)[:, 0]
+    probabilities = expit(features[:, 0] + correction)
     shrunk = probabilities * _confidence(probabilities * ~is_sole_root(ontology)[terms], rows)
     return [with_values(suggested, it.astype(np.float32)) for it in (shrunk, *source_scores)]
 

@@ -197,17 +197,17 @@ def test_a_model_records_diamond_if_it_searched(line):
     assert "DIAMOND version:     not used" in run("info given").stdout
 
 
-@pytest.mark.parametrize("name", ["annotator-format-1", "annotator-format-2", "locations"])
+@pytest.mark.parametrize("name", ["annotator-format-1", "locations"])
 def test_older_models_have_no_versions(name):
     shutil.copy(DATA / f"{name}.model", "old")
     assert run("info old").stdout.count("not recorded") == 3
 
 
-@pytest.mark.parametrize("name", ["model", "locator"])
-def test_versions_are_where_the_first_release_ignores_them(name):
+@pytest.mark.parametrize(("name", "format"), [("model", 2), ("locator", 1)])
+def test_versions_are_where_the_first_release_ignores_them(name, format):
     with np.load(name) as archive:
         contents = json.loads(archive["contents"].tobytes())
-    assert (contents["hierfast"], contents["versions"]) == (1, VERSIONS)
+    assert (contents["hierfast"], contents["versions"]) == (format, VERSIONS)
     assert "version" not in json.dumps(contents["fields"])
 
 
