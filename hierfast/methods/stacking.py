@@ -42,6 +42,7 @@ MIN_PROTEINS = 50
 _N_TERM_FEATURES = 6  # two each for the context, the reference and the held-out frequencies
 _RIDGE = 2  # the penalty, in mean squared lengths of a profile
 _TOLERATED_LOSS = 0.002  # in one aspect's Fmax, for the sake of its calibration
+_SWAP_EVERY = 3  # of so many proteins, one trains with the context of another
 _CALIBRATION_PAIRS = 100_000
 _N_THRESHOLDS = 100
 
@@ -179,9 +180,7 @@ def _features(
     sources += [(block.known, block.known)] * takes_known
     features = np.empty((_N_TERM_FEATURES + N_FEATURES * len(sources), pairs.nnz), np.float32)
     terms = pairs.indices.astype(np.intp)
-    padded = np.pad(context.clip(0, 1), [(0, 0), (0, 1)])  # other terms than the common get 0
-    features[0] = padded.take(row_indices(pairs) * padded.shape[1] + table.common_index.take(terms))
-    features[1] = _log_odds(features[0], 0.02)
+    features[:2] = _context_features(context, pairs, table)
     for at, frequency in (2, table.reference), (4, table.held_out):
         by_term = _frequency_features(frequency, frequency.take(table.rarest_parent))
         by_term.take(terms, axis=1, out=features[at : at + 2], mode="clip")
@@ -190,6 +189,14 @@ def _features(
     for k, (given, propagated) in enumerate(sources):
         describe(pairs, given, propagated, *graph, features[_N_TERM_FEATURES + k * N_FEATURES :])
     return features
+
+
+def _context_features(context: Floats, pairs: Any, table: TermTable) -> Floats:
+    """The context's prediction for each of `pairs`, or 0 for a rare term, and its log-odds."""
+    padded = np.pad(context.clip(0, 1), [(0, 0), (0, 1)])
+    cells = row_indices(pairs) * padded.shape[1] + table.common_index.take(pairs.indices)
+    predicted = padded.take(cells)
+    return np.array([predicted, _log_odds(predicted, 0.02)])
 
 
 def _frequency_features(own: Floats, parent: Floats) -> Floats:
@@ -211,6 +218,12 @@ class Examples(NamedTuple):
     aspects: Indices
     baseline: Floats
     """The predictors' mean score, propagated."""
+    training_context: Floats
+    """The context's features, which for some proteins are those of another protein.
+
+    The context misleads for a protein of a kind that was not held out, such as another taxon's.
+    Training on these teaches the network to trust the scores where the two disagree.
+    """
 
     @classmethod
     def join(cls, parts: Iterable[Examples]) -> Examples:
@@ -278,8 +291,11 @@ def _examples(data: HeldOutData, block: Block, part: slice, context: Floats) -> 
     pairs = filter_pairs(pairs, data.annotated[part][row_indices(pairs), codes[pairs.indices]])
     rows, terms = row_indices(pairs), pairs.indices
     is_true, baseline = values_at(labels, rows, terms), pairs.data / len(block.given)
-    hint = np.pad(context, [(0, 0), (0, 1)])[rows, table.common_index[terms]]
-    rate = np.where(is_true, 1, (0.05 + 4 * np.maximum(baseline, hint)).clip(0.05, 1))
+    swapped = context.copy()
+    swapped[::_SWAP_EVERY] = np.roll(context, 1, axis=0)[::_SWAP_EVERY]
+    swapped = _context_features(swapped, pairs, table)
+    hint = np.max([baseline, swapped[0], _context_features(context, pairs, table)[0]], axis=0)
+    rate = np.where(is_true, 1, np.minimum(0.05 + 4 * hint, 1))
     kept = np.random.default_rng(part.start).random(len(rate)) < rate
     kept &= values_at(block.known, rows, terms) == 0
     # A pair that is a candidate only thanks to its own label would always be true.
@@ -294,14 +310,19 @@ def _examples(data: HeldOutData, block: Block, part: slice, context: Floats) -> 
         for it in (terms, table.rarest_parent[terms])
     )
     features[4:6] = _frequency_features(own, parent)
-    weights = (1 / rate[kept]).astype(np.float32)
     return Examples(
-        features.T, is_true[kept], weights, rows + part.start, codes[terms], baseline[kept]
+        features=features.T,
+        is_true=is_true[kept],
+        weights=(1 / rate[kept]).astype(np.float32),
+        rows=rows + part.start,
+        aspects=codes[terms],
+        baseline=baseline[kept],
+        training_context=swapped.T[kept],
     )
 
 
 def _learn_aspect(examples: Examples, data: HeldOutData, code: int) -> Lesson:
-    features, is_true, weights, rows, _, baseline = examples
+    features, is_true, weights, rows, _, baseline, training_context = examples
     table, random = data.frequencies.over(data.ontology), np.random.default_rng(code)
     new = data.labels if data.known is None else data.labels > data.known
     n_true = new @ ((data.ontology.aspect_codes[1] == code) & ~table.is_root).astype(float)
@@ -310,8 +331,10 @@ def _learn_aspect(examples: Examples, data: HeldOutData, code: int) -> Lesson:
     # Fmax averages over proteins, so those with many terms should not decide everything.
     emphasis = weights / np.sqrt(np.maximum(n_true, 1))[rows]
 
+    training_features = np.hstack([training_context, features[:, 2:]])
+
     def fit(train: Positions) -> Perceptron:
-        return fit_classifier(features, is_true, emphasis, train, N_HIDDEN, random)
+        return fit_classifier(training_features, is_true, emphasis, train, N_HIDDEN, random)
 
     held_out = np.empty(len(rows), np.float32)
     for train, test in Folds(rows % 2):

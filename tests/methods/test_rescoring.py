@@ -242,7 +242,7 @@ def test_the_shares_of_fmax_have_fmax_as_their_mean():
     scores, kept = propagate_matrix(predictor(1).values, TREE), TREE.depths > 0
     labels = LABELS[:, kept]
     rows = np.arange(len(IDS)).repeat(kept.sum())
-    examples = Examples(None, labels.ravel(), np.ones(labels.size), rows, None, None)
+    examples = Examples(None, labels.ravel(), np.ones(labels.size), rows, None, None, None)
     shares = _fmax_shares(scores[:, kept].ravel(), examples, labels.sum(axis=1), labels.any(axis=1))
     report = hf.evaluate(scores, LABELS, TREE, roots=False, step=0.01)
     assert shares.mean() == pytest.approx(report.score, abs=1e-6)
