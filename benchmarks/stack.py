@@ -1,7 +1,8 @@
 """The stack's accuracy on real predictions: ``python -m benchmarks.stack [PART ...]``.
 
-The parts ``valid``, ``human``, ``known`` and ``yeast`` serve to choose its design. The others are
-only reported. Fmax leaves out the roots, and is pooled over five folds of the proteins.
+The parts ``valid``, ``taxa``, ``human``, ``known`` and ``yeast`` serve to choose its design. The
+others are only reported.
+Fmax leaves out the roots, and is pooled over five folds of the proteins.
 Aspects are printed in alphabetical order: BP / CC / MF.
 """
 
@@ -109,6 +110,22 @@ def judge(name, sources, truth, controls=True):
 
 def valid():
     judge("DIAMOND on valid", [diamond("valid")], labels("valid"))
+
+
+def taxa():
+    """Fit on some taxa of ``valid``, and apply to the others."""
+    go, ids = go_2016(), np.array(labels("valid").proteins)
+    table = pl.read_csv(CAFA3 / "taxa.tsv.gz", separator="\t", has_header=False, infer_schema=False)
+    taxon = np.array(list(map(dict(table.rows()).get, ids)))
+    is_mammal = np.isin(taxon, ["9606", "10090", "10116"])
+    for name, is_new in ("plants", taxon == "3702"), ("mammals", is_mammal), ("others", ~is_mammal):
+        fit_on, new = (diamond("valid").align(ids[rows]) for rows in (~is_new, is_new))
+        reference = labels("train").align(sorted({*labels("train").proteins} - {*ids}))
+        stack = hf.fit_method("stack", fit_on, labels("valid"), go, reference=reference)
+        truth = labels("valid").align(new.proteins)
+        print(f"DIAMOND on valid, applied to {name} and fitted on the rest")
+        show("max", base := measure(hf.reconcile(new, go, "max"), truth, go))
+        show("stack", measure(hf.reconcile(new, go, stack), truth, go), base)
 
 
 def predictors():
@@ -224,7 +241,7 @@ def yeast():
 
 if __name__ == "__main__":
     logging.getLogger("hierfast").setLevel(logging.ERROR)
-    parts = valid, human, known, yeast, shuffled, predictors, deepgo, later
+    parts = valid, taxa, human, known, yeast, shuffled, predictors, deepgo, later
     for part in parts:
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()

@@ -5,15 +5,13 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from numpy.random import Generator
 from scipy import sparse
-from scipy.optimize import minimize
-from scipy.special import expit, logit
+from scipy.special import logit
 from sklearn.utils import check_random_state
 
-from hierfast.core.batches import progress, row_slices
+from hierfast.core.batches import progress
 from hierfast.core.checks import require_count, require_fraction, require_positive
-from hierfast.core.containers import Doubles, Floats, Mask, Positions
+from hierfast.core.containers import Floats, Positions
 from hierfast.core.folds import CrossValidator, Folds, Seed, cross_predict, make_folds
 from hierfast.core.parallel import (
     count_threads,
@@ -31,7 +29,6 @@ _AVERAGED_STEPS = 100
 _DECAY_INTERVAL = 4  # steps
 _PATIENCE = 20  # epochs without a gain, after which training stops
 _MAX_VALIDATION_ROWS = 2048
-_LBFGS_ROWS = 4096  # examples whose activations fit in cache
 
 
 class NeuralEstimator(ScaledEstimator):
@@ -272,47 +269,3 @@ class AdamTrainer:
             # A value without a gradient decays to subnormal numbers, which are slow.
             for values in (weights, self.mean.values, *self.adam.moments):
                 values *= abs(values) > 1e-20
-
-
-def fit_correction(
-    X: Floats,
-    truth: Mask,
-    offsets: Floats,
-    penalty: float,
-    random: Generator,
-    *,
-    n_hidden: int = 16,
-    max_iter: int = 150,
-) -> Perceptron:
-    """Fit a small network whose one output corrects the log-odds `offsets` of each row of `X`.
-
-    L-BFGS minimises the summed log loss plus ``penalty * |weights|^2 / 2`` on standardised
-    inputs, and the network that is returned takes them raw. Its output has no bias, so with
-    little to learn from, the correction is 0.
-    """
-    n_rows, n_inputs = X.shape
-    centre, scale = np.zeros(n_inputs, np.float32), np.ones(n_inputs, np.float32)
-    if n_rows:
-        centre, scale = X.mean(axis=0), np.maximum(X.std(axis=0), 0.1)
-    standard = np.ascontiguousarray((X - centre) / scale)
-    signs, offsets = np.where(truth, np.float32(1), np.float32(-1)), np.ascontiguousarray(offsets)
-    network, gradient = (Perceptron((n_inputs, n_hidden, 1)) for _ in range(2))
-
-    def objective(weights: Doubles) -> tuple[float, Doubles]:
-        network.values[:-1] = weights  # the last value is the output's bias
-        loss, total = penalty / 2 * weights @ weights, penalty * weights
-        for rows in row_slices(n_rows, step=_LBFGS_ROWS):
-            *inputs, correction = network.activations(standard[rows])
-            margins = signs[rows] * (offsets[rows] + correction[:, 0])
-            loss += (np.log1p(np.exp(-abs(margins))) + np.maximum(-margins, 0)).sum(dtype=float)
-            network.backpropagate(inputs, (-signs[rows] * expit(-margins))[:, None], 0, gradient)
-            total += gradient.values[:-1]
-        return float(loss), total
-
-    start = random.normal(0, n_inputs**-0.5, (n_hidden, n_inputs + 2)).T.ravel()
-    found = minimize(objective, start, jac=True, method="L-BFGS-B", options={"maxiter": max_iter})
-    network.values[:-1] = found.x
-    weights, biases = network.layers()[0]
-    weights /= scale[:, None]
-    biases -= centre @ weights
-    return network

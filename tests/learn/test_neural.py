@@ -5,8 +5,8 @@ from scipy.special import expit
 from sklearn.model_selection import KFold
 
 import hierfast as hf
-from hierfast.core.perceptron import Perceptron
-from hierfast.learn.neural import HMCLMLP, AdamTrainer, MultitaskNetwork, fit_correction
+from hierfast.core.perceptron import Perceptron, fit_classifier
+from hierfast.learn.neural import HMCLMLP, AdamTrainer, MultitaskNetwork
 from tests.learn.contract import TOY, Contract, toy_data
 
 QUICK = {"hidden_layer_sizes": (32,), "learning_rate": 0.03, "max_iter": 8, "random_state": 0}
@@ -112,11 +112,10 @@ def test_a_network_runs_given_weights(rng):
     np.testing.assert_allclose(network.log_odds(X), expected, atol=1e-5)
 
 
-def test_a_correction_learns_what_the_offsets_lack(rng):
-    X, offsets = np.float32(rng.normal(size=(6000, 2))), np.float32(rng.normal(size=6000))
-    lacking = 2 * abs(X[:, 0]) - 1
-    truth, raw = rng.random(6000) < expit(offsets + lacking), 100 * X + 50
-    network = fit_correction(raw, truth, offsets, 5, rng, n_hidden=8, max_iter=60)
-    assert abs(network.log_odds(raw)[:, 0] - lacking).mean() < 0.15
-    untaught = fit_correction(X[:0], truth[:0], offsets[:0], 0.1, rng)
-    assert abs(untaught.log_odds(X)).max() < 1e-3
+def test_a_classifier_learns_the_log_odds_from_its_weighted_rows(rng):
+    X = np.float32(rng.normal(size=(20000, 2)))
+    log_odds = 2 * abs(X[:, 0]) - 1
+    truth, raw, rows = rng.random(len(X)) < expit(log_odds), 100 * X + 50, np.arange(15000)
+    truth[15000:] = False
+    network = fit_classifier(raw, truth, np.where(truth, 1, np.e), rows, 16, rng)
+    assert abs(network.log_odds(raw)[:, 0] - (log_odds - 1)).mean() < 0.15
