@@ -230,7 +230,8 @@ class Examples(NamedTuple):
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     def select(self, kept: Mask) -> Examples:
-        return self._make(field[kept] for field in self)
+        fields: list[Any] = [field[kept] for field in self]
+        return Examples(*fields)
 
 
 class Lesson(NamedTuple):
