@@ -5,17 +5,25 @@ What they learn is in `stacking`, which loads SciPy and so is imported only when
 
 from __future__ import annotations
 
+import logging
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from hierfast.core.batches import concat, row_slices
 from hierfast.core.checks import require_fraction
-from hierfast.core.containers import Annotations, Mask, Scores, expand_to_ontology, take
+from hierfast.core.containers import (
+    LARGEST_SCORE,
+    Annotations,
+    Mask,
+    Scores,
+    expand_to_ontology,
+    take,
+)
 from hierfast.core.parallel import map_threads
 from hierfast.core.protein_ids import ProteinIndex
 from hierfast.core.sweep import Job, Sweep, result_dtype
@@ -27,12 +35,16 @@ from hierfast.ontology import Ontology
 
 if TYPE_CHECKING:
     from hierfast._kernels.protocol import Step
-    from hierfast.methods.candidates import Block, HeldOutData, Source
+    from hierfast.methods.candidates import Block, HeldOutData, Scale, Source
 
 __all__ = ["FrequencyBlend", "Stack"]
 
+logger = logging.getLogger(__name__)
+
 MIN_LISTED_SCORE = 0.01
 """A sparse result leaves out the pairs that score less."""
+
+_MIN_SCORES_TO_JUDGE_SCALE = 100
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,7 +134,7 @@ class Rescorer(LearnedMethod):
 
         ontology, plan, scores = sweep.job.ontology, sweep.job.plan, sweep.scores
         (scale,) = self._scales(1)
-        sweep.require_within(*scale.bounds)
+        _check_scale(sweep, scores, scale)
         if not self.model.aspects and self.known is None:
             return scale.to_unit(scores)
         positions = np.append(plan.term_indices, -1)[plan.column_terms]
@@ -147,7 +159,7 @@ class Rescorer(LearnedMethod):
         from hierfast.methods.candidates import Source
 
         for scores, scale in zip(sources, self._scales(len(sources)), strict=True):
-            scores.require_within(*scale.bounds)
+            _check_scale(scores, scores.values, scale)
         given = [Source.of(scores, ontology) for scores in sources]
         return self._run(given, sources[0].proteins, ontology, MIN_LISTED_SCORE, n_jobs)
 
@@ -191,6 +203,12 @@ class Rescorer(LearnedMethod):
         from hierfast.methods.candidates import BLOCK_PROTEINS, Block
 
         self.model.frequencies.require_terms_of(ontology, self.name)
+        if self.model.aspects and not self.covers(ontology).any():
+            _warn_once(
+                self.model,
+                f"The method {self.name!r} does what isotonic does, because the ontology has none "
+                "of the aspects that it learned. Give the ontology that it was fitted with.",
+            )
         known = self._known_terms(proteins, ontology)
 
         def run(rows: slice) -> Any:
@@ -217,6 +235,35 @@ class Rescorer(LearnedMethod):
     @cached_property
     def _known_index(self) -> ProteinIndex:
         return ProteinIndex(self.known.proteins if self.known else ())
+
+
+def _check_scale(scores: Scores | Sweep, matrix: Any, scale: Scale) -> None:
+    """Refuse or report `scores`, whose values are `matrix`, on another scale than the fitted."""
+    try:
+        scores.require_within(*scale.bounds)
+    except InputError as error:
+        scores.require_within(-LARGEST_SCORE, LARGEST_SCORE)  # NaN has a remedy of its own
+        raise InputError(
+            f"{str(error).partition('. This method')[0]}, but the held-out scores lay from 0 to 1. "
+            "Give the same predictors in the same order, and on the scale that was fitted: if "
+            "that was the sigmoid of logits, apply it here too."
+        ) from None
+    if scale.is_unit or np.mean((scale.knots >= 0) & (scale.knots <= 1)) >= 0.5:
+        return
+    values = matrix if isinstance(matrix, np.ndarray) else matrix.data
+    is_unit = values.min(initial=0) >= 0 and values.max(initial=0) <= 1
+    if is_unit and np.count_nonzero(values) >= _MIN_SCORES_TO_JUDGE_SCALE:
+        _warn_once(
+            scale,
+            f"These scores lie from 0 to 1, but the held-out ones ran from {scale.knots[0]:.3g} to "
+            f"{scale.knots[-1]:.3g}. The results are wrong unless both are on the same scale.",
+        )
+
+
+@lru_cache(maxsize=4)
+def _warn_once(subject: object, message: str) -> None:
+    """A stream would otherwise repeat the `message` about a `subject` for every batch."""
+    logger.warning(message)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -21,6 +21,7 @@ from hierfast.transforms.inputs import (
     Numbers,
     SameKind,
     is_instance,
+    is_pair_frame,
     is_source_list,
     unwrap,
 )
@@ -93,8 +94,10 @@ def reconcile(
         if out is not None:
             raise InputError("Several predictors' scores cannot take out=. Leave it out.")
         return cast(SameKind, _reconcile_sources(scores, ontology, method, terms, absent, n_jobs))
+    if isinstance(method, Rescorer) and is_pair_frame(scores):
+        scores = _with_scores(scores)
     given, result = unwrap(scores, ontology), out
-    if known is not None and given.has_protein_ids:
+    if known is not None and given.proteins is not None:
         _require_some_known(method, given.proteins)
     if is_lazy(given.values):
         if known is not None:
@@ -123,6 +126,12 @@ def with_known(method: Method, known: LabelsLike | FilePath, ontology: Ontology)
     if not isinstance(method, Rescorer):
         raise InputError(f"{method!r} cannot use known terms. Fit the method 'stack' with them.")
     return replace(method, known=read_truth(known, ontology))
+
+
+def _with_scores(annotations: Any) -> Any:
+    """A pandas or Polars frame of proteins and terms, with the score 1 for each pair."""
+    is_pandas = is_instance(annotations, "pandas", "DataFrame")
+    return (annotations.assign if is_pandas else annotations.with_columns)(score=1.0)
 
 
 def _require_some_known(method: Any, proteins: Any) -> None:

@@ -1,9 +1,12 @@
 """The stack and the frequency blend."""
 
 import logging
+from dataclasses import replace
 
 import dask.array as da
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from scipy.sparse import csr_array
 from scipy.special import expit, logit
@@ -82,8 +85,36 @@ def test_plain_annotations_gain_terms_that_they_never_name():
 
 
 def test_scores_on_another_scale_than_the_fitted_are_refused(stack):
-    with pytest.raises(hf.InputError, match="sigmoid"):
+    with pytest.raises(hf.InputError, match=r"\d, but the held-out scores lay from 0 to 1"):
         hf.reconcile(logit(predictor(1).values), TREE, stack)
+    with pytest.raises(hf.InputError, match="Fill in missing"):
+        hf.reconcile(predictor(1).values * np.nan, TREE, stack)
+
+
+@pytest.mark.parametrize("change", [logit, lambda p: 300 * p])
+def test_probabilities_for_a_fit_on_raw_scores_are_reported_once(change, caplog):
+    raw = hf.Scores(change(predictor(1).values), IDS, TREE.terms)
+    method = hf.fit_method("stack", raw, TRUTH, TREE)
+    hf.reconcile(raw, TREE, method)
+    assert "same scale" not in caplog.text
+    for _ in range(2):
+        hf.reconcile(predictor(1), TREE, method)
+    assert caplog.text.count("same scale") == 1
+
+
+def test_an_ontology_with_other_aspects_is_reported(stack, caplog):
+    hf.reconcile(predictor(1), TREE, stack)
+    assert "none of the aspects" not in caplog.text
+    renamed = replace(stack, model=replace(stack.model, aspects=("function",)))
+    hf.reconcile(predictor(1), TREE, renamed)
+    assert "none of the aspects" in caplog.text
+
+
+@pytest.mark.parametrize("kind", [pd.DataFrame, pl.DataFrame])
+def test_a_frame_of_plain_annotations_gains_scores(stack, kind):
+    pairs = {"protein": ["P1", "P1", "P2"], "term": ["t0", "t7", "t3"]}
+    expected = hf.reconcile(kind(pairs | {"score": [1.0] * 3}), TREE, stack)
+    assert hf.reconcile(kind(pairs), TREE, stack).equals(expected)
 
 
 def test_two_predictors_beat_each_and_a_useless_one_does_no_harm():
@@ -120,6 +151,7 @@ def test_known_terms_are_certain_and_help_with_the_others():
     [
         (predictor(1), "max", "cannot use known terms"),
         (predictor(1).values, None, "the scores have none"),
+        (pd.DataFrame(predictor(1).values, columns=TREE.terms), None, "share no protein"),
         (predictor(1).align(["P7"]), None, "share no protein"),
     ],
 )
