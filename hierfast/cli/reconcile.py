@@ -307,6 +307,8 @@ def fit_command(
     labels = hf.read_annotations(truth, ontology, **truth_format(reading))
     sources = [hf.read_scores(path, ontology, **reading) for path in scores]
     shared: dict[str, Any] = {"n_jobs": n_jobs}
+    if folds == 1:
+        raise click.UsageError("One fold holds nothing out. Give --folds 2 or more, or 0.")
     for name, path in ("reference", reference), ("known", known):
         shared[name] = hf.read_annotations(path, ontology) if path else None
     fitted = hf.fit_method(method, sources, labels, ontology, absent=absent, **shared)

@@ -5,11 +5,10 @@ What they learn is in `stacking`, which loads SciPy and so is imported only when
 
 from __future__ import annotations
 
-import logging
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -39,7 +38,6 @@ if TYPE_CHECKING:
 
 __all__ = ["FrequencyBlend", "Stack"]
 
-logger = logging.getLogger(__name__)
 
 MIN_LISTED_SCORE = 0.01
 """A sparse result leaves out the pairs that score less."""
@@ -204,10 +202,9 @@ class Rescorer(LearnedMethod):
 
         self.model.frequencies.require_terms_of(ontology, self.name)
         if self.model.aspects and not self.covers(ontology).any():
-            _warn_once(
-                self.model,
-                f"The method {self.name!r} does what isotonic does, because the ontology has none "
-                "of the aspects that it learned. Give the ontology that it was fitted with.",
+            raise InputError(
+                f"The ontology has none of the aspects that the method {self.name!r} learned. "
+                "Give the ontology that it was fitted with."
             )
         known = self._known_terms(proteins, ontology)
 
@@ -238,7 +235,7 @@ class Rescorer(LearnedMethod):
 
 
 def _check_scale(scores: Scores | Sweep, matrix: Any, scale: Scale) -> None:
-    """Refuse or report `scores`, whose values are `matrix`, on another scale than the fitted."""
+    """Refuse `scores`, whose values are `matrix`, on another scale than the fitted."""
     try:
         scores.require_within(*scale.bounds)
     except InputError as error:
@@ -253,17 +250,10 @@ def _check_scale(scores: Scores | Sweep, matrix: Any, scale: Scale) -> None:
     values = matrix if isinstance(matrix, np.ndarray) else matrix.data
     is_unit = values.min(initial=0) >= 0 and values.max(initial=0) <= 1
     if is_unit and np.count_nonzero(values) >= _MIN_SCORES_TO_JUDGE_SCALE:
-        _warn_once(
-            scale,
+        raise InputError(
             f"These scores lie from 0 to 1, but the held-out ones ran from {scale.knots[0]:.3g} to "
-            f"{scale.knots[-1]:.3g}. The results are wrong unless both are on the same scale.",
+            f"{scale.knots[-1]:.3g}. Give them on the scale that was fitted."
         )
-
-
-@lru_cache(maxsize=4)
-def _warn_once(subject: object, message: str) -> None:
-    """A stream would otherwise repeat the `message` about a `subject` for every batch."""
-    logger.warning(message)
 
 
 @dataclass(frozen=True, kw_only=True)

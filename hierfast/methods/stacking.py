@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
 from typing import Any, NamedTuple
@@ -43,6 +43,7 @@ _N_TERM_FEATURES = 6  # two each for the context, the reference and the held-out
 _RIDGE = 2  # the penalty, in mean squared lengths of a profile
 _TOLERATED_LOSS = 0.002  # in one aspect's Fmax, for the sake of its calibration
 _SWAP_EVERY = 3  # of so many proteins, one trains with the context of another
+_HIDE_EVERY = 5  # and one without one of several predictors
 _CALIBRATION_PAIRS = 100_000
 _N_THRESHOLDS = 100
 
@@ -275,10 +276,26 @@ def _context_and_examples(data: HeldOutData) -> tuple[Context, Examples]:
     slices = row_slices(len(data.annotated), step=BLOCK_PROTEINS)
     arguments = [(data.sources, data.scales, data.known, rows, data.ontology) for rows in slices]
     blocks = map_threads(Block.of, arguments, data.n_jobs)
+    blocks = _with_gaps(blocks) if len(data.sources) > 1 else blocks
     profiles = vstack([_profiles(block, table, data.known is not None) for block in blocks], "csr")
     context, left_out = Context.fit(profiles, data, table)
     tasks = [(data, it, rows, left_out[rows]) for it, rows in zip(blocks, slices, strict=True)]
     return context, Examples.join(map_threads(_examples, tasks, data.n_jobs))
+
+
+def _with_gaps(blocks: list[Block]) -> list[Block]:
+    """Hide from some proteins a predictor that nearly all have, as a new protein may lack it."""
+    has_scores = np.hstack([[np.diff(it.indptr) > 0 for it in block.given] for block in blocks])
+    complete = np.flatnonzero(has_scores.mean(axis=1) > 0.9)
+    if not len(complete):
+        return blocks
+    hidden = np.full(BLOCK_PROTEINS, -1)
+    hidden[::_HIDE_EVERY] = np.resize(complete, len(hidden[::_HIDE_EVERY]))
+
+    def hide(sources: list[Any]) -> list[Any]:
+        return [filter_pairs(it, hidden[row_indices(it)] != k) for k, it in enumerate(sources)]
+
+    return [replace(it, given=hide(it.given), propagated=hide(it.propagated)) for it in blocks]
 
 
 def _examples(data: HeldOutData, block: Block, part: slice, context: Floats) -> Examples:

@@ -92,22 +92,18 @@ def test_scores_on_another_scale_than_the_fitted_are_refused(stack):
 
 
 @pytest.mark.parametrize("change", [logit, lambda p: 300 * p])
-def test_probabilities_for_a_fit_on_raw_scores_are_reported_once(change, caplog):
+def test_probabilities_for_a_fit_on_raw_scores_are_refused(change):
     raw = hf.Scores(change(predictor(1).values), IDS, TREE.terms)
     method = hf.fit_method("stack", raw, TRUTH, TREE)
     hf.reconcile(raw, TREE, method)
-    assert "same scale" not in caplog.text
-    for _ in range(2):
+    with pytest.raises(hf.InputError, match="on the scale that was fitted"):
         hf.reconcile(predictor(1), TREE, method)
-    assert caplog.text.count("same scale") == 1
 
 
-def test_an_ontology_with_other_aspects_is_reported(stack, caplog):
-    hf.reconcile(predictor(1), TREE, stack)
-    assert "none of the aspects" not in caplog.text
+def test_an_ontology_with_other_aspects_is_refused(stack):
     renamed = replace(stack, model=replace(stack.model, aspects=("function",)))
-    hf.reconcile(predictor(1), TREE, renamed)
-    assert "none of the aspects" in caplog.text
+    with pytest.raises(hf.InputError, match="none of the aspects"):
+        hf.reconcile(predictor(1), TREE, renamed)
 
 
 @pytest.mark.parametrize("kind", [pd.DataFrame, pl.DataFrame])
@@ -130,6 +126,13 @@ def test_predictors_may_differ_in_proteins_and_terms():
     assert fmax(result.align(NEW)) > fmax(stacked(predictor(1)))
     with pytest.raises(hf.InputError, match="fitted on 2 predictors, and is given 1"):
         hf.reconcile(sources[0], TREE, method)
+
+
+def test_a_protein_may_lack_a_predictor_that_all_held_out_ones_had():
+    weak, strong = predictor(1), predictor(2, signal=4)
+    method = hf.fit_method("stack", [weak, strong], TRUTH.align(FIT), TREE)
+    result = hf.reconcile([weak.align(NEW), strong.align(NEW[:1])], TREE, method)
+    assert fmax(result) > fmax(hf.reconcile(weak.align(NEW), TREE, "max"))
 
 
 def test_other_methods_average_a_list():
