@@ -17,7 +17,7 @@ from hierfast.errors import InputError, MissingExtraError
 _COMMANDS = {
     "reconcile": "reconcile",
     "fit": "reconcile",
-    "check": "evaluate",
+    "check": "check",
     "evaluate": "evaluate",
     "compare": "evaluate",
     "train": "annotate",

@@ -1,9 +1,8 @@
-"""The commands that assess scores: ``check``, ``evaluate`` and ``compare``."""
+"""The commands that assess scores: ``evaluate`` and ``compare``."""
 
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterable
 from functools import wraps
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ import polars as pl
 from click.core import ParameterSource
 
 from hierfast.cli.annotations import annotation_options
+from hierfast.cli.check import with_progress
 from hierfast.cli.command import Result, Subcommand
 from hierfast.cli.options import (
     INPUT,
@@ -23,18 +23,16 @@ from hierfast.cli.options import (
     file_option,
     format_options,
     id_options,
-    jobs_option,
     ontology_argument,
     read_slim,
     require_no_format,
     truth_format,
     truth_format_options,
 )
-from hierfast.core.batches import progress
-from hierfast.core.containers import Annotations, Scores, concat_batches
+from hierfast.core.containers import Annotations, concat_batches
 from hierfast.core.files import is_zarr
 from hierfast.core.versions import current_versions
-from hierfast.errors import InputError, counted
+from hierfast.errors import InputError
 from hierfast.io.annotations import read_annotations
 from hierfast.io.records import Filter
 from hierfast.io.scores import open_scores, read_scores
@@ -45,7 +43,6 @@ from hierfast.metrics.comparison import compare
 from hierfast.metrics.evaluation import score_against
 from hierfast.metrics.report import Report, Threshold
 from hierfast.ontology import Ontology
-from hierfast.transforms.submission import check
 
 _SETTINGS = ("preset", "propagation", "norm", "step", "max_terms", "metric", "roots")
 
@@ -123,10 +120,6 @@ def benchmark_options(command: Command) -> Command:
         return command(ontology, settings=settings, scope=scope, **rest)
 
     return build
-
-
-def _with_progress(batches: Iterable[Scores], total: int | None) -> Iterator[Scores]:
-    return progress(batches, sys.stderr.isatty(), "proteins", total, lambda it: len(it.proteins))
 
 
 def _folder_name(context: click.Context, option: click.Parameter, path: Path) -> Path:
@@ -223,7 +216,7 @@ def evaluate_command(
     reports = {}
     for (name, path), benchmark in zip(files.items(), benchmarks, strict=True):
         with open_scores(path, ontology, **reading) as source:
-            batches = _with_progress(source.batches, source.n_proteins)
+            batches = with_progress(source.batches, source.n_proteins)
             try:
                 scores = concat_batches(batches) if details else batches
                 reports[name] = score_against(benchmark, scores, bootstrap, 0, binned, client)
@@ -339,57 +332,3 @@ def compare_command(
         **settings,
     )
     return Result(found.to_dict(), str(found))
-
-
-@click.command("check", cls=Subcommand)
-@ontology_argument
-@click.argument("scores", type=INPUT)
-@format_options("SCORES")
-@click.option("--cafa", is_flag=True, help="Also fail on a breach of CAFA's submission rules.")
-@click.option(
-    "--show", type=click.IntRange(0), default=5, show_default=True, help="Violations to list."
-)
-@id_options
-@jobs_option
-def check_command(
-    ontology: Ontology,
-    scores: str,
-    cafa: bool,
-    show: int,
-    n_jobs: int | None,
-    **reading: Any,
-) -> Result:
-    """Report where SCORES break ONTOLOGY, or CAFA's submission rules.
-
-    The exit status is 1 if a child outscores its parent.
-    """
-    with open_scores(scores, ontology, **reading) as source:
-        found = check(
-            replace(source, batches=_with_progress(source.batches, source.n_proteins)),
-            ontology,
-            show,
-            n_jobs,
-        )
-    lines = [
-        f"{counted(found.n_violations, 'violation')} in {counted(found.n_proteins, 'protein')}."
-    ]
-    for v in found.examples:
-        lines.append(
-            f"  {v.protein}: {v.child} at {v.child_score:.6g} "
-            f"is above {v.parent} at {v.parent_score:.6g}"
-        )
-    is_submission = source.layout == "long" and not found.breaches
-    if is_submission:
-        lines.append("The rows keep CAFA's rules on scores and terms.")
-    elif cafa or found.breaches:
-        lines.append("Not a valid CAFA submission; `hierfast reconcile --cafa` writes one.")
-        lines += [f"  {rule}: {times:,}" for rule, times in found.breaches.items()]
-    has_failed = bool(found.n_violations) or (cafa and not is_submission)
-    summary = {
-        "passed": not has_failed,
-        **vars(found),
-        "examples": [example._asdict() for example in found.examples],
-        "keeps_cafa_rules": is_submission,
-        "versions": current_versions(ontology),
-    }
-    return Result(summary, "\n".join(lines), has_failed)

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import zip_longest
+from os import PathLike
 from typing import Any, cast
 
 import numpy as np
 
 from hierfast.core.containers import Matrix, Scores, get_indexer, is_lazy, take
-from hierfast.core.files import FilePath
 from hierfast.core.protein_ids import ProteinIndex, no_shared_protein
 from hierfast.core.sweep import Absent, result_dtype
 from hierfast.errors import InputError
@@ -36,7 +36,7 @@ def reconcile(
     out: SameKind | None = None,
     n_jobs: int | None = None,
     absent: Absent = "unscored",
-    known: LabelsLike | FilePath | None = None,
+    known: LabelsLike | str | PathLike[str] | None = None,
     **parameters: object,
 ) -> SameKind:
     """Make scores obey the hierarchy, so that no term ends above any of its ancestors.
@@ -119,7 +119,9 @@ def reconcile(
     return cast(SameKind, result)
 
 
-def with_known(method: Method, known: LabelsLike | FilePath, ontology: Ontology) -> Method:
+def with_known(
+    method: Method, known: LabelsLike | str | PathLike[str], ontology: Ontology
+) -> Method:
     """A copy of `method` that completes the proteins' `known` terms."""
     from hierfast.transforms.propagate import read_truth
 

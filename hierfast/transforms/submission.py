@@ -14,7 +14,6 @@ from hierfast.core.files import FilePath
 from hierfast.core.propagation import propagate_to_ontology
 from hierfast.errors import InputError
 from hierfast.io.formats import Source
-from hierfast.io.formats.tables import count_breaches
 from hierfast.io.scores import write_batches
 from hierfast.ontology import Ontology
 from hierfast.transforms.inputs import ScoresLike, as_input
@@ -70,6 +69,8 @@ def check(
     for batch in source.batches:
         levels = None
         if batch.is_sparse:
+            from hierfast.io.formats.tables import count_breaches  # which loads Polars
+
             result.breaches += count_breaches(batch)
             batch, levels = _within_range(batch)
         found = violations(batch, ontology, n_jobs=n_jobs)
