@@ -127,7 +127,7 @@ class Rescorer(LearnedMethod):
         return job.steps_of(Isotonic())
 
     def rescore(self, sweep: Sweep) -> Any:
-        from hierfast.core.ranking import filter_pairs
+        from hierfast.core.ranking import filter_pairs, with_values
         from hierfast.methods.candidates import Source
 
         ontology, plan, scores = sweep.job.ontology, sweep.job.plan, sweep.scores
@@ -141,7 +141,7 @@ class Rescorer(LearnedMethod):
         if plan.columns is not ontology.terms:
             new = take(new, None, positions)
         is_kept = ~np.append(self.covers(ontology), False)[positions]
-        new = new.astype(result_dtype(scores.dtype) if sweep.is_sparse else sweep.job.dtype)
+        new = with_values(new, new.data.astype(sweep.job.dtype, copy=False))
         if sweep.is_sparse:
             kept = filter_pairs(scores, is_kept[scores.indices])
             return new.maximum(scale.to_unit(kept)) if kept.nnz else new

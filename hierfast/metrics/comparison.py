@@ -218,7 +218,10 @@ def compare(
     trial = _Trial(sources, for_reconciled, others, groups, folds)
 
     def on_shuffled(method: Method) -> FoldSearch:
-        trial.shuffled(random_state).enter(method, control := FoldSearch(folds))
+        shuffled, control = trial.shuffled(random_state), FoldSearch(folds)
+        shuffled.enter(method, control)
+        if isinstance(method, Rescorer):  # a fold where the stack gives up would lower the bar
+            shuffled.enter(FrequencyBlend(weight=1), control)
         return control
 
     baseline, *searches = (FoldSearch(folds) for _ in range(len(names) + 1))

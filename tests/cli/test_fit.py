@@ -84,7 +84,7 @@ def test_weights(tmp_path):
         ("fit held truth -o out -m bplr --reference reference", "cannot use a reference"),
         ("fit held truth -o out.tsv", "The output is a model"),
         ("fit held truth -o truth", "also given as"),
-        ("fit held truth -o out --folds 1", "folds is 1"),
+        ("fit held truth -o out --folds 1", "holds nothing out"),
         ("reconcile new -o out --model model -m isotonic", "Leave out -m and --fit-on"),
         ("reconcile new -o out --model model --fit-on held truth", "Leave out -m and --fit-on"),
         ("reconcile new -o out --model model --normalise max", "different scales"),
