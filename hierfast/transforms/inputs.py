@@ -6,6 +6,7 @@ objects, the library is loaded already.
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -156,7 +157,9 @@ def is_source_list(data: Any) -> bool:
     if not isinstance(data, list | tuple) or not data:
         return False
     first = data[0]
-    return isinstance(first, str | PathLike | TermMatrix) or len(getattr(first, "shape", ())) == 2
+    if isinstance(first, str):  # a path, unless it is a number that was left as text
+        return not re.fullmatch(r"[-+.\deE]+", first)
+    return isinstance(first, PathLike | TermMatrix) or len(getattr(first, "shape", ())) == 2
 
 
 def is_dict_of_terms(data: Any) -> bool:

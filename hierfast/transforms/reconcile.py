@@ -90,7 +90,7 @@ def reconcile(
     method = get_method(method, **parameters)
     if known is not None:
         method = with_known(method, known, ontology)
-    if is_source_list(scores) and not isinstance(cast(Any, scores)[0], str):
+    if is_source_list(scores):
         if out is not None:
             raise InputError("Several predictors' scores cannot take out=. Leave it out.")
         return cast(SameKind, _reconcile_sources(scores, ontology, method, terms, absent, n_jobs))
