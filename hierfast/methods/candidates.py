@@ -48,8 +48,7 @@ class Source(NamedTuple):
 
     @classmethod
     def of(cls, scores: Scores, ontology: Ontology) -> Source:
-        plan = plan_for(ontology, scores.terms)
-        return cls(scores.values, np.append(plan.term_indices, -1)[plan.column_terms])
+        return cls(scores.values, plan_for(ontology, scores.terms).column_positions)
 
     def above(self, cutoff: float, rows: slice | Positions, n_terms: int) -> Any:
         """The pairs of these `rows` that score more than `cutoff`, over the ontology's terms."""

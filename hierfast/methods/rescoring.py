@@ -21,6 +21,7 @@ from hierfast.core.containers import (
     Mask,
     Scores,
     expand_to_ontology,
+    numbered_ids,
     take,
 )
 from hierfast.core.parallel import map_threads
@@ -113,7 +114,7 @@ class Rescorer(LearnedMethod):
     def learn(self, data: TrainingSet) -> Any:
         from hierfast.core.propagation import propagate_to_ontology
 
-        ids, columns = tuple(map(str, range(len(data)))), data.plan.columns
+        ids, columns = numbered_ids(0, len(data)), data.plan.columns
         truth = propagate_to_ontology(Annotations(data.labels, ids, columns), data.ontology)
         return self.fit_sources(
             [Scores(data.scores, ids, columns)],
@@ -135,7 +136,7 @@ class Rescorer(LearnedMethod):
         _check_scale(sweep, scores, scale)
         if not self.model.aspects and self.known is None:
             return scale.to_unit(scores)
-        positions = np.append(plan.term_indices, -1)[plan.column_terms]
+        positions = plan.column_positions
         floor = MIN_LISTED_SCORE if sweep.is_sparse else 0
         new = self._run([Source(scores, positions)], sweep.proteins, ontology, floor, sweep.n_jobs)
         if plan.columns is not ontology.terms:

@@ -238,8 +238,7 @@ def compare(
 
 def _on_scored_proteins(benchmark: Benchmark, proteins: Sequence[str]) -> Benchmark:
     """Proteins without scores would shrink all gains and skew the thresholds."""
-    scored = Scores(np.empty((len(proteins), 0)), proteins, ())
-    rows = scored_rows(benchmark.truth, benchmark.members.any(axis=1), scored, "Comparing")
+    rows = scored_rows(benchmark.truth, benchmark.members.any(axis=1), proteins, "Comparing")
     labels = benchmark.truth.align(benchmark.truth.proteins[row] for row in rows)
     known = None if benchmark.known is None else benchmark.known[rows]
     return replace(benchmark, truth=labels, known=known)

@@ -88,6 +88,11 @@ class Plan:
         self._derived: list[tuple[object, Any]] = []
 
     @cached_property
+    def column_positions(self) -> Any:
+        """The position in the ontology of the term that each column names, or -1."""
+        return np.append(self.term_indices, -1)[self.column_terms]
+
+    @cached_property
     def ancestors(self) -> Relation:
         return self.parents.transitive()
 

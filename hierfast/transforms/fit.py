@@ -86,9 +86,7 @@ def fit_method(
     labels = read_truth(truth, ontology, inputs[0], n_jobs)
     index = ProteinIndex(labels.proteins)
     sources = [index.rename_rows(given.scores) for given in inputs]
-    proteins = all_proteins(sources)
-    scored = Scores(np.empty((len(proteins), 0)), proteins, ())
-    rows = scored_rows(labels, labels.values.sum(axis=1) > 0, scored, "Fitting")
+    rows = scored_rows(labels, labels.values.sum(axis=1) > 0, all_proteins(sources), "Fitting")
     labels = labels.align(labels.proteins[row] for row in rows)
     if reference is not None:
         reference = read_truth(reference, ontology, n_jobs=n_jobs)
@@ -100,11 +98,13 @@ def fit_method(
     return fitter(sources, labels, ontology, absent, n_jobs, reference, known)(method, slice(None))
 
 
-def scored_rows(truth: Annotations, is_annotated: Any, scores: Scores, purpose: str) -> list[int]:
-    """The annotated rows of `truth` that have scores, in order of id."""
-    is_scored = get_indexer(scores.proteins, truth.proteins) >= 0
+def scored_rows(
+    truth: Annotations, is_annotated: Any, scored: Sequence[str], purpose: str
+) -> list[int]:
+    """The annotated rows of `truth` whose proteins are among the `scored`, in order of id."""
+    is_scored = get_indexer(scored, truth.proteins) >= 0
     if not is_scored.any():
-        raise no_shared_protein(scores.proteins, truth.proteins)
+        raise no_shared_protein(scored, truth.proteins)
     rows = sorted(np.flatnonzero(is_annotated & is_scored).tolist(), key=truth.proteins.__getitem__)
     if len(rows) < MIN_PROTEINS:
         raise InputError(
@@ -113,7 +113,7 @@ def scored_rows(truth: Annotations, is_annotated: Any, scores: Scores, purpose: 
         )
     missed = list(compress(truth.proteins, is_annotated & ~is_scored))
     report_unmatched(missed, f"of the truth had no scores, which leaves {len(rows):,}")
-    others = list(filterfalse(set(truth.proteins).__contains__, scores.proteins))
+    others = list(filterfalse(set(truth.proteins).__contains__, scored))
     report_unmatched(others, "with scores had no truth", level=logging.INFO)
     return rows
 
